@@ -1,0 +1,30 @@
+# Everything that building, testing and linting need. `./dev` installs it into build/env.
+name: hfta-tune
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Tools
+  - cxx-compiler=2.0
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  # Libraries. PyTorch brings LibTorch, and fixes the version of fmt.
+  - pytorch=2.13.*=cpu_mkl*
+  - fmt=12.1
+  - libhwy=1.4
+  - yaml-cpp=0.8
+  - libsqlite=3.54
+  - nlohmann_json=3.12
+  - cli11=2.7
+  - zlib=1.3
+  # Tests and the demo. scikit-learn carries the handwritten digits.
+  - gtest=1.17
+  - rapidcheck=2023.4.13
+  - python=3.12
+  - scikit-learn=1.9
+  # Linters
+  - clang-tools=22.1
+  - clangxx=22.1
+  - ruff=0.16
+  - mypy=1.20

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "fused/task.h"
+
+namespace hfta::fused {
+
+// All that a trial needs to go on exactly where it was, in any slot of any array. The tensors are contiguous copies
+// on the CPU, of type float32, float64 or int64 for all but a module's own buffers.
+struct TrialState {
+  std::vector<NamedTensor> weights;   // Under the module's own names.
+  std::vector<NamedTensor> training;  // Optimizer state, the step count, and the running sum of the loss.
+};
+
+struct ArrayParts;
+
+// Trials that train together, each in a slot. No slot's numbers depend on another's, NaNs included.
+// `Fuser::make_array` makes one. Use an array from one thread at a time; different arrays share nothing.
+class Array {
+ public:
+  explicit Array(ArrayParts parts);
+  Array(Array&&) noexcept;
+  Array& operator=(Array&&) noexcept;
+  ~Array();
+
+  [[nodiscard]] int64_t width() const;
+
+  // Takes one step of every phase in every trial. The batch is on the array's device and has a size that `Examples`
+  // lists. If a model throws, the array is of no further use.
+  void train_step(const Batch& batch);
+
+  // Each slot's mean loss (of the first phase) per row, over the steps since the last call.
+  [[nodiscard]] std::vector<double> take_train_loss();
+
+  // result[slot][i] is output i of the task's `evaluate`, as a mean per row over all the batches.
+  [[nodiscard]] std::vector<std::vector<double>> evaluate(std::span<const Batch> batches);
+
+  // Copies of a slot's weights alone, or of its whole state.
+  [[nodiscard]] std::vector<NamedTensor> weights(int64_t slot) const;
+  [[nodiscard]] TrialState state(int64_t slot) const;
+
+  // The reverse. Throws std::invalid_argument if a tensor is missing or has another shape.
+  void set_weights(int64_t slot, std::span<const NamedTensor> weights);
+  void set_state(int64_t slot, const TrialState& state);
+
+  // The gradients of a slot's first phase on a batch, under the weights' names. Takes no optimizer step.
+  [[nodiscard]] std::vector<NamedTensor> gradients(int64_t slot, const Batch& batch);
+
+ private:
+  std::unique_ptr<ArrayParts> parts_;
+};
+
+}  // namespace hfta::fused

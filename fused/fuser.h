@@ -1,0 +1,89 @@
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fused/array.h"
+#include "fused/optim/settings.h"
+#include "fused/task.h"
+
+namespace hfta::fused {
+
+// How to make one trial.
+struct Recipe {
+  // Builds the task on the CPU. Called under a lock, after LibTorch's generator was seeded with `seed`; maybe more
+  // than once, and from any thread.
+  std::function<Task()> build;
+  // Recipes with equal keys build the same code with the same constants, so they share one capture. Put in it every
+  // parameter that reaches the model or the loss.
+  std::string key;
+  uint64_t seed = 0;                          // Of the starting weights and of every random draw.
+  std::vector<OptimizerSettings> optimizers;  // One per phase.
+};
+
+// The batches that arrays will see, for capture and the self-check.
+struct Examples {
+  std::vector<int64_t> train_rows;     // Every size of a training batch, the usual one first.
+  std::vector<int64_t> evaluate_rows;  // The same for evaluation. May be empty.
+  // A batch of real data on the device. Different variants hold different rows. Called from any thread.
+  std::function<Batch(int64_t rows, int64_t variant)> make;
+};
+
+enum class Kernels { kAuto, kLanes, kAten };
+
+// How an array runs: on lane kernels where there are some, on ATen calls, or through each trial's own module.
+enum class Backend { kLanes, kAten, kUnfused };
+
+// The ways to run one operator for all trials, best first. kShared is an operator whose result no trial changes.
+enum class Rule { kShared, kLane, kAten, kBatching, kLoop };
+
+struct FuserOptions {
+  c10::Device device = c10::kCPU;
+  Kernels kernels = Kernels::kAuto;
+  int64_t width = 0;    // Most trials per array. 0 leaves it to us.
+  int64_t threads = 1;  // For capturing in `plan`.
+};
+
+// Trials that can train as one array.
+struct ArrayPlan {
+  std::vector<size_t> members;  // Indices of recipes, ascending.
+  Backend backend = Backend::kUnfused;
+  std::string reason;                                  // Why, if it is unfused.
+  std::map<Rule, std::vector<std::string>> operators;  // Those of a training step, by the rule that runs them.
+  int64_t weights_per_trial = 0;
+  int64_t bytes = 0;  // An estimate of the array's memory.
+};
+
+// Captures tasks, finds the compatible ones and fuses them. It remembers its captures and checks, so keep one for all
+// the trials that see the same batch shapes. Thread-safe.
+class Fuser {
+ public:
+  Fuser(FuserOptions options, Examples examples);
+  ~Fuser();
+
+  // Puts each recipe in exactly one array, keeping neighbours together. Trains nothing. A recipe whose code throws
+  // gets an unfused array of its own, which will throw the same when it is made or trained.
+  [[nodiscard]] std::vector<ArrayPlan> plan(std::span<const Recipe> recipes);
+
+  // The array of one plan, or of part of one, at its starting weights. A backend that cannot run these recipes here
+  // (lanes on a machine with narrower vectors, say) gives way to the next that can.
+  [[nodiscard]] Array make_array(std::span<const Recipe> recipes, Backend backend);
+
+ private:
+  class Cache;
+  FuserOptions options_;
+  std::unique_ptr<Cache> cache_;
+};
+
+// Call once in each thread that trains arrays beside other threads. It keeps LibTorch's operators in that thread, so
+// that results do not depend on the number of threads.
+void use_one_core();
+
+}  // namespace hfta::fused

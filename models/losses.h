@@ -1,0 +1,17 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace hfta::models {
+
+// Each is a mean over the rows, with no dimensions.
+
+// logits are [rows, classes], and labels are [rows] of int64.
+[[nodiscard]] at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing = 0);
+// In float64, so that equal counts of right answers give equal scores.
+[[nodiscard]] at::Tensor accuracy(const at::Tensor& logits, const at::Tensor& labels);
+
+// Both are [rows, 1].
+[[nodiscard]] at::Tensor squared_error(const at::Tensor& predictions, const at::Tensor& targets);
+
+}  // namespace hfta::models

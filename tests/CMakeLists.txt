@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# One program and one CTest entry per folder, because loading LibTorch costs more than most tests.
+function(hfta_tests folder)
+  hfta_program(test-${folder} FOLDERS ${folder} USES ${ARGN} GTest::gtest_main GTest::gmock rapidcheck rapidcheck_gtest)
+  set_target_properties(test-${folder} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_options(test-${folder} PRIVATE -O0)  # Halves their build time.
+  target_compile_definitions(test-${folder} PRIVATE HFTA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  add_test(NAME ${folder} COMMAND test-${folder} --gtest_brief=1)
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 900)
+endfunction()
+
+hfta_tests(search hfta_search)
+hfta_tests(storage hfta_storage)
+hfta_tests(fused hfta_fused hfta_models)
+hfta_tests(sweep hfta_sweep)
+hfta_tests(data hfta_data)
+hfta_tests(tuner hfta_tuner)
+
+# These drive the binary as a user does.
+hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3)
+add_dependencies(test-e2e hfta-tune)
+target_compile_definitions(test-e2e PRIVATE HFTA_TUNE="$<TARGET_FILE:hfta-tune>")
