@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace hfta::tuner {
+
+// Writes files so that, whenever the program or the machine stops, each is either whole or as it was before.
+// Writing many through one object is cheaper, as the disk is waited for once. Use it from one thread at a time.
+// Failures throw std::runtime_error with the file, the cause (a full disk, say) and the fix.
+class DurableFiles {
+ public:
+  DurableFiles() = default;
+  DurableFiles(const DurableFiles&) = delete;
+  DurableFiles& operator=(const DurableFiles&) = delete;
+  ~DurableFiles();  // Removes what was added and not committed.
+
+  // Writes the bytes beside `path`, under a name for which `is_temporary_file` holds. The folder must exist.
+  void add(const std::filesystem::path& path, std::string_view bytes);
+
+  // Syncs the files, renames them, and syncs their folders. Once it returns, they survive a power cut.
+  void commit();
+
+ private:
+  std::vector<std::filesystem::path> pending_;
+};
+
+// The same for one file.
+void write_durably(const std::filesystem::path& path, std::string_view bytes);
+
+// Whether the name is that of an uncommitted file, such as a killed process leaves behind.
+[[nodiscard]] bool is_temporary_file(const std::filesystem::path& path);
+
+}  // namespace hfta::tuner

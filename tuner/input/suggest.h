@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace hfta::tuner {
+
+// The valid name that `name` is most likely a slip for, if any is close. Letter case and the choice among "-", "_" and
+// a space count for nothing. Ties go to the earlier name.
+[[nodiscard]] std::optional<std::string> nearest_name(std::string_view name, std::span<const std::string> valid);
+
+// `Did you mean "weight_decay"? ` with its trailing space, so that another sentence can follow; or "" if none is close.
+[[nodiscard]] std::string did_you_mean(std::string_view name, std::span<const std::string> valid);
+
+// "a, b, c" for a message. A long list ends in "and 40 more".
+[[nodiscard]] std::string list_names(std::span<const std::string> names, size_t most = 24);
+
+}  // namespace hfta::tuner

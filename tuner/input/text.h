@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace hfta::tuner {
+
+// A user's text file as valid UTF-8, with no byte-order mark and with every line ending turned into "\n".
+// The file may be gzipped, whatever its name, and in UTF-8, UTF-16 or Windows-1252 (which covers Latin-1).
+// Throws InputError, starting with the path, for a missing or unreadable file, a folder, a damaged archive or a
+// binary file.
+[[nodiscard]] std::string read_text(const std::filesystem::path& path);
+
+// The same for bytes in memory. `name` stands for them in messages.
+[[nodiscard]] std::string decode_text(std::string bytes, std::string_view name);
+
+}  // namespace hfta::tuner
