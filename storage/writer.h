@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "storage/database.h"
+
+namespace hfta::storage {
+
+class FileLock;
+
+// The one right to change a sweep. It lasts until the object is destroyed or its process dies, however that happens.
+// Other sweeps in the same file can have writers of their own. The database must outlive it.
+class Writer {
+ public:
+  // Takes the sweep named `sweep.name`, after adding it as given if there is none. Throws Refusal if it has a writer.
+  Writer(Database& database, const Sweep& sweep);
+  ~Writer();
+
+  [[nodiscard]] int64_t sweep_id() const { return sweep_id_; }
+
+  // Stores all the changes that `changes` makes or, if anything throws, none. They are on the disk when this returns.
+  // The functions below may be called only from `changes`.
+  void transaction(const std::function<void()>& changes);
+
+  // Everything but the sweep's id, name, folder and time of creation.
+  void update_sweep(const Sweep& sweep);
+
+  // The next trial, whose runs are all waiting.
+  void add_trial(const search::Trial& trial);
+
+  // Its state, and for SQL queries the last of its scores.
+  void update_trial(const search::Trial& trial);
+
+  // Replaces a run. Its first `unchanged_epochs` epochs of metrics must be stored already, and are not written again.
+  void put_run(int64_t trial, int64_t index, const Run& run, int64_t unchanged_epochs = 0);
+
+  // Returns its number.
+  int64_t add_array(const std::string& backend, std::span<const Member> members);
+  void finish_array(int64_t number);
+
+ private:
+  Connection& connection_;
+  int64_t sweep_id_ = 0;
+  std::unique_ptr<FileLock> lock_;
+};
+
+}  // namespace hfta::storage
