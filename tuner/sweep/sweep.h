@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "search/settings.h"
+#include "tuner/sweep/data_settings.h"
+
+namespace hfta::tuner {
+
+// Which epoch gives a trial its value.
+enum class Summary { kLast, kBest };
+
+// The goal and the target are in search::Settings.
+struct Metric {
+  // With data: train_loss, val_loss, val_accuracy (classification), or val_rmse or val_mae (regression).
+  std::string name = "val_loss";
+  Summary summary = Summary::kLast;
+};
+
+enum class OnFailure { kContinue, kStop };
+
+struct CheckpointSettings {
+  int64_t keep = 3;      // The best this many finished trials keep their weights. `all` reads as the largest int64_t.
+  double interval = 30;  // Seconds between two checkpoints of a live trial. May be 0 or a fraction.
+};
+
+// A sweep file, read and checked, with every default filled in. docs/sweep-files.md describes each key.
+struct Sweep {
+  std::string name;  // Default: the file's name without its extension.
+  search::Settings search;
+  Metric metric;
+  std::optional<DataSettings> data;  // Without it, parameters are not checked and the sweep cannot run.
+  int64_t repeats = 1;
+  std::optional<int64_t> patience;         // A run ends after this many epochs in a row without a better metric.
+  std::optional<int64_t> steps_per_epoch;  // Default: one pass over the training rows.
+  std::optional<double> time_limit;        // Seconds.
+  OnFailure on_failure = OnFailure::kContinue;
+  CheckpointSettings checkpoints;
+  search::Params defaults;  // What `trial_settings` gives the parameters that a trial lacks.
+
+  // The rest describes the file and is not stored.
+  std::vector<std::string> notices;           // For standard error. Each starts with its place, and has no prefix.
+  std::vector<std::string> warnings;          // The same, for what is probably a mistake.
+  std::map<std::string, std::string> places;  // Of "", "method", "metric" and each "parameters.NAME", for messages.
+};
+
+// These three throw InputError, naming the place, the cause and the fix. Each override is KEY=VALUE, as --set takes.
+[[nodiscard]] Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string> overrides = {});
+
+// The same for text in memory. `file` names it in messages, and is where the data path starts from.
+[[nodiscard]] Sweep parse_sweep(std::string_view text, const std::filesystem::path& file,
+                                std::span<const std::string> overrides = {});
+
+// Reads what `to_json` wrote. `origin` names it in messages. The data path comes back as it was written.
+[[nodiscard]] Sweep sweep_from_json(std::string_view json, const std::string& origin,
+                                    std::span<const std::string> overrides = {});
+
+// The resolved settings. They hold every default, so they mean the same to a later version with other defaults.
+[[nodiscard]] std::string to_json(const Sweep& sweep);
+
+// A configuration as a JSON object on one line.
+[[nodiscard]] std::string to_json(const search::Params& params);
+
+// Throws InputError unless the sweep can be run: it needs data, and a vast grid needs a run_cap.
+void check_runnable(const Sweep& sweep);
+
+// Throws InputError if the metric or a parameter does not suit the task. Call it once the task is inferred.
+void check_task(const Sweep& sweep, TaskKind task);
+
+}  // namespace hfta::tuner

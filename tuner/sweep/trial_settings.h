@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "search/value.h"
+#include "tuner/sweep/sweep.h"
+
+namespace hfta::tuner {
+
+// All parameters of one trial. Those that the trial does not use hold their defaults.
+struct TrialSettings {
+  std::string model;  // mlp
+  int64_t width = 0;
+  int64_t depth = 0;
+  std::string activation;  // relu, leaky_relu, elu, gelu, silu, tanh or sigmoid
+  double dropout = 0;
+
+  std::string optimizer;  // sgd, adam, adamw, rmsprop or adadelta
+  double lr = 0;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool nesterov = false;
+  double beta1 = 0;
+  double beta2 = 0;
+  double alpha = 0;
+  double rho = 0;
+  double eps = 0;
+  double clip_norm = 0;  // 0 does not clip.
+
+  std::string schedule;  // constant, step, exponential or cosine
+  int64_t step_size = 0;
+  double gamma = 0;
+  double warmup_epochs = 0;
+
+  double label_smoothing = 0;
+  int64_t batch_size = 0;
+  int64_t epochs = 0;  // The trial's max_epochs, under Hyperband too. Schedules span it.
+  uint64_t seed = 0;   // Default: the sweep's.
+};
+
+// `params` is a trial of this sweep, which has data.
+[[nodiscard]] TrialSettings trial_settings(const Sweep& sweep, const search::Params& params);
+
+}  // namespace hfta::tuner
