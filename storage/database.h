@@ -20,11 +20,12 @@ class Database {
  public:
   enum class Access {
     kRead,
-    kWrite,   // Also brings an older schema up to date.
-    kCreate,  // The same, and makes the file and its folder if they are missing.
+    kWrite,
+    kCreate,  // Writes, and makes the file and its folder if they are missing.
   };
 
   // Throws Refusal, and leaves the file as it is, if it is missing, is not ours, or has a newer schema.
+  // An older schema is brought up to date.
   explicit Database(const std::filesystem::path& path, Access access = Access::kRead);
   ~Database();
 

@@ -28,6 +28,7 @@ class Writer {
 
   // Everything but the sweep's id, name, folder and time of creation.
   void update_sweep(const Sweep& sweep);
+  void update_progress(double seconds, bool finished);
 
   // The next trial, whose runs are all waiting.
   void add_trial(const search::Trial& trial);

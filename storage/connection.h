@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+// A thin layer over SQLite, private to storage/. Failures throw Error.
+namespace hfta::storage {
+
+class Connection;
+
+// The rows of a statement. Read a column only after `next` returned true.
+class Query {
+ public:
+  Query(const Connection& connection, sqlite3_stmt* statement) : connection_(connection), statement_(statement) {}
+  Query(Query&& other) noexcept;
+  ~Query();
+
+  [[nodiscard]] bool next();
+  [[nodiscard]] int64_t integer(int column) const;
+  [[nodiscard]] double real(int column) const;            // NULL is NaN, which is how SQLite stores one.
+  [[nodiscard]] std::string_view view(int column) const;  // Valid until `next`. NULL is empty.
+  [[nodiscard]] std::string text(int column) const { return std::string(view(column)); }
+
+ private:
+  friend class Connection;
+
+  void bind(int index, int64_t value);
+  void bind(int index, double value);
+  void bind(int index, std::string_view value);
+  void bind(int index, std::nullptr_t);
+
+  const Connection& connection_;
+  sqlite3_stmt* statement_;
+};
+
+class Connection {
+ public:
+  // Reads and writes nothing yet. An immutable connection takes no locks, and trusts that nobody writes the file.
+  enum class Mode { kExisting, kCreate, kImmutable };
+  Connection(const std::filesystem::path& path, Mode mode);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  // `sql` is a string literal with one statement, which is prepared once. Only one Query of it may exist at a time.
+  template <class... Values>
+  [[nodiscard]] Query query(const char* sql, const Values&... values) {
+    Query query(*this, prepare(sql));
+    [[maybe_unused]] int index = 0;
+    (query.bind(++index, values), ...);
+    return query;
+  }
+
+  template <class... Values>
+  void run(const char* sql, const Values&... values) {
+    for (Query rows = query(sql, values...); rows.next();) {
+    }
+  }
+
+  void run_script(const std::string& sql);
+
+  // A reading transaction sees one moment. A writing one waits for other writers, and is undone if `body` throws.
+  enum class Intent { kRead, kWrite };
+  void transaction(Intent intent, const std::function<void()>& body);
+
+  void use_write_ahead_log();
+
+  // The start of the file, read with no lock and no recovery, so that a stranger's file is not changed by the look.
+  [[nodiscard]] std::string first_bytes(int64_t count) const;
+
+  void check(int status) const;
+
+ private:
+  [[nodiscard]] sqlite3_stmt* prepare(const char* sql);
+
+  std::filesystem::path path_;
+  sqlite3* handle_ = nullptr;
+  std::unordered_map<const char*, sqlite3_stmt*> statements_;
+};
+
+}  // namespace hfta::storage

@@ -1,0 +1,133 @@
+#include "storage/writer.h"
+
+#include <fmt/format.h>
+
+#include <limits>
+#include <variant>
+
+#include "storage/connection.h"
+#include "storage/file_lock.h"
+
+namespace hfta::storage {
+namespace {
+
+// Calls `use(type, value)` with the value's name in the `params` table and the value as SQLite takes it.
+template <class Use>
+void with_sql_value(const search::Value& value, const Use& use) {
+  if (const auto* flag = std::get_if<bool>(&value)) return use("bool", int64_t{*flag});
+  if (const auto* integer = std::get_if<int64_t>(&value)) return use("integer", *integer);
+  if (const auto* real = std::get_if<double>(&value)) return use("real", *real);
+  if (const auto* text = std::get_if<std::string>(&value)) return use("text", *text);
+  if (const auto* composite = std::get_if<search::Composite>(&value)) return use("json", composite->json);
+  use("null", nullptr);
+}
+
+}  // namespace
+
+Writer::Writer(Database& database, const Sweep& sweep) : connection_(*database.connection_) {
+  transaction([&] {
+    // The random part keeps a new database from clearing out the checkpoints of one that had its name before.
+    connection_.run(
+        "INSERT OR IGNORE INTO sweeps (name, created, folder) VALUES (?, strftime('%Y-%m-%dT%H:%M:%SZ'), "
+        "(SELECT count(*) + 1 FROM sweeps) || '-' || lower(hex(randomblob(4))))",
+        sweep.name);
+    Sweep stored;
+    bool added = false;
+    for (Query row = connection_.query("SELECT id, folder, changes() FROM sweeps WHERE name = ?", sweep.name);
+         row.next();) {
+      sweep_id_ = row.integer(0);
+      stored.folder = row.text(1);
+      added = row.integer(2) > 0;
+    }
+    lock_ = FileLock::try_lock(database.checkpoint_folder(stored) / "lock");
+    if (!lock_) {
+      throw Refusal(
+          fmt::format("{}: the sweep \"{}\" is running in another process.\n"
+                      "Wait for it or stop it. `hfta-tune leaderboard` shows how far it is.",
+                      database.path().string(), sweep.name));
+    }
+    if (added) update_sweep(sweep);
+  });
+}
+
+Writer::~Writer() = default;
+
+void Writer::transaction(const std::function<void()>& changes) {
+  connection_.transaction(Connection::Intent::kWrite, changes);
+}
+
+void Writer::update_sweep(const Sweep& sweep) {
+  connection_.run(
+      "UPDATE sweeps SET method = ?, settings = ?, metric = ?, goal = ?, summary = ?, metrics = '[]', repeats = ?, "
+      "data_relative_path = ?, data_absolute_path = ?, data_fingerprint = ?, kernels = ?, width = ? WHERE id = ?",
+      sweep.method, sweep.settings, sweep.objective.metric,
+      sweep.objective.goal == search::Goal::kMaximize ? "maximize" : "minimize",
+      sweep.objective.best_epoch ? "best" : "last", sweep.repeats, sweep.data.relative_path, sweep.data.absolute_path,
+      sweep.data.fingerprint, sweep.kernels, sweep.width, sweep_id_);
+  update_progress(sweep.seconds, sweep.finished);
+  for (const std::string& metric : sweep.metrics) {
+    connection_.run("UPDATE sweeps SET metrics = json_insert(metrics, '$[#]', ?) WHERE id = ?", metric, sweep_id_);
+  }
+  connection_.run("DELETE FROM folds WHERE sweep = ?", sweep_id_);
+  for (int64_t fold = 0; fold < std::ssize(sweep.preprocessing); ++fold) {
+    connection_.run("INSERT INTO folds VALUES (?, ?, ?)", sweep_id_, fold, sweep.preprocessing[fold]);
+  }
+}
+
+void Writer::update_progress(double seconds, bool finished) {
+  connection_.run("UPDATE sweeps SET seconds = ?, finished = ? WHERE id = ?", seconds, int64_t{finished}, sweep_id_);
+}
+
+void Writer::add_trial(const search::Trial& trial) {
+  connection_.run("INSERT INTO trials (sweep, trial, state, max_epochs) VALUES (?, ?, ?, ?)", sweep_id_, trial.number,
+                  search::to_text(trial.state), trial.max_epochs);
+  for (const auto& param : trial.params) {
+    with_sql_value(param.second, [&](const char* type, const auto& value) {
+      connection_.run("INSERT INTO params VALUES (?, ?, ?, ?, ?)", sweep_id_, trial.number, param.first, type, value);
+    });
+  }
+}
+
+void Writer::update_trial(const search::Trial& trial) {
+  const double value = trial.scores.empty() ? std::numeric_limits<double>::quiet_NaN() : trial.scores.back().value;
+  connection_.run("UPDATE trials SET state = ?, epochs = ?, value = ? WHERE sweep = ? AND trial = ?",
+                  search::to_text(trial.state), static_cast<int64_t>(trial.scores.size()), value, sweep_id_,
+                  trial.number);
+}
+
+void Writer::put_run(int64_t trial, int64_t index, const Run& run, int64_t unchanged_epochs) {
+  connection_.run("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''))", sweep_id_, trial,
+                  index, search::to_text(run.state), run.steps, run.checkpoint, run.failure);
+  connection_.run("DELETE FROM metrics WHERE sweep = ? AND trial = ? AND run = ? AND epoch > ?", sweep_id_, trial,
+                  index, unchanged_epochs);
+  for (const auto& [name, curve] : run.curves) {
+    for (int64_t epoch = unchanged_epochs; epoch < std::ssize(curve); ++epoch) {
+      connection_.run("INSERT INTO metrics VALUES (?, ?, ?, ?, ?, ?)", sweep_id_, trial, index, name, epoch + 1,
+                      curve[epoch]);
+    }
+  }
+  connection_.run("DELETE FROM test_metrics WHERE sweep = ? AND trial = ? AND run = ?", sweep_id_, trial, index);
+  for (const auto& [name, value] : run.test) {
+    connection_.run("INSERT INTO test_metrics VALUES (?, ?, ?, ?, ?)", sweep_id_, trial, index, name, value);
+  }
+}
+
+int64_t Writer::add_array(const std::string& backend, std::span<const Member> members) {
+  int64_t number = 0;
+  for (Query last = connection_.query("SELECT array FROM arrays WHERE sweep = ? ORDER BY array DESC LIMIT 1", sweep_id_);
+       last.next();) {
+    number = last.integer(0) + 1;
+  }
+  connection_.run("INSERT INTO arrays (sweep, array, backend) VALUES (?, ?, ?)", sweep_id_, number, backend);
+  for (int64_t slot = 0; const Member& member : members) {
+    connection_.run("INSERT INTO members VALUES (?, ?, ?, ?, ?, ?)", sweep_id_, number, slot++, member.trial,
+                    member.run, member.epochs);
+  }
+  return number;
+}
+
+void Writer::finish_array(int64_t number) {
+  connection_.run("UPDATE arrays SET finished = 1 WHERE sweep = ? AND array = ?", sweep_id_, number);
+}
+
+}  // namespace hfta::storage
