@@ -55,4 +55,7 @@ struct Settings {
   bool operator==(const Settings&) const = default;
 };
 
+// How many epochs a trial with these parameters trains for, unless it is stopped.
+[[nodiscard]] int64_t max_epochs(const Settings& settings, const Params& params);
+
 }  // namespace hfta::search

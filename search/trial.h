@@ -27,6 +27,12 @@ struct Score {
   double loss = 0;   // The validation loss, which breaks ties.
 };
 
+// Whether both numbers are finite. Any other score is never promoted and never wins.
+[[nodiscard]] bool is_finite(const Score& score);
+
+// The value with its sign set so that less is better.
+[[nodiscard]] constexpr double cost(double value, Goal goal) { return goal == Goal::kMinimize ? value : -value; }
+
 // What search knows of a trial.
 struct Trial {
   int64_t number = 0;  // From 0, in the order of proposal.
@@ -37,6 +43,9 @@ struct Trial {
   // its folds and repeats. The size is the number of epochs that it has finished.
   std::vector<Score> scores;
 };
+
+// Whether a trial is complete or pruned, with a finite last score.
+[[nodiscard]] bool has_result(const Trial& trial);
 
 // The leaderboard's order, as indices into `trials`: complete trials by score, then pruned ones by epochs and score,
 // then the rest. Exact ties go to the lower number.

@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -22,5 +23,14 @@ using Params = std::map<std::string, Value>;
 
 // The value as a person would write it: text without quotes, reals in the shortest form that reads back exactly.
 [[nodiscard]] std::string to_text(const Value& value);
+
+// Empty unless the value is an integer or a real.
+[[nodiscard]] std::optional<double> to_number(const Value& value);
+
+// Equality, except that 1 and 1.0 are the same.
+[[nodiscard]] bool same_value(const Value& a, const Value& b);
+
+// A key for sets of values: it tells 1 from "1", but not from 1.0.
+[[nodiscard]] std::string identity(const Value& value);
 
 }  // namespace hfta::search
