@@ -13,5 +13,6 @@ namespace hfta::models {
 
 // Both are [rows, 1].
 [[nodiscard]] at::Tensor squared_error(const at::Tensor& predictions, const at::Tensor& targets);
+[[nodiscard]] at::Tensor absolute_error(const at::Tensor& predictions, const at::Tensor& targets);
 
 }  // namespace hfta::models

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "fused/cpu/vector.h"
+#include "fused/optim/formula.h"
+
+namespace hfta::fused::cpu {
+
+// An optimizer step of some weights, with their moments.
+struct Update {
+  Formula formula = Formula::kSgd;
+  Coefficients<PerLane<float>> coefficients{};
+  float* weights = nullptr;
+  float* first = nullptr;
+  float* second = nullptr;  // SGD has none.
+};
+
+// Updates the `count` vectors from `start` on, whose gradients are the first `count` of `gradients`.
+void apply_update(const Update& update, int64_t start, int64_t count, const float* gradients);
+
+}  // namespace hfta::fused::cpu

@@ -1,0 +1,38 @@
+// Helpers for kernel files. Like them, this is compiled once per instruction set, so it has Highway's toggling guard.
+#if defined(HFTA_FUSED_CPU_VECTOR_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef HFTA_FUSED_CPU_VECTOR_INL_H_
+#undef HFTA_FUSED_CPU_VECTOR_INL_H_
+#else
+#define HFTA_FUSED_CPU_VECTOR_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include "fused/cpu/vector.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hfta::fused::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::CappedTag<float, kMostLanes> kFloats;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+using Vector = hn::Vec<decltype(kFloats)>;
+
+HWY_INLINE Vector all(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Vector load(const PerLane<float>& values) { return hn::LoadU(kFloats, values.data()); }
+HWY_INLINE Vector load(const float* vectors, int64_t index) { return hn::Load(kFloats, vectors + index * kLanes); }
+HWY_INLINE void store(Vector value, float* vectors, int64_t index) {
+  hn::Store(value, kFloats, vectors + index * kLanes);
+}
+
+// `value` where `gate` is positive or NaN, and zero elsewhere. Max would turn a diverged trial's NaN into zero.
+HWY_INLINE Vector where_positive(Vector gate, Vector value) { return hn::IfThenZeroElse(hn::Le(gate, all(0)), value); }
+
+// Highway's exp, log and tanh turn a NaN into a number. This puts it back.
+HWY_INLINE Vector keep_nan(Vector input, Vector result) { return hn::IfThenElse(hn::IsNaN(input), input, result); }
+
+}  // namespace hfta::fused::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,72 @@
+#include "fused/cpu/vector.h"
+
+#include <algorithm>
+
+#include "fused/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "fused/cpu/vector.cpp"
+#include <hwy/foreach_target.h>
+// The headers below must follow that one.
+#include "fused/cpu/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hfta::fused::cpu::HWY_NAMESPACE {
+
+int64_t lanes() { return kLanes; }
+
+void add(const float* from, float* to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) store(load(from, i) + load(to, i), to, i);
+}
+
+void sum_rows(const float* matrix, int64_t rows, int64_t columns, float* sums) {
+  std::copy_n(matrix, columns * kLanes, sums);
+  for (int64_t row = 1; row < rows; ++row) add(matrix + row * columns * kLanes, sums, columns);
+}
+
+void add_squares(const float* values, int64_t count, PerLane<double>& sums) {
+  constexpr int64_t kRun = 256;  // Short runs in float, so that rounding does not grow with the count.
+  for (int64_t start = 0; start < count; start += kRun) {
+    Vector sum = all(0);
+    for (int64_t i = start; i < std::min(count, start + kRun); ++i) {
+      sum = hn::MulAdd(load(values, i), load(values, i), sum);
+    }
+    PerLane<float> parts;
+    hn::StoreU(sum, kFloats, parts.data());
+    for (int64_t lane = 0; lane < kLanes; ++lane) sums[lane] += parts[lane];
+  }
+}
+
+}  // namespace hfta::fused::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hfta::fused::cpu {
+
+HWY_EXPORT(lanes);
+HWY_EXPORT(add);
+HWY_EXPORT(sum_rows);
+HWY_EXPORT(add_squares);
+
+int64_t lanes() { return HWY_DYNAMIC_DISPATCH(lanes)(); }
+
+void add(const float* from, float* to, int64_t count) { HWY_DYNAMIC_DISPATCH(add)(from, to, count); }
+
+void sum_rows(const float* matrix, int64_t rows, int64_t columns, float* sums) {
+  HWY_DYNAMIC_DISPATCH(sum_rows)(matrix, rows, columns, sums);
+}
+
+void add_squares(const float* values, int64_t count, PerLane<double>& sums) {
+  HWY_DYNAMIC_DISPATCH(add_squares)(values, count, sums);
+}
+
+#if HWY_ARCH_X86
+FlushDenormals::FlushDenormals() : saved_(_mm_getcsr()) { _mm_setcsr(saved_ | 0x8040); }  // Results and inputs.
+FlushDenormals::~FlushDenormals() { _mm_setcsr(saved_); }
+#else
+FlushDenormals::FlushDenormals() : saved_(0) {}  // Arm takes no longer over them.
+FlushDenormals::~FlushDenormals() = default;
+#endif
+
+}  // namespace hfta::fused::cpu
+#endif

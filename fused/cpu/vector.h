@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+// The kernels in this folder work on *vectors*: one float from each trial of a pack, side by side in memory. Counts
+// and strides are in vectors, and pointers are aligned to one. No lane's result depends on another lane, or on which
+// lane it is. Nothing here includes LibTorch, because Highway compiles a kernel file once per instruction set.
+namespace hfta::fused::cpu {
+
+inline constexpr int64_t kMostLanes = 16;
+
+// The floats in a vector on this machine: 16 with AVX-512, 8 with AVX2, otherwise 4.
+[[nodiscard]] int64_t lanes();
+
+// One setting per trial. Entries past lanes() are not read.
+template <typename T>
+using PerLane = std::array<T, kMostLanes>;
+
+// While one exists, this thread treats denormal floats as zero. Adam's moments decay into them, and some processors
+// take a hundred times longer over each.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  uint64_t saved_;
+};
+
+// to[i] += from[i]
+void add(const float* from, float* to, int64_t count);
+
+// sums[c] is the sum of column c of a [rows, columns] matrix.
+void sum_rows(const float* matrix, int64_t rows, int64_t columns, float* sums);
+
+// Adds the squares of `count` vectors to `sums`.
+void add_squares(const float* values, int64_t count, PerLane<double>& sums);
+
+}  // namespace hfta::fused::cpu
