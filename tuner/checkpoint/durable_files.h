@@ -1,8 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string_view>
-#include <vector>
 
 namespace hfta::tuner {
 
@@ -23,7 +23,7 @@ class DurableFiles {
   void commit();
 
  private:
-  std::vector<std::filesystem::path> pending_;
+  std::map<std::filesystem::path, std::filesystem::path> pending_;  // From temporary names to final ones.
 };
 
 // The same for one file.

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace hfta::tuner {
+
+// Empty, or a spelling of "no value" that is hardly ever a category: NA, N/A, NaN, null, ? and the like.
+[[nodiscard]] bool is_missing(std::string_view cell);
+
+// Those, and what means "no value" only among numbers, such as None, - and #DIV/0!.
+[[nodiscard]] bool is_missing_number(std::string_view cell);
+
+// A number written with `decimal_mark`, which is '.' or ','. The other mark, a space or an apostrophe may group its
+// thousands. It may have a currency sign, or a percent sign, which divides it by 100. It may be infinite, but not NaN.
+[[nodiscard]] std::optional<double> parse_number(std::string_view cell, char decimal_mark);
+
+// Whether it is a number with either mark.
+[[nodiscard]] bool is_number(std::string_view cell);
+
+// A form in which names that differ only in letter case, spaces and punctuation between words are equal.
+[[nodiscard]] std::string folded(std::string_view name);
+
+// A user's text for a message: in quotes, shortened, and with control characters escaped.
+[[nodiscard]] std::string in_quotes(std::string_view text);
+
+// "1 row", "2 rows".
+[[nodiscard]] std::string counted(size_t count, std::string_view noun);
+
+}  // namespace hfta::tuner

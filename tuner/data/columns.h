@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tuner/data/values.h"
+#include "tuner/sweep/data_settings.h"
+
+namespace hfta::tuner {
+
+// What a table has to teach, before it is split or standardised. All columns have one length.
+struct Columns {
+  std::vector<Column> inputs;  // At least one.
+  Column target;               // Has categories if the task is classification. No value is missing.
+  bool has_header = false;
+  std::vector<std::string> notices;
+
+  [[nodiscard]] size_t rows() const { return target.values.size(); }
+  [[nodiscard]] TaskKind task() const {
+    return target.categories.empty() ? TaskKind::kRegression : TaskKind::kClassification;
+  }
+};
+
+// Reads the text of the file that the settings name. Every row or column that is left out, and every doubtful guess,
+// has a notice. Throws InputError, with the line, the cause and the fix, for what cannot be read.
+[[nodiscard]] Columns parse_columns(std::string_view text, const DataSettings& settings);
+
+// 16 hex digits from the values alone.
+[[nodiscard]] std::string fingerprint(const Columns& columns);
+
+}  // namespace hfta::tuner

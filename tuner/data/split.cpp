@@ -1,0 +1,75 @@
+#include "tuner/data/split.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tuner/data/cells.h"
+#include "tuner/data/shuffle.h"
+#include "tuner/input/error.h"
+
+namespace hfta::tuner {
+namespace {
+
+constexpr int64_t kTest = -2;
+constexpr int64_t kAlwaysTrain = -1;
+
+int64_t share_of(int64_t rows, double share) {
+  return share > 0 ? std::max<int64_t>(1, std::llround(share * static_cast<double>(rows))) : 0;
+}
+
+// Moves `count` evenly spaced rows out of `order`, so each run of one class gives its share.
+std::vector<int64_t> take_evenly(std::vector<int64_t>& order, int64_t count) {
+  const auto size = static_cast<int64_t>(order.size());
+  std::vector<int64_t> taken;
+  std::vector<int64_t> left;
+  int64_t owed = size / 2;
+  for (const int64_t row : order) {
+    owed += count;
+    (owed >= size ? taken : left).push_back(row);
+    owed %= size;
+  }
+  order = std::move(left);
+  return taken;
+}
+
+}  // namespace
+
+Split::Split(const Columns& columns, const DataSettings& settings)
+    : folds_(std::max<int64_t>(settings.folds, 1)), parts_(columns.rows(), kAlwaysTrain) {
+  const auto rows = static_cast<int64_t>(columns.rows());
+  const int64_t test = share_of(rows, settings.test);
+  const int64_t validation = share_of(rows, settings.validation);
+  const std::string place = settings.place.empty() ? "" : settings.place + ": ";
+  if (folds_ == 1 && validation == 0) {
+    throw InputError(place + "trials need validation rows to be compared on.\nSet `validation` above 0, such as 0.2.");
+  }
+  if (rows - test < (folds_ > 1 ? folds_ : validation + 1)) {
+    const std::string wanted = folds_ > 1 ? counted(folds_, "fold") : counted(validation, "validation row");
+    throw InputError(fmt::format("{}{} has {}, which is too few for {}, {} and training.\nAdd rows, or lower `{}`{}.",
+                                 place, settings.path.string(), counted(rows, "row"), counted(test, "test row"), wanted,
+                                 folds_ > 1 ? "folds" : "validation", test > 0 ? " or `test`" : ""));
+  }
+
+  std::vector<int64_t> order = shuffled(rows, settings.seed, "split");
+  if (columns.task() == TaskKind::kClassification) {
+    std::ranges::stable_sort(order, {}, [&](int64_t row) { return columns.target.values[row]; });
+  }
+  for (const int64_t row : take_evenly(order, test)) parts_[row] = kTest;
+  if (folds_ == 1) {
+    for (const int64_t row : take_evenly(order, validation)) parts_[row] = 0;
+  } else {
+    for (size_t i = 0; i < order.size(); ++i) parts_[order[i]] = static_cast<int64_t>(i) % folds_;
+  }
+}
+
+FoldRows Split::rows(int64_t fold) const {
+  FoldRows result;
+  for (int64_t row = 0; row < std::ssize(parts_); ++row) {
+    (parts_[row] == kTest ? result.test : parts_[row] == fold ? result.validation : result.train).push_back(row);
+  }
+  return result;
+}
+
+}  // namespace hfta::tuner

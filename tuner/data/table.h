@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hfta::tuner {
+
+// The texts of one column, in a single buffer.
+class Cells {
+ public:
+  void push_back(std::string_view cell);
+  // Leaves out the rows that are marked.
+  void remove(const std::vector<bool>& rows);
+
+  [[nodiscard]] size_t size() const { return ends_.size() - 1; }
+  [[nodiscard]] bool all_empty() const { return text_.empty(); }
+  [[nodiscard]] std::string_view operator[](size_t row) const {
+    return {text_.data() + ends_[row], ends_[row + 1] - ends_[row]};
+  }
+
+ private:
+  std::string text_;
+  std::vector<uint32_t> ends_ = {0};
+};
+
+struct TextColumn {
+  std::string name;   // Empty if it has none.
+  size_t number = 0;  // Its place in the file, from 1.
+  Cells cells;
+
+  // `column "age"` or `column 5`, for messages.
+  [[nodiscard]] std::string label() const;
+};
+
+// A rectangle of text cells, and where they came from.
+struct Table {
+  std::string file;
+  char separator = ',';
+  bool has_header = false;
+  std::vector<TextColumn> columns;
+  std::vector<int64_t> lines;        // Of each row.
+  std::vector<std::string> notices;  // What was skipped or guessed so far.
+
+  [[nodiscard]] size_t rows() const { return lines.size(); }
+  // "data.csv:17"
+  [[nodiscard]] std::string place(size_t row) const;
+  void remove(const std::vector<bool>& rows);
+};
+
+// Finds the table in a text: its separator, its start below any title, and its width. It has at least one row and two
+// columns. Names are still in its first row: see header.h. Throws InputError for a row that does not fit.
+[[nodiscard]] Table parse_table(std::string_view text, const std::string& file);
+
+}  // namespace hfta::tuner

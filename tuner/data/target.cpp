@@ -1,0 +1,170 @@
+#include "tuner/data/target.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tuner/data/cells.h"
+#include "tuner/input/error.h"
+#include "tuner/input/suggest.h"
+
+namespace hfta::tuner {
+namespace {
+
+constexpr size_t kMostInferredClasses = 20;
+constexpr size_t kMostDoubtfulClasses = 200;
+constexpr size_t kFewRows = 5;  // A class with fewer is worth a notice.
+
+// Where to report a mistake in the settings.
+std::string settings_place(const DataSettings& settings) { return settings.place.empty() ? "" : settings.place + ": "; }
+
+template <typename Predicate>
+std::vector<size_t> columns_where(const Table& table, Predicate matches) {
+  std::vector<size_t> found;
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    if (matches(table.columns[i])) found.push_back(i);
+  }
+  return found;
+}
+
+InputError unknown_target(const Table& table, const DataSettings& settings) {
+  const std::string start = fmt::format("{}{} has no column {} to be the target.\n", settings_place(settings),
+                                        table.file, in_quotes(*settings.target));
+  const size_t last = table.columns.back().number;
+  if (!table.has_header) {
+    return InputError(
+        fmt::format("{}Its first row looks like data: give the column's number, from 1 to {}, or set `header: true`.",
+                    start, last));
+  }
+  std::vector<std::string> names;
+  std::vector<std::string> shown;
+  for (const TextColumn& column : table.columns) {
+    names.push_back(column.name);
+    shown.push_back(in_quotes(column.name));
+  }
+  const auto nearest = nearest_name(*settings.target, names);
+  return InputError(fmt::format("{}{}Give a number from 1 to {}, or one of: {}.", start,
+                                nearest ? "Did you mean " + in_quotes(*nearest) + "? " : "", last, list_names(shown)));
+}
+
+std::vector<double> distinct_values(std::vector<double> values) {
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  return values;
+}
+
+// Classes are in numeric order, and 1 and 1.0 are the same class.
+void make_classes(Column& column, const std::vector<double>& distinct) {
+  for (const double value : distinct) column.categories.push_back(fmt::format("{}", value));
+  for (double& value : column.values) {
+    value = static_cast<double>(std::ranges::lower_bound(distinct, value) - distinct.begin());
+  }
+}
+
+bool numbers_are_classes(Table& table, const TextColumn& column, const std::vector<double>& distinct) {
+  if (distinct.size() == 2) return true;
+  const bool whole = std::ranges::all_of(distinct, [](double value) { return value == std::floor(value); });
+  if (!whole || distinct.size() * 2 > table.rows()) return false;
+  if (distinct.size() > kMostInferredClasses && distinct.size() <= kMostDoubtfulClasses) {
+    table.notices.push_back(fmt::format(
+        "{}: the target, {}, has {} different whole numbers. If they are classes, set `task: classification`.",
+        table.file, column.label(), distinct.size()));
+  }
+  return distinct.size() <= kMostInferredClasses;
+}
+
+// A rare class is often a misspelt one.
+void note_rare_classes(Table& table, const Column& target) {
+  std::vector<size_t> counts(target.categories.size());
+  for (const double value : target.values) ++counts[static_cast<size_t>(value)];
+  std::vector<std::string> rare;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i] >= kFewRows) continue;
+    const size_t row = std::ranges::find(target.values, static_cast<double>(i)) - target.values.begin();
+    rare.push_back(fmt::format("{} ({}, from line {})", in_quotes(target.categories[i]), counted(counts[i], "row"),
+                               table.lines[row]));
+    if (rare.size() > kFewRows) break;
+  }
+  if (rare.empty()) return;
+  if (rare.size() > kFewRows) rare.back() = "and more";
+  table.notices.push_back(fmt::format("{}: rare classes, which may be misspelt: {}.", table.file, list_names(rare)));
+}
+
+}  // namespace
+
+size_t find_target(const Table& table, const DataSettings& settings) {
+  if (!settings.target) return table.columns.size() - 1;
+  const std::string& wanted = *settings.target;
+  auto found = columns_where(table, [&](const TextColumn& column) { return column.name == wanted; });
+  if (found.empty()) {
+    found = columns_where(table, [&](const TextColumn& column) { return std::to_string(column.number) == wanted; });
+  }
+  if (found.empty() && !is_number(wanted)) {
+    found = columns_where(table, [&](const TextColumn& column) { return folded(column.name) == folded(wanted); });
+  }
+  if (found.empty()) throw unknown_target(table, settings);
+  if (found.size() > 1) {
+    throw InputError(fmt::format("{}columns {} and {} of {} are both named {}.\nGive the target's number instead.",
+                                 settings_place(settings), table.columns[found[0]].number,
+                                 table.columns[found[1]].number, table.file, in_quotes(wanted)));
+  }
+  return found.front();
+}
+
+void remove_rows_without_target(Table& table, size_t target) {
+  const TextColumn& column = table.columns[target];
+  std::vector<bool> missing(table.rows());
+  size_t numbers = 0;
+  for (size_t row = 0; row < table.rows(); ++row) numbers += is_number(column.cells[row]) ? 1 : 0;
+  const auto is_absent = numbers > 0 && holds_only_numbers(column.cells) ? is_missing_number : is_missing;
+  for (size_t row = 0; row < table.rows(); ++row) missing[row] = is_absent(column.cells[row]);
+  const size_t count = std::count(missing.begin(), missing.end(), true);
+  if (count == 0) return;
+  const size_t first = std::find(missing.begin(), missing.end(), true) - missing.begin();
+  if (count == table.rows()) {
+    throw InputError(fmt::format("{}: the target, {}, has no values.\nName another with `target` under `data`.",
+                                 table.place(first), column.label()));
+  }
+  table.notices.push_back(fmt::format("{}: left out {} with no target, such as this one with {}.", table.place(first),
+                                      counted(count, "row"), in_quotes(column.cells[first])));
+  table.remove(missing);
+}
+
+Column read_target(Table& table, size_t target, ColumnReader& reader, const DataSettings& settings) {
+  const TextColumn& text = table.columns[target];
+  Column column;
+  if (settings.task == TaskKind::kRegression) {
+    column = reader.read_numbers(text, "Correct it or, if the target holds classes, set `task: classification`.");
+  } else if (settings.task && !holds_only_numbers(text.cells)) {
+    column = reader.read_categories(text);
+  } else {
+    column = reader.read(text);
+  }
+  // Classes such as "-" and "None" alone would read as missing numbers.
+  if (std::ranges::any_of(column.values, [](double value) { return std::isnan(value); })) {
+    column = reader.read_categories(text);
+  }
+
+  const std::vector<double> distinct = distinct_values(column.values);
+  if (distinct.size() < 2) {
+    throw InputError(fmt::format("{}: the target, {}, is {} in every row.\nName another with `target` under `data`.",
+                                 table.place(0), text.label(), in_quotes(text.cells[0])));
+  }
+  if (column.categories.empty()) {
+    const bool classes =
+        settings.task ? settings.task == TaskKind::kClassification : numbers_are_classes(table, text, distinct);
+    if (!classes) return column;
+    make_classes(column, distinct);
+  }
+  if (distinct.size() > kMostInferredClasses && distinct.size() * 2 > table.rows()) {
+    throw InputError(
+        fmt::format("{}: the target, {}, has {} different values in {} rows, which is too many for classes.\n"
+                    "Name another with `target` under `data` or, if it holds amounts, set `task: regression`.",
+                    table.place(0), text.label(), distinct.size(), table.rows()));
+  }
+  note_rare_classes(table, column);
+  return column;
+}
+
+}  // namespace hfta::tuner

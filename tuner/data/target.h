@@ -1,0 +1,19 @@
+#pragma once
+
+#include "tuner/data/table.h"
+#include "tuner/data/values.h"
+#include "tuner/sweep/data_settings.h"
+
+namespace hfta::tuner {
+
+// The index in `table.columns` of the column that the settings name. Throws InputError if there is not exactly one.
+[[nodiscard]] size_t find_target(const Table& table, const DataSettings& settings);
+
+// Leaves out, with a notice, the rows that have no target. Throws InputError if none remain.
+void remove_rows_without_target(Table& table, size_t target);
+
+// The target with no missing values: for classification as categories, which are the classes, and for regression as
+// numbers. Throws InputError if it does not suit the task, or does not vary.
+[[nodiscard]] Column read_target(Table& table, size_t target, ColumnReader& reader, const DataSettings& settings);
+
+}  // namespace hfta::tuner
