@@ -129,7 +129,8 @@ std::optional<Steps> decimal_steps(double min, double max, double step) {
   const auto first = to_units(min, decimals);
   const auto last = to_units(max, decimals);
   const auto stride = to_units(step, decimals);
-  if (!first || !last || !stride) return std::nullopt;
+  constexpr int64_t kMostExact = 1'000'000'000'000'000;  // Any decimal of 15 digits survives being a double.
+  if (!first || !last || !stride || std::max({-*first, *last, *stride}) > kMostExact) return std::nullopt;
   return Steps{.first = *first,
                .stride = *stride,
                .last_index = static_cast<uint64_t>((*last - *first) / *stride),

@@ -45,7 +45,7 @@ struct Range {
 
 using Distribution = std::variant<Choice, Steps, Range>;
 
-// The steps from `min` up to at most `max`. Empty if they need more than 18 digits. Needs min <= max and step > 0.
+// The steps from `min` up to at most `max`. Empty if they need more than 15 digits. Needs min <= max and step > 0.
 [[nodiscard]] std::optional<Steps> decimal_steps(double min, double max, double step);
 
 // The value at quantile u, for 0 < u < 1. With a uniform u, this is a draw.

@@ -12,8 +12,7 @@ namespace {
 constexpr int64_t kEpochSample = 10'000;
 
 std::optional<int64_t> count_trials(const Settings& settings) {
-  std::optional<int64_t> cap = settings.run_cap;
-  if (!cap && settings.method == Method::kHyperband) cap = Hyperband(settings.hyperband).trials_per_set();
+  const auto cap = trial_budget(settings);
   const auto configurations = count_configurations(settings);
   if (cap && configurations) return std::min(*cap, *configurations);
   return cap ? cap : configurations;
@@ -42,6 +41,11 @@ bool epochs_vary(const Settings& settings) {
 }
 
 }  // namespace
+
+std::optional<int64_t> trial_budget(const Settings& settings) {
+  if (settings.run_cap || settings.method != Method::kHyperband) return settings.run_cap;
+  return Hyperband(settings.hyperband).trials_per_set();
+}
 
 Plan plan(const Settings& settings) {
   Plan result{.trials = count_trials(settings)};

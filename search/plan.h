@@ -30,6 +30,9 @@ struct Plan {
   std::vector<Bracket> brackets;  // Hyperband's, in order. One that is cut short comes last.
 };
 
+// The most trials that the method runs, however large the space: the run_cap, or else one set of Hyperband's brackets.
+[[nodiscard]] std::optional<int64_t> trial_budget(const Settings& settings);
+
 // Takes well under a second for a space of any size.
 [[nodiscard]] Plan plan(const Settings& settings);
 

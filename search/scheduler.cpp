@@ -5,6 +5,7 @@
 
 #include "search/bands.h"
 #include "search/hyperband.h"
+#include "search/plan.h"
 #include "search/proposer.h"
 
 namespace hfta::search {
@@ -81,13 +82,11 @@ class Scheduler::Memory {
   // Rounds end at multiples of their size, so that raising a run_cap that cut one short only fills it up.
   [[nodiscard]] int64_t next_round_size(int64_t trials) const {
     int64_t size = settings_.round_size;
-    int64_t cap = settings_.run_cap.value_or(Grid::kVast);
     if (hyperband_) {
       const int64_t set = hyperband_->trials_per_set();
       size = std::max<int64_t>(size / set, 1) * set;
-      cap = settings_.run_cap.value_or(set);
     }
-    return std::min(size - trials % size, cap - trials);
+    return std::min(size - trials % size, trial_budget(settings_).value_or(Grid::kVast) - trials);
   }
 
   Settings settings_;

@@ -1,0 +1,142 @@
+#include "tuner/sweep/catalog.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "tuner/input/suggest.h"
+
+namespace hfta::tuner {
+namespace {
+
+using search::Condition;
+using T = TrialSettings;
+
+constexpr Limits kShare = {.min = 0, .max = 1};
+constexpr Limits kBelowOne = {.min = 0, .max = 1, .below_max = true};
+
+Condition is(std::string name, const std::vector<std::string>& words) {
+  return {.name = std::move(name), .values = {words.begin(), words.end()}};
+}
+
+Condition is_not(std::string name, search::Value value) {
+  return {.name = std::move(name), .values = {std::move(value)}, .negated = true};
+}
+
+// The defaults of optimizers and of the step schedule are PyTorch's.
+std::vector<ParameterSpec> make_catalog() {
+  const std::vector<Condition> hidden_layers = {is("model", {"mlp"}), is_not("depth", int64_t{0})};
+  // clang-format off
+  return {
+      {.name = "model", .field = &T::model, .fallback = "mlp", .words = {"mlp"}, .other_names = {"architecture"}},
+      {.name = "depth", .field = &T::depth, .fallback = int64_t{2}, .limits = {.min = 0, .max = 10'000},
+       .conditions = {is("model", {"mlp"})}, .other_names = {"layers", "num_layers", "n_layers", "hidden_layers"}},
+      {.name = "width", .field = &T::width, .fallback = int64_t{64}, .limits = kAtLeastOne,
+       .conditions = hidden_layers, .other_names = {"hidden", "hidden_size", "hidden_dim", "units", "layer_size"}},
+      {.name = "activation", .field = &T::activation, .fallback = "relu",
+       .words = {"relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid"},
+       .conditions = hidden_layers, .other_names = {"activation_function", "nonlinearity"}},
+      {.name = "dropout", .field = &T::dropout, .fallback = 0.0, .limits = kShare,
+       .conditions = hidden_layers, .other_names = {"dropout_rate"}},
+
+      {.name = "optimizer", .field = &T::optimizer, .fallback = "adam",
+       .words = {"sgd", "adam", "adamw", "rmsprop", "adadelta"}, .other_names = {"optim", "optimizer_type"}},
+      {.name = "lr", .field = &T::lr, .fallback = 1e-3, .fallback_by = {{"rmsprop", 1e-2}, {"adadelta", 1.0}},
+       .limits = kAtLeastZero, .other_names = {"learning_rate"}},
+      {.name = "weight_decay", .field = &T::weight_decay, .fallback = 0.0, .fallback_by = {{"adamw", 1e-2}},
+       .limits = kAtLeastZero, .other_names = {"wd", "l2"}},
+      {.name = "momentum", .field = &T::momentum, .fallback = 0.0, .limits = kAtLeastZero,
+       .conditions = {is("optimizer", {"sgd", "rmsprop"})}},
+      {.name = "nesterov", .field = &T::nesterov, .fallback = false,
+       .conditions = {is("optimizer", {"sgd"}), is_not("momentum", 0.0)}},
+      {.name = "beta1", .field = &T::beta1, .fallback = 0.9, .limits = kBelowOne,
+       .conditions = {is("optimizer", {"adam", "adamw"})}, .other_names = {"betas"}},
+      {.name = "beta2", .field = &T::beta2, .fallback = 0.999, .limits = kBelowOne,
+       .conditions = {is("optimizer", {"adam", "adamw"})}},
+      {.name = "alpha", .field = &T::alpha, .fallback = 0.99, .limits = kShare,
+       .conditions = {is("optimizer", {"rmsprop"})}},
+      {.name = "rho", .field = &T::rho, .fallback = 0.9, .limits = kShare,
+       .conditions = {is("optimizer", {"adadelta"})}},
+      {.name = "eps", .field = &T::eps, .fallback = 1e-8, .fallback_by = {{"adadelta", 1e-6}}, .limits = kAtLeastZero,
+       .conditions = {is_not("optimizer", "sgd")}, .other_names = {"epsilon"}},
+      {.name = "clip_norm", .field = &T::clip_norm, .fallback = 0.0, .limits = kAtLeastZero, .none = 0.0,
+       .other_names = {"clip", "grad_clip", "max_grad_norm", "clip_grad_norm", "gradient_clip_val"}},
+
+      {.name = "schedule", .field = &T::schedule, .fallback = "constant",
+       .words = {"constant", "step", "exponential", "cosine"}, .none = "constant",
+       .other_names = {"lr_scheduler", "lr_schedule"}},
+      {.name = "step_size", .field = &T::step_size, .fallback = int64_t{10}, .limits = kAtLeastOne,
+       .conditions = {is("schedule", {"step"})}},
+      {.name = "gamma", .field = &T::gamma, .fallback = 0.1, .fallback_by = {{"exponential", 0.95}},
+       .limits = kAtLeastZero, .conditions = {is("schedule", {"step", "exponential"})}, .other_names = {"lr_decay"}},
+      {.name = "warmup_epochs", .field = &T::warmup_epochs, .fallback = 0.0, .limits = kAtLeastZero, .none = 0.0,
+       .other_names = {"warmup", "warmup_steps"}},
+
+      {.name = "label_smoothing", .field = &T::label_smoothing, .fallback = 0.0, .limits = kShare,
+       .task = TaskKind::kClassification},
+      {.name = "batch_size", .field = &T::batch_size, .fallback = int64_t{32}, .limits = kAtLeastOne,
+       .other_names = {"batch", "bs"}},
+      {.name = "epochs", .field = &T::epochs, .fallback = int64_t{20}, .limits = {.min = 1, .max = 1e9},
+       .other_names = {"num_epochs", "n_epochs", "max_epochs"}},
+      {.name = "seed", .field = &T::seed, .limits = kAtLeastZero, .other_names = {"random_seed", "random_state"}},
+  };
+  // clang-format on
+}
+
+std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+
+}  // namespace
+
+bool ParameterSpec::is_integer() const {
+  return std::holds_alternative<int64_t T::*>(field) || std::holds_alternative<uint64_t T::*>(field);
+}
+
+const std::vector<ParameterSpec>& catalog() {
+  static const std::vector<ParameterSpec> kCatalog = make_catalog();
+  return kCatalog;
+}
+
+const ParameterSpec* find_spec(std::string_view name) {
+  constexpr std::string_view kNameOfGroup = ".name";
+  if (name.ends_with(kNameOfGroup)) name.remove_suffix(kNameOfGroup.size());
+  const auto found = std::ranges::find(catalog(), last_part(name), &ParameterSpec::name);
+  return found == catalog().end() ? nullptr : &*found;
+}
+
+search::Params catalog_defaults() {
+  search::Params defaults;
+  for (const ParameterSpec& spec : catalog()) {
+    if (!std::holds_alternative<std::monostate>(spec.fallback)) defaults[spec.name] = spec.fallback;
+    for (const auto& [word, value] : spec.fallback_by) defaults[word + "." + spec.name] = value;
+  }
+  return defaults;
+}
+
+search::Value read_value(const Node& node, const std::string& name, const ParameterSpec* spec) {
+  if (spec == nullptr) return read_untyped(node);
+  const bool says_none = node.is_null() || lower_case(node.text) == "none";
+  if (says_none && !std::holds_alternative<std::monostate>(spec->none)) return spec->none;
+  if (spec->is_real()) return read_real(node, name, spec->limits);
+  if (spec->is_integer()) return read_integer(node, name, spec->limits);
+  if (spec->words.empty()) return read_flag(node, name);
+  return spec->words[read_word(node, name, spec->words)];
+}
+
+void refuse_unknown_parameter(const Node& node, const std::string& name) {
+  std::vector<std::string> names;
+  for (const ParameterSpec& spec : catalog()) names.push_back(spec.name);
+  const std::string listed = list_names(names, names.size());
+  for (const ParameterSpec& spec : catalog())
+    names.insert(names.end(), spec.other_names.begin(), spec.other_names.end());
+  std::string suggestion;
+  if (const auto nearest = nearest_name(last_part(name), names)) {
+    const auto meant = std::ranges::find_if(catalog(), [&](const ParameterSpec& spec) {
+      return spec.name == *nearest || std::ranges::find(spec.other_names, *nearest) != spec.other_names.end();
+    });
+    suggestion = fmt::format("Did you mean \"{}\"? ", meant->name);
+  }
+  fail(node, fmt::format("unknown parameter \"{}\".", name),
+       fmt::format("{}The parameters are: {}.", suggestion, listed));
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,137 @@
+#include "tuner/sweep/changes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "search/grid.h"
+#include "tuner/sweep/json.h"
+#include "tuner/sweep/resolved.h"
+
+namespace hfta::tuner {
+namespace {
+
+using Kind = Change::Kind;
+using Fields = std::map<std::string, std::string>;
+
+// Any other setting is a conflict.
+const std::map<std::string, Kind> kAllowed = {
+    {"time_limit", Kind::kHarmless},           {"on_failure", Kind::kHarmless}, {"checkpoints.keep", Kind::kHarmless},
+    {"checkpoints.interval", Kind::kHarmless}, {"run_cap", Kind::kExtension},   {"metric.target", Kind::kExtension},
+    {"round_size", Kind::kExtension},          {"try_first", Kind::kExtension},
+};
+
+// A parameter as a person would write it, without the conditions that seldom change.
+std::string parameter_text(Node node, bool with_conditions) {
+  if (!with_conditions) std::erase_if(node.children, [](const Node& entry) { return entry.key == "when"; });
+  if (node.children.size() > 1) return to_json(node);
+  const Node& values = node.children.front();
+  return to_json(values.children.size() == 1 ? values.children.front() : values);
+}
+
+Fields settings_of(const Node& root) {
+  Fields fields;
+  for (const Node& entry : root.children) {
+    if (entry.key == "name" || entry.key == "defaults" || entry.key == "parameters") continue;
+    if (entry.is_map()) {
+      for (const Node& inner : entry.children) fields[entry.key + "." + inner.key] = to_json(inner);
+    } else {
+      fields[entry.key] = to_json(entry);
+    }
+  }
+  fields.erase("data.path");
+  return fields;
+}
+
+// Whether `wide` can give every value that `narrow` can.
+bool covers(const search::Distribution& wide, const search::Distribution& narrow) {
+  if (const auto count = search::count_values(narrow)) {
+    // A longer run of values is evenly spaced, so its start and its end decide.
+    const uint64_t checked = std::holds_alternative<search::Choice>(narrow) ? *count : std::min<uint64_t>(*count, 1000);
+    const auto has = [&](uint64_t i) { return search::quantiles_of(wide, search::value_at(narrow, i)).has_value(); };
+    for (uint64_t i = 0; i < checked; ++i) {
+      if (!has(i)) return false;
+    }
+    return has(*count - 1) && search::count_values(wide).value_or(*count) >= *count;
+  }
+  const auto* outer = std::get_if<search::Range>(&wide);
+  const auto& inner = std::get<search::Range>(narrow);
+  if (outer == nullptr || outer->shape != inner.shape || outer->q != inner.q) return false;
+  const bool has_bounds =
+      inner.shape == search::Range::Shape::kUniform || inner.shape == search::Range::Shape::kLogUniform;
+  return has_bounds ? outer->a <= inner.a && outer->b >= inner.b : *outer == inner;
+}
+
+const search::Parameter* find_parameter(const Sweep& sweep, const std::string& name) {
+  const auto found = std::ranges::find(sweep.search.space, name, &search::Parameter::name);
+  return found == sweep.search.space.end() ? nullptr : &*found;
+}
+
+// The new parameters that only new values make active, such as the momentum of an optimizer that was just added.
+std::set<std::string> unused_by_stored_trials(const Sweep& stored, const Sweep& wanted) {
+  std::vector<search::Parameter> both = stored.search.space;
+  for (const search::Parameter& parameter : wanted.search.space) {
+    if (find_parameter(stored, parameter.name) == nullptr) both.push_back(parameter);
+  }
+  const search::Space space = search::in_dependency_order(std::move(both));
+  const search::Grid grid(space);
+  std::set<std::string> names;
+  for (size_t i = 0; i < space.size(); ++i) {
+    if (!grid.is_ever_active(i)) names.insert(space[i].name);
+  }
+  return names;
+}
+
+void compare_settings(const Fields& before, const Fields& after, Changes& changes) {
+  Fields all = before;
+  all.insert(after.begin(), after.end());
+  for (const auto& entry : all) {
+    const std::string& field = entry.first;
+    const auto text = [&](const Fields& fields) { return fields.contains(field) ? fields.at(field) : "not set"; };
+    if (text(before) == text(after)) continue;
+    changes.fields.push_back({kAllowed.contains(field) ? kAllowed.at(field) : Kind::kConflict, field,
+                              fmt::format("{}: {} -> {}", field, text(before), text(after))});
+  }
+}
+
+void compare_parameters(const Sweep& stored, const Sweep& wanted, const Node& before, const Node& after,
+                        Changes& changes) {
+  std::set<std::string> names;
+  for (const Node& entry : before.children) names.insert(entry.key);
+  for (const Node& entry : after.children) names.insert(entry.key);
+  const std::set<std::string> unused = unused_by_stored_trials(stored, wanted);
+  for (const std::string& name : names) {
+    const search::Parameter* was = find_parameter(stored, name);
+    const search::Parameter* is = find_parameter(wanted, name);
+    const bool in_both = was != nullptr && is != nullptr;
+    if (in_both && *was == *is) continue;
+    const bool other_conditions = in_both && was->conditions != is->conditions;
+    const bool extends =
+        in_both ? !other_conditions && covers(is->distribution, was->distribution) : unused.contains(name);
+    const auto text = [&](const Node& parameters) {
+      return parameters.find(name) != nullptr ? parameter_text(*parameters.find(name), other_conditions) : "not set";
+    };
+    changes.fields.push_back({extends ? Kind::kExtension : Kind::kConflict, "parameters." + name,
+                              fmt::format("parameters.{}: {} -> {}", name, text(before), text(after))});
+  }
+}
+
+}  // namespace
+
+bool Changes::has(Kind kind) const { return std::ranges::find(fields, kind, &Change::kind) != fields.end(); }
+
+Changes compare(const Sweep& stored, const Sweep& wanted) {
+  Changes changes{.extended = wanted};
+  changes.extended.name = stored.name;
+  changes.extended.defaults = stored.defaults;
+  changes.extended.search.epochs = stored.search.epochs;
+  const Node before = resolved_settings(stored);
+  const Node after = resolved_settings(wanted);
+  compare_settings(settings_of(before), settings_of(after), changes);
+  compare_parameters(stored, wanted, *before.find("parameters"), *after.find("parameters"), changes);
+  return changes;
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,164 @@
+#include "tuner/sweep/read_settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "tuner/input/suggest.h"
+#include "tuner/sweep/catalog.h"
+#include "tuner/sweep/metrics.h"
+#include "tuner/sweep/read_search.h"
+#include "tuner/sweep/words.h"
+
+namespace hfta::tuner {
+namespace {
+
+const std::vector<std::string> kKeys = {
+    "name",    "description", "method",          "metric",     "run_cap",         "seed",
+    "data",    "parameters",  "try_first",       "hyperband",  "early_terminate", "round_size",
+    "repeats", "patience",    "steps_per_epoch", "time_limit", "on_failure",      "checkpoints"};
+
+// These tell Weights & Biases how to launch a script and where to log it.
+const std::vector<std::string> kUnusedKeys = {"program", "command", "project",          "entity",    "apiVersion",
+                                              "kind",    "job",     "docker_image_uri", "controller"};
+
+const std::map<std::string, std::vector<std::string>> kSections = {
+    {"data", {"path", "target", "task", "header", "validation", "test", "folds", "seed"}},
+    {"metric", {"name", "goal", "target", "summary", "impute", "impute_while_running"}},
+    {"checkpoints", {"keep", "interval"}},
+};
+
+bool has(const std::vector<std::string>& names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+void check_top_level(const Node& root, Remarks& remarks) {
+  std::vector<std::string> unused;
+  for (const Node& entry : root.children) {
+    if (has(kUnusedKeys, entry.key)) unused.push_back(entry.key);
+    if (has(kKeys, entry.key) || has(kUnusedKeys, entry.key)) continue;
+    std::string hint = did_you_mean(entry.key, top_level_keys());
+    if (entry.holds_anchor && hint.empty() && find_spec(entry.key) == nullptr) continue;  // It is there to be aliased.
+    for (const auto& [section, keys] : kSections) {
+      if (has(keys, entry.key)) hint = fmt::format("Move it under `{}`. ", section);
+    }
+    if (find_spec(entry.key) != nullptr) hint = "Move it under `parameters`. ";
+    if (entry.key == "n_trials" || entry.key == "num_samples" || entry.key == "trials" || entry.key == "count") {
+      hint = "Did you mean \"run_cap\"? ";
+    }
+    fail(entry, fmt::format("unknown key \"{}\".", entry.key),
+         fmt::format("{}The keys are: {}.", hint, list_names(kKeys)));
+  }
+  if (const Node* metric = root.get("metric")) {
+    if (metric->get("impute") != nullptr) unused.emplace_back("metric.impute");
+    if (metric->get("impute_while_running") != nullptr) unused.emplace_back("metric.impute_while_running");
+  }
+  if (unused.empty()) return;
+  remarks.notice(*root.find(unused[0].substr(0, unused[0].find('.'))),
+                 fmt::format("these keys of Weights & Biases are not used: {}.", list_names(unused)));
+}
+
+DataSettings read_data(const Node& node, uint64_t sweep_seed, Remarks& remarks) {
+  check_keys(node, "data", kSections.at("data"));
+  const Node* path = node.get("path");
+  if (path == nullptr) fail(node, "data has no path.", "Add `path: FILE.csv` under it.");
+  DataSettings data{.path = read_name(*path, "data.path"), .seed = sweep_seed, .place = node.place};
+  if (const Node* n = node.get("target")) data.target = read_name(*n, "data.target");
+  if (const Node* n = node.get("task")) data.task = static_cast<TaskKind>(read_word(*n, "data.task", kTaskWords));
+  if (const Node* n = node.get("header")) data.header = read_flag(*n, "data.header");
+  if (const Node* n = node.get("test")) data.test = read_real(*n, "data.test", {.min = 0, .max = 1, .below_max = true});
+  if (const Node* n = node.get("folds")) data.folds = read_integer(*n, "data.folds", {.min = 1, .max = 10'000});
+  if (const Node* n = node.get("seed")) data.seed = read_integer(*n, "data.seed", kAtLeastZero);
+  if (const Node* n = node.get("validation"); n != nullptr && data.folds > 1) {
+    remarks.notice(*n, "each fold is the validation set in turn, so data.validation is not used.");
+  } else if (n != nullptr) {
+    data.validation = read_real(*n, "data.validation", {.min = 0, .max = 1, .above_min = true, .below_max = true});
+  }
+  if (data.folds == 1 && data.validation + data.test >= 1) {
+    fail(node, fmt::format("validation ({}) and test ({}) leave no rows to train on.", data.validation, data.test),
+         "Lower them until they add up to less than 1.");
+  }
+  return data;
+}
+
+void read_metric(const Node& node, Sweep& sweep, Remarks& remarks) {
+  check_keys(node, "metric", kSections.at("metric"));
+  sweep.places["metric"] = node.place;
+  const Node* name = node.get("name");
+  if (name == nullptr) fail(node, "metric has no name.", "Add one, such as `name: val_loss`.");
+  sweep.metric.name = read_name(*name, "metric.name");
+  const Node* goal = node.get("goal");
+  if (goal != nullptr) sweep.search.goal = static_cast<search::Goal>(read_word(*goal, "metric.goal", kGoalWords));
+  if (const Node* n = node.get("target")) sweep.search.target = read_real(*n, "metric.target");
+  if (const Node* n = node.get("summary")) {
+    sweep.metric.summary = static_cast<Summary>(read_word(*n, "metric.summary", kSummaryWords));
+  }
+  if (!sweep.data) return;
+
+  std::vector<std::string> names;
+  names.reserve(kMetrics.size());
+  for (const MetricSpec& metric : kMetrics) names.push_back(metric.name);
+  const MetricSpec& metric = kMetrics[read_word(*name, "metric.name", names)];
+  sweep.metric.name = metric.name;
+  if (metric.goal != sweep.search.goal && goal == nullptr) {
+    sweep.search.goal = metric.goal;
+    remarks.notice(node, fmt::format("no goal is given, so the sweep will {} {}.", word_for(metric.goal, kGoalWords),
+                                     metric.name));
+  } else if (metric.goal != sweep.search.goal) {
+    remarks.warn(*goal, fmt::format("the worst trial will win. Did you mean to {} {}?",
+                                    word_for(metric.goal, kGoalWords), metric.name));
+  }
+  if (metric.name == "val_accuracy" && sweep.search.target > 1) {
+    remarks.warn(*node.get("target"), "val_accuracy runs from 0 to 1, so no trial can reach this target.");
+  }
+}
+
+CheckpointSettings read_checkpoints(const Node& node) {
+  check_keys(node, "checkpoints", kSections.at("checkpoints"));
+  CheckpointSettings checkpoints;
+  if (const Node* n = node.get("keep")) {
+    checkpoints.keep = lower_case(n->text) == "all" ? std::numeric_limits<int64_t>::max()
+                                                    : read_integer(*n, "checkpoints.keep", kAtLeastZero);
+  }
+  if (const Node* n = node.get("interval"))
+    checkpoints.interval = read_duration(*n, "checkpoints.interval", {.min = 0, .max = 1e9});
+  return checkpoints;
+}
+
+}  // namespace
+
+std::vector<std::string> top_level_keys() {
+  std::vector<std::string> keys = kKeys;
+  keys.insert(keys.end(), kUnusedKeys.begin(), kUnusedKeys.end());
+  return keys;
+}
+
+Sweep read_settings(const Node& root, Sweep sweep) {
+  Remarks remarks;
+  check_top_level(root, remarks);
+  if (const Node* n = root.get("name")) sweep.name = read_name(*n, "name");
+  if (const Node* n = root.get("seed")) sweep.search.seed = read_integer(*n, "seed", kAtLeastZero);
+  if (const Node* n = root.find("data")) sweep.data = read_data(*n, sweep.search.seed, remarks);
+  if (const Node* n = root.get("metric")) read_metric(*n, sweep, remarks);
+  if (const Node* n = root.get("repeats")) sweep.repeats = read_integer(*n, "repeats", {.min = 1, .max = 10'000});
+  if (const Node* n = root.get("patience")) sweep.patience = read_integer(*n, "patience", kAtLeastOne);
+  if (const Node* n = root.get("steps_per_epoch")) {
+    sweep.steps_per_epoch = read_integer(*n, "steps_per_epoch", {.min = 1, .max = 1e9});
+  }
+  if (const Node* n = root.get("time_limit")) {
+    sweep.time_limit = read_duration(*n, "time_limit", {.min = 0, .max = 1e9, .above_min = true});
+  }
+  if (const Node* n = root.get("on_failure")) {
+    sweep.on_failure = static_cast<OnFailure>(read_word(*n, "on_failure", kOnFailureWords));
+  }
+  if (const Node* n = root.get("checkpoints")) sweep.checkpoints = read_checkpoints(*n);
+  sweep.search.epochs = std::get<int64_t>(sweep.defaults.at("epochs"));
+  read_search(root, sweep, remarks);
+  if (sweep.data && sweep.data->task) check_task(sweep, *sweep.data->task);
+  sweep.notices = std::move(remarks.notices);
+  sweep.warnings = std::move(remarks.warnings);
+  return sweep;
+}
+
+}  // namespace hfta::tuner

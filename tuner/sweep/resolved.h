@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tuner/sweep/node.h"
+#include "tuner/sweep/sweep.h"
+
+namespace hfta::tuner {
+
+// The sweep as the tree of a sweep file that leaves nothing to a default, with one more key: `defaults`.
+// Two sweeps that mean the same give the same tree.
+[[nodiscard]] Node resolved_settings(const Sweep& sweep);
+
+}  // namespace hfta::tuner

@@ -1,0 +1,130 @@
+#include "tuner/sweep/sweep.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "search/proposer.h"
+#include "tuner/input/text.h"
+#include "tuner/sweep/catalog.h"
+#include "tuner/sweep/json.h"
+#include "tuner/sweep/metrics.h"
+#include "tuner/sweep/overrides.h"
+#include "tuner/sweep/read_settings.h"
+#include "tuner/sweep/resolved.h"
+#include "tuner/sweep/words.h"
+#include "tuner/sweep/yaml.h"
+
+namespace hfta::tuner {
+namespace {
+
+constexpr int64_t kLargestWholeGrid = 10'000'000;
+
+void check_is_mapping(const Node& root) {
+  if (root.is_map()) return;
+  fail(root,
+       root.is_null() ? "the file is empty." : fmt::format("this is not a sweep file: it holds {}.", describe(root)),
+       "A sweep file is YAML with keys such as `method`, `data` and `parameters`.");
+}
+
+// `data: FILE` and `metric: NAME` are short for mappings with one key.
+void expand_short_forms(Node& root) {
+  for (const auto& [section, key] : {std::pair("data", "path"), std::pair("metric", "name")}) {
+    if (Node* node = root.find(section); node != nullptr && node->is_scalar()) node->set(key, Node(*node));
+  }
+}
+
+// Makes the data path usable from the current folder.
+void locate_data(Node& root, const std::filesystem::path& folder) {
+  Node* data = root.find("data");
+  Node* path = data != nullptr ? data->find("path") : nullptr;
+  if (path == nullptr || !path->is_scalar() || path->text.empty()) return;
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && path->text.starts_with("~/")) path->text.replace(0, 1, home);
+  path->text = (folder / path->text).string();
+}
+
+Sweep read_with_overrides(Node root, std::span<const std::string> overrides, Sweep start) {
+  for (const std::string& override : overrides) {
+    apply_override(root, override, top_level_keys());
+    expand_short_forms(root);
+    locate_data(root, "");
+  }
+  return read_settings(root, std::move(start));
+}
+
+const std::string& place_of(const Sweep& sweep, const std::string& key) {
+  const auto found = sweep.places.find(key);
+  if (found != sweep.places.end()) return found->second;
+  return sweep.places.contains("") ? sweep.places.at("") : sweep.name;
+}
+
+}  // namespace
+
+Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string> overrides) {
+  return parse_sweep(read_text(file), file, overrides);
+}
+
+Sweep parse_sweep(std::string_view text, const std::filesystem::path& file, std::span<const std::string> overrides) {
+  Node root = parse_yaml(text, [&](int line) { return fmt::format("{}:{}", file.string(), line); });
+  check_is_mapping(root);
+  expand_short_forms(root);
+  locate_data(root, file.parent_path());
+  const std::filesystem::path unzipped = file.extension() == ".gz" ? file.stem() : file;
+  return read_with_overrides(
+      std::move(root), overrides,
+      {.name = unzipped.stem().string(), .defaults = catalog_defaults(), .places = {{"", file.string()}}});
+}
+
+Sweep sweep_from_json(std::string_view json, const std::string& origin, std::span<const std::string> overrides) {
+  Node root = parse_yaml(json, [&](int) { return std::string(origin); });
+  check_is_mapping(root);
+  Sweep start{.defaults = catalog_defaults(), .places = {{"", origin}}};
+  if (const Node* stored = root.get("defaults")) {
+    for (const Node& entry : stored->children) {
+      start.defaults[entry.key] = read_value(entry, "the default of " + entry.key, find_spec(entry.key));
+    }
+  }
+  std::erase_if(root.children, [](const Node& entry) { return entry.key == "defaults"; });
+  return read_with_overrides(std::move(root), overrides, std::move(start));
+}
+
+std::string to_json(const Sweep& sweep) { return to_json(resolved_settings(sweep)); }
+
+std::string to_json(const search::Params& params) { return to_json(to_node(params)); }
+
+void check_runnable(const Sweep& sweep) {
+  if (sweep.search.method == search::Method::kGrid && !sweep.search.run_cap) {
+    const int64_t points = search::count_configurations(sweep.search).value();
+    if (points > kLargestWholeGrid) {
+      fail(place_of(sweep, "method"),
+           fmt::format("the grid has {}{} points, which is too many to run.",
+                       points == search::Grid::kVast ? "more than " : "", points),
+           "Add `run_cap: N` to try N of them at random, or list fewer values.");
+    }
+  }
+  if (!sweep.data) {
+    fail(place_of(sweep, ""), "the sweep has no data to train on.",
+         "Add `data: {path: FILE.csv}`. Without it, `hfta-tune sample` can still draw its parameters.");
+  }
+}
+
+void check_task(const Sweep& sweep, TaskKind task) {
+  const std::string& name = word_for(task, kTaskWords);
+  const auto metric = std::ranges::find(kMetrics, sweep.metric.name, &MetricSpec::name);
+  if (metric != kMetrics.end() && metric->task && metric->task != task) {
+    fail(place_of(sweep, "metric"), fmt::format("{} has no {}.", name, metric->name),
+         fmt::format("Use {}, or set `task: {}` under `data`.",
+                     std::ranges::find(kMetrics, task, &MetricSpec::task)->name, word_for(*metric->task, kTaskWords)));
+  }
+  for (const search::Parameter& parameter : sweep.search.space) {
+    const ParameterSpec* spec = find_spec(parameter.name);
+    if (spec == nullptr || !spec->task || spec->task == task) continue;
+    fail(place_of(sweep, "parameters." + parameter.name),
+         fmt::format("no trial uses {}: the task is {}.", parameter.name, name),
+         fmt::format("Remove it, or set `task: {}` under `data`.", word_for(*spec->task, kTaskWords)));
+  }
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,239 @@
+#include "tuner/sweep/yaml.h"
+
+#include <fmt/format.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <sstream>
+#include <utility>
+
+namespace hfta::tuner {
+namespace {
+
+constexpr size_t kMostDepth = 64;
+constexpr size_t kMostBytes = size_t{128} << 20;  // Of the tree, with aliases expanded: about half a million values.
+
+using Place = std::function<std::string(int)>;
+
+size_t bytes_of(const Node& node) {
+  size_t bytes = sizeof(Node) + node.text.size() + node.key.size() + node.place.size();
+  for (const Node& child : node.children) bytes += bytes_of(child);
+  return bytes;
+}
+
+size_t depth_of(const Node& node) {
+  size_t depth = 0;
+  for (const Node& child : node.children) depth = std::max(depth, depth_of(child) + 1);
+  return depth;
+}
+
+// A mapping's own keys win over merged ones, and an earlier source over a later.
+void expand_merge_key(Node& map) {
+  const auto found = std::ranges::find(map.children, "<<", &Node::key);
+  if (found == map.children.end()) return;
+  Node merged = std::move(*found);
+  map.children.erase(found);
+  std::set<std::string> keys;
+  for (const Node& entry : map.children) keys.insert(entry.key);
+  for (Node& source : merged.is_list() ? std::span(merged.children) : std::span(&merged, 1)) {
+    if (!source.is_map()) {
+      fail(merged, fmt::format("<< merges mappings, but this is {}.", describe(source)),
+           "Write `<<: *name`, where &name marks a mapping.");
+    }
+    for (Node& entry : source.children) {
+      if (keys.insert(entry.key).second) map.children.push_back(std::move(entry));
+    }
+  }
+}
+
+// Builds the tree from the parser's events, because yaml-cpp's own tree hides repeated keys.
+class Builder : public YAML::EventHandler {
+ public:
+  explicit Builder(const Place& place) : place_(place) {}
+
+  [[nodiscard]] Node take_document() { return std::exchange(document_, {}); }
+
+  // The place of the innermost [ or { that is still open.
+  [[nodiscard]] std::optional<std::string> open_bracket() const {
+    if (open_.empty() || !open_.back().bracketed) return std::nullopt;
+    return open_.back().node.place;
+  }
+
+  void OnDocumentStart(const YAML::Mark&) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add(make(Node::Kind::kNull, mark), anchor); }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const std::string place = place_(mark.line + 1);
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) fail(place, "this alias is inside its own anchor.", "Write the value out.");
+    spend(bytes_of(found->second), depth_of(found->second), place);
+    Node copy = found->second;
+    copy.place = place;
+    add(std::move(copy), YAML::NullAnchor);
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& text) override {
+    Node node = make(Node::Kind::kScalar, mark);
+    node.text = text;
+    node.quoted = tag == "!" || tag == "tag:yaml.org,2002:str";
+    add(std::move(node), anchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value style) override {
+    open_.push_back({make(Node::Kind::kList, mark), anchor, style == YAML::EmitterStyle::Flow});
+  }
+
+  void OnMapStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value style) override {
+    open_.push_back({make(Node::Kind::kMap, mark), anchor, style == YAML::EmitterStyle::Flow});
+  }
+
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+ private:
+  struct Open {
+    Node node;
+    YAML::anchor_t anchor = YAML::NullAnchor;
+    bool bracketed = false;
+    std::optional<Node> key;                        // Waits for its value.
+    std::map<std::string, std::string> key_places;  // Of the keys so far.
+  };
+
+  void spend(size_t bytes, size_t depth, const std::string& place) {
+    bytes_ += bytes;
+    if (bytes_ > kMostBytes) {
+      fail(place, "the file holds too many values, counting each use of an alias.",
+           "Write long runs of numbers as {min, max, step}.");
+    }
+    if (open_.size() + depth > kMostDepth) {
+      fail(place, fmt::format("the file is nested more than {} levels deep.", kMostDepth), "Flatten it.");
+    }
+  }
+
+  Node make(Node::Kind kind, const YAML::Mark& mark) {
+    Node node{.kind = kind, .place = place_(mark.line + 1)};
+    spend(bytes_of(node), 0, node.place);
+    return node;
+  }
+
+  void close() {
+    Open done = std::move(open_.back());
+    open_.pop_back();
+    if (done.node.is_map()) expand_merge_key(done.node);
+    add(std::move(done.node), done.anchor);
+  }
+
+  void add(Node node, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) {
+      spend(bytes_of(node), 0, node.place);
+      anchors_[anchor] = node;
+      node.holds_anchor = true;
+    }
+    if (open_.empty()) {
+      document_ = std::move(node);
+      return;
+    }
+    Open& parent = open_.back();
+    parent.node.holds_anchor = parent.node.holds_anchor || node.holds_anchor;
+    if (parent.node.is_map() && !parent.key) {
+      start_entry(parent, std::move(node));
+      return;
+    }
+    if (parent.key) {
+      node.key = std::move(parent.key->text);
+      node.place = std::move(parent.key->place);
+      parent.key.reset();
+    }
+    parent.node.children.push_back(std::move(node));
+  }
+
+  static void start_entry(Open& map, Node key) {
+    if (!key.is_scalar()) {
+      fail(key, fmt::format("a key must be a name, but this one is {}.", describe(key)),
+           "Look for a stray colon, comma or brace, or put the name in quotes.");
+    }
+    if (const auto [first, is_new] = map.key_places.emplace(key.text, key.place); !is_new) {
+      fail(key, fmt::format("the key \"{}\" is repeated: it is also at {}.", key.text, first->second),
+           "Keep one of the two.");
+    }
+    map.key = std::move(key);
+  }
+
+  const Place& place_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, Node> anchors_;
+  Node document_;
+  size_t bytes_ = 0;
+};
+
+std::vector<std::string> lines_of(std::string_view text) {
+  std::vector<std::string> lines;
+  std::istringstream stream{std::string(text)};
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+bool is_indented_with_tab(const std::string& line) {
+  const size_t start = line.find_first_not_of(" \t");
+  return start != std::string::npos && line[start] != '#' && line.find('\t') < start;
+}
+
+[[noreturn]] void explain(const YAML::Exception& error, std::string_view text, const Builder& builder,
+                          const Place& place) {
+  const std::vector<std::string> lines = lines_of(text);
+  const int line = std::clamp<int>(error.mark.line + 1, 1, std::max<int>(1, std::ssize(lines)));
+  for (int i = 0; i < std::min<int>(line, std::ssize(lines)); ++i) {
+    if (is_indented_with_tab(lines[i])) fail(place(i + 1), "this line is indented with a tab.", "Indent with spaces.");
+  }
+  const std::string cause = fmt::format("this is not valid YAML: {}.", error.msg);
+  if (error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)) {
+    fail(place(line), cause,
+         "Define the anchor with &name above its use, or put a value that starts with * in quotes.");
+  }
+  if (const auto bracket = builder.open_bracket()) {
+    fail(*bracket, cause, "Close the bracket that opens here, and put commas between its items.");
+  }
+  if (error.msg.starts_with(YAML::ErrorMsg::INVALID_ESCAPE) || error.msg == YAML::ErrorMsg::INVALID_HEX) {
+    fail(place(line), cause, "Put text that holds a backslash in single quotes.");
+  }
+  fail(place(line), cause,
+       "Check this line and the one before: indentation, a space after each colon, closing quotes and brackets, and "
+       "quotes around text that holds \": \".");
+}
+
+}  // namespace
+
+Node parse_yaml(std::string_view text, const Place& place) {
+  std::istringstream stream{std::string(text)};
+  Builder builder(place);
+  Node document{.place = place(1)};
+  try {
+    YAML::Parser parser(stream);
+    // The parser makes empty documents without end out of a stray comma or bracket.
+    constexpr int kMostDocuments = 100;
+    for (int count = 1; parser.HandleNextDocument(builder); ++count) {
+      Node next = builder.take_document();
+      if (count == kMostDocuments) fail(next, "this is not valid YAML.", "Look for a stray comma or bracket.");
+      if (next.is_null()) continue;
+      if (!document.is_null()) {
+        fail(next, "a second YAML document starts here.", "Keep one sweep in a file, and indent its keys alike.");
+      }
+      document = std::move(next);
+    }
+  } catch (const YAML::Exception& error) {
+    explain(error, text, builder, place);
+  }
+  return document;
+}
+
+}  // namespace hfta::tuner

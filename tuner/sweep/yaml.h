@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "tuner/sweep/node.h"
+
+namespace hfta::tuner {
+
+// Reads one YAML document. `place` turns a line number, from 1, into the text that messages start with.
+// Throws InputError for bad syntax, a repeated key, a second document, or nesting or aliases past any real use.
+[[nodiscard]] Node parse_yaml(std::string_view text, const std::function<std::string(int)>& place);
+
+}  // namespace hfta::tuner
