@@ -1,0 +1,158 @@
+#include "tuner/cli/result_commands.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <memory>
+
+#include "tuner/cli/defaults.h"
+#include "tuner/input/error.h"
+#include "tuner/report/export.h"
+#include "tuner/report/json.h"
+#include "tuner/report/leaderboard_csv.h"
+#include "tuner/report/leaderboard_text.h"
+#include "tuner/report/output.h"
+#include "tuner/report/trial_text.h"
+#include "tuner/run/console.h"
+
+namespace hfta::tuner {
+namespace {
+
+constexpr size_t kTableRows = 20;
+
+// Numbers stay text until `whole_number` reads them.
+struct Arguments {
+  std::string database = kDefaultDatabase;
+  std::optional<std::string> name;
+  std::optional<std::string> output;
+  bool json = false;
+  std::optional<std::string> csv;
+  Query query;
+  std::optional<std::string> top;
+  std::optional<std::string> trial;
+  std::string run = "0";
+};
+
+// In decimal, whatever it starts with: CLI11 would read 010 as eight.
+std::optional<int64_t> whole_number(const std::string& text) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+int64_t flag_number(const std::string& flag, const std::string& text, int64_t least) {
+  const auto number = whole_number(text);
+  if (number && *number >= least) return *number;
+  throw InputError(flag + ": expected a whole number from " + std::to_string(least) + ", not \"" + text + "\".");
+}
+
+struct Choice {
+  int64_t sweep_id = 0;
+  std::optional<int64_t> trial;
+};
+
+// In `show 12` the number is a trial's, unless a sweep has that name.
+Choice choose_trial(const storage::Database& database, Arguments arguments) {
+  if (arguments.name && !arguments.trial && whole_number(*arguments.name) &&
+      std::ranges::count(database.sweeps(), *arguments.name, &storage::Sweep::name) == 0) {
+    std::swap(arguments.name, arguments.trial);
+  }
+  Choice choice{.sweep_id = database.sweep(arguments.name).id};
+  if (arguments.trial) choice.trial = flag_number("--trial", *arguments.trial, 0);
+  return choice;
+}
+
+void leaderboard_command(const Arguments& arguments) {
+  Query query = arguments.query;
+  if (!arguments.top && !arguments.csv && !arguments.json) query.top = kTableRows;
+  if (arguments.top && arguments.top != "all") query.top = flag_number("--top", *arguments.top, 1);
+  const storage::Database database(arguments.database);
+  const storage::Results results = database.results(database.sweep(arguments.name).id);
+  const Leaderboard leaderboard(results);
+  const Selection selection = select(leaderboard, query);
+  if (arguments.csv) return write_output(*arguments.csv, leaderboard_csv(leaderboard, selection), database);
+  write_output(arguments.output.value_or("-"),
+               arguments.json ? leaderboard_json(leaderboard, selection) : leaderboard_text(leaderboard, selection),
+               database);
+}
+
+void list_command(const Arguments& arguments) {
+  const storage::Database database(arguments.database);
+  const std::vector<SweepOverview> sweeps = list_sweeps(database);
+  write_output(arguments.output.value_or("-"), arguments.json ? sweeps_json(sweeps) : sweeps_text(sweeps), database);
+}
+
+void show_command(const Arguments& arguments) {
+  const storage::Database database(arguments.database);
+  const Choice choice = choose_trial(database, arguments);
+  const storage::Results results = database.results(choice.sweep_id);
+  const Leaderboard leaderboard(results);
+  const Standing& standing = leaderboard.standing(choice.trial);
+  write_output(arguments.output.value_or("-"),
+               arguments.json ? trial_json(leaderboard, standing) : trial_text(leaderboard, standing), database);
+}
+
+void export_command(const Arguments& arguments) {
+  const storage::Database database(arguments.database);
+  const Choice choice = choose_trial(database, arguments);
+  const Export weights =
+      export_weights(database, choice.sweep_id, choice.trial, flag_number("--run", arguments.run, 0));
+  const std::string destination = arguments.output.value_or(weights.file_name);
+  write_output(destination, weights.bytes, database);
+  say("Wrote " + (destination == "-" ? "standard output" : destination) + ": " + weights.description + ".");
+}
+
+void add_name(CLI::App& command, Arguments& arguments) {
+  command.add_option("NAME", arguments.name, "The sweep; default: the newest")->type_name("");
+}
+
+void add_trial(CLI::App& command, Arguments& arguments) {
+  add_name(command, arguments);
+  command.add_option("TRIAL,--trial", arguments.trial, "The trial's number; default: the winner's")->type_name("N");
+}
+
+void add_leaderboard_flags(CLI::App& command, Arguments& arguments) {
+  add_name(command, arguments);
+  CLI::Option* json = command.add_flag("--json", arguments.json, "Print every trial as JSON");
+  command.add_option("--csv", arguments.csv, "Write every trial as CSV; - is standard output")
+      ->type_name("FILE")
+      ->excludes(json, "--output");
+  command.add_option("--top", arguments.top, "Only the first N; default: 20 in the table")->type_name("N|all");
+  command.add_option("--sort", arguments.query.sort, "Order by a column; default: the rank")
+      ->type_name("COLUMN[:asc|:desc]");
+  command.add_option("--filter", arguments.query.filters, "Keep some, as in 'lr<0.01' or state=COMPLETE,PRUNED")
+      ->type_name("CONDITION")
+      ->allow_extra_args(false)
+      ->take_all();
+}
+
+}  // namespace
+
+void add_result_commands(CLI::App& app) {
+  const auto arguments = std::make_shared<Arguments>();  // The callbacks keep it alive.
+  const auto add_command = [&](const char* name, const char* purpose, void (*action)(const Arguments&),
+                               const std::string& default_output = "standard output") -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, purpose);
+    command.add_option("--db", arguments->database, std::string("The database; default: ") + kDefaultDatabase)
+        ->type_name("PATH");
+    command.add_option("-o,--output", arguments->output, "The file to write; default: " + default_output)
+        ->type_name("FILE");
+    return *command.callback([arguments, action] { action(*arguments); });
+  };
+
+  add_leaderboard_flags(add_command("leaderboard", "Rank a sweep's trials", leaderboard_command), *arguments);
+
+  add_command("list", "List the sweeps in a database", list_command).add_flag("--json", arguments->json, "Print JSON");
+
+  CLI::App& show = add_command("show", "Show one trial, with its metrics at every epoch", show_command);
+  add_trial(show, *arguments);
+  show.add_flag("--json", arguments->json, "Print JSON");
+
+  CLI::App& exporter = add_command("export", "Write a trial's weights and preprocessing as a safetensors file",
+                                   export_command, "NAME-trialN.safetensors");
+  add_trial(exporter, *arguments);
+  exporter.add_option("--run", arguments->run, "Which of the trial's folds and repeats; default: 0")->type_name("N");
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,140 @@
+#include "tuner/report/json.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "tuner/report/text_table.h"
+#include "tuner/report/trial_text.h"
+#include "tuner/sweep/sweep.h"
+#include "tuner/sweep/trial_settings.h"
+
+namespace hfta::tuner {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// A sweep's name, or a failure's message, need not be valid UTF-8.
+std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json encode(std::monostate /*null*/) { return nullptr; }
+Json encode(bool flag) { return flag; }
+Json encode(int64_t number) { return number; }
+Json encode(double number) { return std::isfinite(number) ? Json(number) : Json(exact_text(number)); }
+Json encode(const std::string& text) { return text; }
+Json encode(const search::Composite& composite) { return Json::parse(composite.json); }
+
+Json encode(const search::Value& value) {
+  return std::visit([](const auto& held) { return encode(held); }, value);
+}
+
+template <typename T>
+Json encode(const std::optional<T>& value) {
+  return value ? encode(*value) : Json();
+}
+
+Json encode(const std::vector<double>& numbers) {
+  Json array = Json::array();
+  for (const double number : numbers) array.push_back(encode(number));
+  return array;
+}
+
+template <typename T>
+Json encode(const std::map<std::string, T>& values) {
+  Json object = Json::object();
+  for (const auto& [name, value] : values) object[name] = encode(value);
+  return object;
+}
+
+Json describe_trial(const Leaderboard& leaderboard, const Standing& standing) {
+  const storage::Summary& summary = standing.summary;
+  Json trial;
+  trial["rank"] = standing.rank;
+  trial["number"] = standing.trial->number;
+  trial["state"] = search::to_text(standing.trial->state);
+  trial["value"] = encode(summary.value);
+  trial["epochs"] = summary.epochs;
+  if (leaderboard.sweep().runs_per_trial() > 1) trial["value_std"] = encode(summary.spread);
+  trial["metrics"] = encode(summary.metrics);
+  trial["params"] = encode(standing.trial->params);
+  if (const std::string why = reason(leaderboard, standing); !why.empty()) trial["reason"] = why;
+  if (!summary.test.empty()) trial["test"] = encode(summary.test);
+  return trial;
+}
+
+Json describe_run(const Leaderboard& leaderboard, const Standing& standing, int64_t index) {
+  const int64_t repeats = leaderboard.sweep().repeats;
+  return {{"run", index},
+          {"fold", index / repeats},
+          {"repeat", index % repeats},
+          {"scored_epoch", scored_epoch(standing, index)}};
+}
+
+// One element on each line suits people, `grep` and `diff`, and needs no tree of the whole.
+template <typename Range, typename Describe>
+std::string array_of_lines(const Range& elements, const Describe& describe) {
+  std::string text = "[";
+  for (const auto& element : elements) {
+    text += text.size() == 1 ? "\n" : ",\n";
+    text += dump(describe(element));
+  }
+  return text + "\n]\n";
+}
+
+}  // namespace
+
+std::string leaderboard_json(const Leaderboard& leaderboard, const Selection& selection) {
+  return array_of_lines(selection.standings,
+                        [&](const Standing* standing) { return describe_trial(leaderboard, *standing); });
+}
+
+std::string trial_json(const Leaderboard& leaderboard, const Standing& standing) {
+  Json trial = describe_trial(leaderboard, standing);
+  const std::vector<storage::Run>& runs = leaderboard.results->runs[standing.trial->number];
+  for (int64_t i = 0; i < std::ssize(runs); ++i) {
+    Json run = describe_run(leaderboard, standing, i);
+    run["has_weights"] = !runs[i].checkpoint.empty();
+    run["curves"] = encode(runs[i].curves);
+    trial["runs"].push_back(std::move(run));
+  }
+  return dump(trial) + "\n";
+}
+
+std::string sweeps_json(std::span<const SweepOverview> sweeps) {
+  return array_of_lines(sweeps, [](const SweepOverview& overview) {
+    const storage::Sweep& sweep = overview.sweep;
+    return Json{{"name", sweep.name},
+                {"method", sweep.method},
+                {"finished", sweep.finished},
+                {"trials", overview.trials},
+                {"ended", overview.ended},
+                {"metric", sweep.objective.metric},
+                {"goal", sweep.objective.goal == search::Goal::kMaximize ? "maximize" : "minimize"},
+                {"value", encode(overview.value)},
+                {"winner", encode(overview.winner)},
+                {"seconds", sweep.seconds},
+                {"created", sweep.created}};
+  });
+}
+
+std::map<std::string, std::string> export_metadata(const Leaderboard& leaderboard, const Standing& standing,
+                                                   int64_t run) {
+  const storage::Sweep& sweep = leaderboard.sweep();
+  const std::string& preprocessing = sweep.preprocessing.at(run / sweep.repeats);
+  const Json data = Json::parse(preprocessing);
+  const Json& target = data.at("target");
+  const TrialSettings settings = trial_settings(sweep_from_json(sweep.settings, sweep.name), standing.trial->params);
+  const Json model = {{"name", settings.model},
+                      {"inputs", data.at("inputs").size()},
+                      {"outputs", target.contains("classes") ? target.at("classes").size() : 1},
+                      {"width", settings.width},
+                      {"depth", settings.depth},
+                      {"activation", settings.activation},
+                      {"dropout", settings.dropout}};
+
+  Json trial = {{"sweep", sweep.name}, {"metric", sweep.objective.metric}};
+  trial.update(describe_trial(leaderboard, standing));
+  trial.update(describe_run(leaderboard, standing, run));
+  return {{"model", dump(model)}, {"preprocessing", preprocessing}, {"trial", dump(trial)}};
+}
+
+}  // namespace hfta::tuner

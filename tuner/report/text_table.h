@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "search/value.h"
+
+namespace hfta::tuner {
+
+// Rows of cells, the first being the heading, in columns that line up. A column of numbers is aligned to the right.
+[[nodiscard]] std::string text_table(const std::vector<std::vector<std::string>>& rows);
+
+// One line in which control characters, which a terminal would obey, are written out.
+[[nodiscard]] std::string printable(std::string_view text);
+
+// The shortest text that reads back as the same value. Reals may be NaN, Infinity or -Infinity.
+[[nodiscard]] std::string exact_text(const search::Value& value);
+
+// For people: a metric has four decimals, and a real parameter four digits.
+[[nodiscard]] std::string metric_text(double value);
+[[nodiscard]] std::string parameter_text(const search::Value& value);
+
+}  // namespace hfta::tuner
