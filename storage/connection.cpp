@@ -29,12 +29,14 @@ std::string_view advice(int status) {
   switch (status) {
     case SQLITE_FULL:
     case SQLITE_IOERR:
-      return "\nIf the disk is full, free some space. What was stored before is intact, and `hfta-tune resume` goes on.";
+      return "\nIf the disk is full, free some space. What was stored before is intact, and `hfta-tune resume` goes "
+             "on.";
     case SQLITE_BUSY:
       return "\nAnother program has kept it locked for a minute. Close that program, and try again.";
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-      return "\nThe file is damaged. If it is a copy, copy it again while no sweep runs, with its -wal file if it has one.";
+      return "\nThe file is damaged. If it is a copy, copy it again while no sweep runs, with its -wal file if it has "
+             "one.";
     case SQLITE_READONLY:
     case SQLITE_CANTOPEN:
       return "\nCheck that you may read and write both the file and its folder, or choose another with --db.";
@@ -80,8 +82,8 @@ void Query::bind(int index, std::string_view value) {
 
 Connection::Connection(const std::filesystem::path& path, Mode mode) : path_(path) {
   // Readers open for writing too, where they may: only then can the last one remove the -wal and -shm files.
-  int flags = SQLITE_OPEN_NOMUTEX | (mode == Mode::kImmutable ? SQLITE_OPEN_READONLY | SQLITE_OPEN_URI
-                                                              : SQLITE_OPEN_READWRITE);
+  int flags =
+      SQLITE_OPEN_NOMUTEX | (mode == Mode::kImmutable ? SQLITE_OPEN_READONLY | SQLITE_OPEN_URI : SQLITE_OPEN_READWRITE);
   if (mode == Mode::kCreate) flags |= SQLITE_OPEN_CREATE;
   const std::string name = mode == Mode::kImmutable ? immutable_uri(path) : path.string();
   if (sqlite3_open_v2(name.c_str(), &handle_, flags, nullptr) != SQLITE_OK) {
@@ -130,9 +132,8 @@ std::string Connection::first_bytes(int64_t count) const {
   // Through SQLite's own descriptor: closing one of ours would drop the locks of every connection in this process.
   sqlite3_file* file = nullptr;
   check(sqlite3_file_control(handle_, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file)));
-  sqlite3_int64 size = 0;
-  check(file->pMethods->xFileSize(file, &size));
-  std::string bytes(std::min<int64_t>(count, size), '\0');
+  const uintmax_t size = std::filesystem::file_size(path_);  // SQLite calls a file of one byte empty.
+  std::string bytes(std::min<uintmax_t>(count, size), '\0');
   if (!bytes.empty()) check(file->pMethods->xRead(file, bytes.data(), static_cast<int>(bytes.size()), 0));
   return bytes;
 }

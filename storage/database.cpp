@@ -15,9 +15,9 @@ namespace fs = std::filesystem;
 
 Connection::Mode prepare_to_open(const fs::path& path, const std::string& name, Database::Access access) {
   std::error_code error;
-  if (fs::is_directory(path, error)) {
-    throw Refusal(fmt::format("{}: this is a folder. Give --db a file, such as {}.", name,
-                              (fs::path(name) / "hfta-tune.db").string()));
+  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
+    throw Refusal(fmt::format("{}: this is {}.\nGive --db a file, such as results.db.", name,
+                              fs::is_directory(path, error) ? "a folder" : "not an ordinary file"));
   }
   if (access == Database::Access::kCreate) {
     fs::create_directories(path.parent_path(), error);
@@ -57,22 +57,22 @@ std::vector<Sweep> read_sweeps(Connection& connection, std::optional<int64_t> id
       "FROM sweeps WHERE ?1 < 0 OR id = ?1 ORDER BY id",
       id.value_or(-1));
   while (row.next()) {
-    Sweep& sweep = sweeps.emplace_back(Sweep{
-        .id = row.integer(0),
-        .created = row.text(1),
-        .folder = row.text(2),
-        .name = row.text(3),
-        .method = row.text(4),
-        .settings = row.text(5),
-        .objective = {.metric = row.text(6),
-                      .goal = row.view(7) == "maximize" ? search::Goal::kMaximize : search::Goal::kMinimize,
-                      .best_epoch = row.view(8) == "best"},
-        .repeats = row.integer(9),
-        .data = {.relative_path = row.text(10), .absolute_path = row.text(11), .fingerprint = row.text(12)},
-        .kernels = row.text(13),
-        .width = row.integer(14),
-        .seconds = row.real(15),
-        .finished = row.integer(16) != 0});
+    Sweep& sweep = sweeps.emplace_back(
+        Sweep{.id = row.integer(0),
+              .created = row.text(1),
+              .folder = row.text(2),
+              .name = row.text(3),
+              .method = row.text(4),
+              .settings = row.text(5),
+              .objective = {.metric = row.text(6),
+                            .goal = row.view(7) == "maximize" ? search::Goal::kMaximize : search::Goal::kMinimize,
+                            .best_epoch = row.view(8) == "best"},
+              .repeats = row.integer(9),
+              .data = {.relative_path = row.text(10), .absolute_path = row.text(11), .fingerprint = row.text(12)},
+              .kernels = row.text(13),
+              .width = row.integer(14),
+              .seconds = row.real(15),
+              .finished = row.integer(16) != 0});
     Query metric = connection.query(
         "SELECT j.value FROM sweeps s, json_each(s.metrics) j WHERE s.id = ? ORDER BY j.key", sweep.id);
     while (metric.next()) sweep.metrics.push_back(metric.text(0));
@@ -151,7 +151,8 @@ std::vector<Sweep> Database::sweeps() const {
 Sweep Database::sweep(const std::optional<std::string>& name) const {
   const std::vector<Sweep> all = sweeps();
   if (all.empty()) {
-    throw Refusal(fmt::format("{}: the database holds no sweep.\nStart one with `hfta-tune run FILE`.", path_.string()));
+    throw Refusal(
+        fmt::format("{}: the database holds no sweep.\nStart one with `hfta-tune run FILE`.", path_.string()));
   }
   if (!name) return all.back();
   std::vector<std::string> names;
@@ -172,7 +173,8 @@ Results Database::results(int64_t sweep_id) const {
     read_trials(*connection_, results);
     read_runs(*connection_, results);
   });
-  for (search::Trial& trial : results.trials) trial.scores = scores(results.runs[trial.number], results.sweep.objective);
+  for (search::Trial& trial : results.trials)
+    trial.scores = scores(results.runs[trial.number], results.sweep.objective);
   return results;
 }
 

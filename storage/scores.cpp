@@ -51,14 +51,6 @@ bool is_better_epoch(const Run& run, const Objective& objective, int64_t a, int6
   return (first.value > second.value) == (objective.goal == search::Goal::kMaximize);
 }
 
-int64_t best_epoch(const Run& run, const Objective& objective, int64_t epochs) {
-  int64_t best = 0;
-  for (int64_t epoch = 1; epoch <= std::min(epochs, run.epochs()); ++epoch) {
-    if (best == 0 || is_better_epoch(run, objective, epoch, best)) best = epoch;
-  }
-  return best;
-}
-
 std::vector<search::Score> scores(std::span<const Run> runs, const Objective& objective) {
   std::vector<search::Score> result(finished_epochs(runs));
   std::vector<int64_t> scored(runs.size());

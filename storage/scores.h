@@ -17,9 +17,6 @@ inline constexpr const char* kTieBreaker = "val_loss";
 // Whether the run was better after epoch `a` than after epoch `b`, both counted from 1. A NaN is worst.
 [[nodiscard]] bool is_better_epoch(const Run& run, const Objective& objective, int64_t a, int64_t b);
 
-// The best of a run's first `epochs` epochs, from 1, and the earliest among equals. 0 if there are none.
-[[nodiscard]] int64_t best_epoch(const Run& run, const Objective& objective, int64_t epochs);
-
 // search::Trial::scores for a trial with these runs. It has finished the epochs that all its runs have, except that a
 // run that is out of patience keeps its score while the others go on. A run scores NaN at the epoch of its divergence.
 [[nodiscard]] std::vector<search::Score> scores(std::span<const Run> runs, const Objective& objective);

@@ -114,7 +114,8 @@ void Writer::put_run(int64_t trial, int64_t index, const Run& run, int64_t uncha
 
 int64_t Writer::add_array(const std::string& backend, std::span<const Member> members) {
   int64_t number = 0;
-  for (Query last = connection_.query("SELECT array FROM arrays WHERE sweep = ? ORDER BY array DESC LIMIT 1", sweep_id_);
+  for (Query last =
+           connection_.query("SELECT array FROM arrays WHERE sweep = ? ORDER BY array DESC LIMIT 1", sweep_id_);
        last.next();) {
     number = last.integer(0) + 1;
   }
