@@ -1,0 +1,20 @@
+#include "tuner/cli/inputs.h"
+
+#include "tuner/run/console.h"
+
+namespace hfta::tuner {
+
+Sweep read_sweep_aloud(const std::filesystem::path& file, std::span<const std::string> overrides) {
+  Sweep sweep = read_sweep(file, overrides);
+  for (const std::string& notice : sweep.notices) say("note: " + notice);
+  for (const std::string& warning : sweep.warnings) say("warning: " + warning);
+  return sweep;
+}
+
+void introduce_data(const Sweep& sweep, const Dataset& dataset) {
+  say(dataset.description());
+  for (const std::string& notice : dataset.notices()) say("note: " + notice);
+  check_task(sweep, dataset.task());
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include "tuner/data/dataset.h"
+#include "tuner/sweep/sweep.h"
+
+// Reading what a command was given, and telling the user what was understood.
+namespace hfta::tuner {
+
+// Prints the file's notices and warnings.
+[[nodiscard]] Sweep read_sweep_aloud(const std::filesystem::path& file, std::span<const std::string> overrides);
+
+// Checks that the sweep suits the data, and prints the data's description and notices.
+void introduce_data(const Sweep& sweep, const Dataset& dataset);
+
+}  // namespace hfta::tuner

@@ -1,0 +1,159 @@
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdio>
+#include <string>
+
+#include "storage/error.h"
+#include "tuner/cli/plan_commands.h"
+#include "tuner/cli/result_commands.h"
+#include "tuner/cli/run_commands.h"
+#include "tuner/input/error.h"
+#include "tuner/input/suggest.h"
+#include "tuner/run/console.h"
+
+namespace hfta::tuner {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadInput = 2;
+
+struct Arguments {
+  std::string file;
+  std::optional<std::string> name;
+  RunFlags flags{.options = {.threads = available_cores()}};
+  bool json = false;
+  int64_t count = 10;
+};
+
+// In decimal, whatever it starts with: CLI11 would read 010 as eight.
+int64_t whole_number(const std::string& flag, const std::string& text, int64_t most, const std::string& other = "") {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error == std::errc() && end == text.data() + text.size() && number >= 1 && number <= most) return number;
+  throw InputError(flag + ": expected " + other + "a whole number from 1 to " + std::to_string(most) + ", not \"" +
+                   text + "\".");
+}
+
+void add_file(CLI::App& command, Arguments& arguments) {
+  command.add_option("FILE", arguments.file, "The sweep file")->required()->type_name("");
+}
+
+void add_overrides(CLI::App& command, Arguments& arguments) {
+  command.add_option("--set", arguments.flags.overrides, "Change a setting, as in run_cap=100 or parameters.lr=0.01")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false)
+      ->take_all();
+}
+
+void add_machine_flags(CLI::App& command, RunOptions& options) {
+  command.add_option("--device", options.device, "Where to train")->type_name("auto|cpu|cuda[:N]");
+  command.add_option("--kernels", options.kernels, "Lane kernels (one trial per SIMD lane), or LibTorch's operators")
+      ->check(CLI::IsMember({"auto", "lanes", "aten"}).description(""))
+      ->type_name("auto|lanes|aten");
+  const auto set_width = [&options](const std::string& text) {
+    options.width = text == "auto" ? 0 : whole_number("--width", text, 1'000'000, "auto or ");
+  };
+  command.add_option_function<std::string>("--width", set_width, "Most trials in one array")->type_name("auto|N");
+  const auto set_threads = [&options](const std::string& text) {
+    options.threads = whole_number("--threads", text, 4096);
+  };
+  command
+      .add_option_function<std::string>("--threads", set_threads, "Arrays that train at once; default: one per core")
+      ->type_name("N");
+}
+
+void add_run_flags(CLI::App& command, Arguments& arguments) {
+  const auto set_database = [&arguments](const std::string& path) { arguments.flags.database = path; };
+  command
+      .add_option_function<std::string>("--db", set_database, std::string("The database; default: ") + kDefaultDatabase)
+      ->type_name("PATH");
+  add_overrides(command, arguments);
+  add_machine_flags(command, arguments.flags.options);
+  command.add_flag("--retry-failed", arguments.flags.retry_failed, "Train the trials that failed again");
+}
+
+void add_sweep_commands(CLI::App& app, Arguments& arguments, int& status) {
+  CLI::App& run = *app.add_subcommand("run", "Run a sweep, or go on with it if the database has it");
+  add_file(run, arguments);
+  add_run_flags(run, arguments);
+  run.add_flag("--extend", arguments.flags.extend, "Keep a stored sweep's trials, and add the file's trials or values");
+  run.callback([&] { status = run_command(arguments.file, arguments.flags); });
+
+  CLI::App& resume = *app.add_subcommand("resume", "Go on with a sweep from the database, without its file");
+  resume.add_option("NAME", arguments.name, "The sweep; default: the newest")->type_name("");
+  add_run_flags(resume, arguments);
+  resume.callback([&] { status = resume_command(arguments.name, arguments.flags); });
+
+  CLI::App& plan = *app.add_subcommand("plan", "Count a sweep's trials, epochs, arrays and memory, with no training");
+  add_file(plan, arguments);
+  add_overrides(plan, arguments);
+  add_machine_flags(plan, arguments.flags.options);
+  plan.add_flag("--json", arguments.json, "Print JSON");
+  plan.callback(
+      [&] { plan_command(arguments.file, arguments.flags.overrides, arguments.flags.options, arguments.json); });
+
+  CLI::App& sample = *app.add_subcommand("sample", "Print a sweep's first configurations, one JSON object per line");
+  add_file(sample, arguments);
+  add_overrides(sample, arguments);
+  const auto set_count = [&arguments](const std::string& text) {
+    arguments.count = whole_number("-n", text, 1'000'000'000);
+  };
+  sample.add_option_function<std::string>("-n", set_count, "How many; default: 10")->type_name("N");
+  sample.callback([&] { sample_command(arguments.file, arguments.flags.overrides, arguments.count); });
+}
+
+// CLI11 would say only that a command is required.
+void check_command_name(const CLI::App& app, const std::string& word) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  if (word.starts_with('-') || std::ranges::find(names, word) != names.end()) return;
+  throw InputError("unknown command \"" + word + "\".\n" + did_you_mean(word, names) +
+                   "The commands are: " + list_names(names) + ".");
+}
+
+int run_program(int argc, char** argv) {
+  CLI::App app("Tunes hyper-parameters by training many trials as one fused array.", "hfta-tune");
+  app.set_version_flag("--version", "hfta-tune " HFTA_VERSION);
+  app.require_subcommand(1);
+  app.option_defaults()->take_last();  // So that a script can add to the flags that it was given.
+  Arguments arguments;
+  int status = 0;
+  add_sweep_commands(app, arguments, status);
+  add_result_commands(app);
+  if (argc < 2) {
+    std::fputs(app.help().c_str(), stderr);
+    return kBadInput;
+  }
+  check_command_name(app, argv[1]);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);  // --help or --version
+    const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
+    throw InputError(std::string(error.what()) + "\nSee `hfta-tune " + command + "--help`.");
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    throw std::runtime_error("cannot write to standard output.");
+  return status;
+}
+
+int fail(const std::exception& error, int status) {
+  say(std::string("error: ") + error.what());
+  return status;
+}
+
+}  // namespace
+}  // namespace hfta::tuner
+
+int main(int argc, char** argv) {
+  using namespace hfta::tuner;
+  try {
+    return run_program(argc, argv);
+  } catch (const InputError& error) {
+    return fail(error, kBadInput);
+  } catch (const hfta::storage::Refusal& error) {
+    return fail(error, kBadInput);
+  } catch (const std::exception& error) {
+    return fail(error, kFailure);
+  }
+}

@@ -1,0 +1,155 @@
+#include "tuner/cli/plan_commands.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "search/plan.h"
+#include "tuner/cli/inputs.h"
+#include "tuner/run/console.h"
+#include "tuner/run/planner.h"
+
+namespace hfta::tuner {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// The arrays that some typical trials would form.
+struct Layout {
+  int64_t trials = 0;
+  std::vector<PlannedArray> arrays;
+  int64_t bytes = 0;  // If the largest arrays all trained at once.
+};
+
+int64_t runs_per_trial(const Sweep& sweep) { return sweep.repeats * (sweep.data ? sweep.data->folds : 1); }
+
+Layout lay_out(const Sweep& sweep, const RunOptions& options) {
+  constexpr int64_t kMostTrials = 256;
+  fused::use_one_core();
+  const Dataset dataset(*sweep.data);
+  introduce_data(sweep, dataset);
+  Problem problem(sweep, dataset, options);
+  const std::vector<search::Trial> trials =
+      search::typical_trials(sweep.search, std::min(kMostTrials, sweep.search.round_size));
+  std::vector<Candidate> candidates;
+  for (const search::Trial& trial : trials) {
+    for (int64_t run = 0; run < problem.runs_per_trial(); ++run) {
+      candidates.push_back({{trial.number, run, trial.max_epochs}, &trial.params});
+    }
+  }
+  Layout layout{.trials = std::ssize(trials), .arrays = plan_arrays(problem, candidates)};
+  std::multiset<int64_t, std::greater<>> sizes;
+  for (const PlannedArray& array : layout.arrays) sizes.insert(array.plan.bytes);
+  layout.bytes = std::reduce(sizes.begin(), std::next(sizes.begin(), std::min(std::ssize(sizes), options.threads)));
+  return layout;
+}
+
+std::vector<std::string> looped_operators(const fused::ArrayPlan& plan) {
+  const auto found = plan.operators.find(fused::Rule::kLoop);
+  return found == plan.operators.end() ? std::vector<std::string>() : found->second;
+}
+
+Json as_json(const Sweep& sweep, const search::Plan& plan, const std::optional<Layout>& layout) {
+  Json json = {{"trials", plan.trials ? Json(*plan.trials) : Json()},
+               {"epochs", plan.epochs ? Json(*plan.epochs) : Json()},
+               {"epochs_are_exact", plan.epochs_are_exact},
+               {"runs_per_trial", runs_per_trial(sweep)}};
+  for (const search::Bracket& bracket : plan.brackets) {
+    Json rungs = Json::array();
+    for (const search::Rung& rung : bracket.rungs) rungs.push_back({{"trials", rung.trials}, {"epochs", rung.epochs}});
+    json["brackets"].push_back(rungs);
+    json["bracket_repeats"].push_back(bracket.times);
+  }
+  if (!layout) return json;
+  json["sampled_trials"] = layout->trials;
+  json["memory_bytes"] = layout->bytes;
+  for (const PlannedArray& array : layout->arrays) {
+    json["arrays"].push_back({{"backend", to_text(array.plan.backend)},
+                              {"width", array.members.size()},
+                              {"weights_per_trial", array.plan.weights_per_trial},
+                              {"memory_bytes", array.plan.bytes},
+                              {"looped_operators", looped_operators(array.plan)},
+                              {"reason", array.plan.reason.empty() ? Json() : Json(array.plan.reason)}});
+  }
+  return json;
+}
+
+std::string bytes_text(int64_t bytes) {
+  const double mib = static_cast<double>(bytes) / (1 << 20);
+  return mib < 1024 ? fmt::format("{:.1f} MiB", mib) : fmt::format("{:.1f} GiB", mib / 1024);
+}
+
+void print_work(const Sweep& sweep, const search::Plan& plan) {
+  fmt::print("Sweep:   {} ({})\n", sweep.name, search::to_text(sweep.search.method));
+  fmt::print("Trials:  {}{}\n", plan.trials ? std::to_string(*plan.trials) : "no limit: it runs until it is stopped",
+             runs_per_trial(sweep) > 1 ? fmt::format(", each of {} runs", runs_per_trial(sweep)) : "");
+  if (plan.epochs && sweep.data) {
+    const bool may_stop_early = sweep.patience || sweep.search.early_terminate || sweep.search.target;
+    fmt::print("Epochs:  {}{}{}{}\n", plan.epochs_are_exact ? "" : "about ", *plan.epochs,
+               runs_per_trial(sweep) > 1 ? fmt::format(" times {}", runs_per_trial(sweep)) : "",
+               may_stop_early ? ", or fewer by stopping early" : "");
+  }
+  for (const search::Bracket& bracket : plan.brackets) {
+    std::vector<std::string> rungs;
+    rungs.reserve(bracket.rungs.size());
+    for (const search::Rung& rung : bracket.rungs)
+      rungs.push_back(fmt::format("{} to epoch {}", rung.trials, rung.epochs));
+    fmt::print("Bracket: {}{}\n", fmt::join(rungs, ", "),
+               bracket.times > 1 ? fmt::format(" ({} times)", bracket.times) : "");
+  }
+}
+
+void print_layout(const Layout& layout, const search::Plan& plan, int64_t threads) {
+  constexpr size_t kMostLines = 20;
+  fmt::print("Arrays:  {}{}\n", layout.arrays.size(),
+             plan.trials == layout.trials ? "" : fmt::format(", for a sample of {}", count_of(layout.trials, "trial")));
+  std::vector<std::pair<std::string, int64_t>> kinds;
+  for (const auto& [members, array] : layout.arrays) {
+    std::string text = fmt::format("{} of {} weights, {}, {}", count_of(std::ssize(members), "run"),
+                                   array.weights_per_trial, to_text(array.backend), bytes_text(array.bytes));
+    if (!array.reason.empty()) text += ": " + array.reason;
+    if (const auto looped = looped_operators(array); !looped.empty()) {
+      text += fmt::format("; one trial at a time in {}", fmt::join(looped, ", "));
+    }
+    const auto same = std::ranges::find(kinds, text, &std::pair<std::string, int64_t>::first);
+    ++(same == kinds.end() ? kinds.emplace_back(text, 0) : *same).second;
+  }
+  for (size_t i = 0; i < std::min(kinds.size(), kMostLines); ++i) {
+    fmt::print("  {:>6} x {}\n", kinds[i].second, kinds[i].first);
+  }
+  if (kinds.size() > kMostLines)
+    fmt::print("         and {} more kinds, which --json lists\n", kinds.size() - kMostLines);
+  fmt::print("Memory:  about {} for the arrays of {}\n", bytes_text(layout.bytes), count_of(threads, "thread"));
+}
+
+}  // namespace
+
+void plan_command(const std::filesystem::path& file, std::span<const std::string> overrides, const RunOptions& options,
+                  bool json) {
+  const Sweep sweep = read_sweep_aloud(file, overrides);
+  std::optional<Layout> layout;
+  if (sweep.data) {
+    check_runnable(sweep);
+    layout = lay_out(sweep, options);
+  } else {
+    say("note: the file has no `data` section, so its trials are only counted.");
+  }
+  const search::Plan plan = search::plan(sweep.search);
+  if (json) return fmt::print("{}\n", as_json(sweep, plan, layout).dump(2, ' ', false, Json::error_handler_t::replace));
+  print_work(sweep, plan);
+  if (layout) print_layout(*layout, plan, options.threads);
+}
+
+void sample_command(const std::filesystem::path& file, std::span<const std::string> overrides, int64_t count) {
+  search::preview(read_sweep_aloud(file, overrides).search, count,
+                  [](const search::Trial& trial) { fmt::print("{}\n", to_json(trial.params)); });
+}
+
+}  // namespace hfta::tuner

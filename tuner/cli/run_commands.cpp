@@ -1,0 +1,157 @@
+#include "tuner/cli/run_commands.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+
+#include "search/scheduler.h"
+#include "storage/scores.h"
+#include "storage/writer.h"
+#include "tuner/cli/inputs.h"
+#include "tuner/input/error.h"
+#include "tuner/report/leaderboard_text.h"
+#include "tuner/run/console.h"
+#include "tuner/run/coordinator.h"
+#include "tuner/run/interrupt.h"
+#include "tuner/run/stored_sweep.h"
+
+namespace hfta::tuner {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-./").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return text;
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? "'\\''" : std::string(1, c);
+  return quoted + "'";
+}
+
+// Fills in the flags that were left out from the record, and records those that were given.
+RunOptions settle_options(RunOptions options, storage::Sweep& record) {
+  record.kernels = options.kernels.emplace(options.kernels.value_or(record.kernels));
+  record.width = options.width.emplace(options.width.value_or(record.width));
+  return options;
+}
+
+int64_t reset_failed_trials(Ledger& ledger) {
+  int64_t count = 0;
+  for (const search::Trial& trial : ledger.results().trials) {
+    if (trial.state != search::State::kFail) continue;
+    ledger.reset(trial.number);
+    ++count;
+  }
+  return count;
+}
+
+void say_effort(const Effort& effort, int64_t threads, Clock::time_point start) {
+  const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  say(fmt::format(
+      "Trained {} in {} ({} on lane kernels) in {}. Training and validation used {:.1f}% of the time of {}.",
+      count_of(effort.epochs, "epoch"), count_of(effort.arrays, "array"), effort.lane_arrays, duration_text(seconds),
+      100 * effort.training_seconds / (seconds * static_cast<double>(threads)), count_of(threads, "thread")));
+}
+
+// Tells how the sweep ended, and returns the exit status.
+int conclude(Ending ending, const Sweep& sweep, const storage::Results& results, const RunFlags& flags) {
+  const std::string resume =
+      fmt::format("hfta-tune resume {}{}{}",
+                  flags.database == kDefaultDatabase ? "" : "--db " + shell_word(flags.database.string()) + " ",
+                  results.sweep.name.starts_with('-') ? "-- " : "", shell_word(results.sweep.name));
+  if (ending == Ending::kInterrupted) {
+    say("Stopped, with nothing lost. To go on: " + resume);
+    return 128 + interrupt_signal();
+  }
+  if (ending == Ending::kTrialFailed) {
+    say(
+        fmt::format("error: a trial failed, and on_failure is stop.\nTo go on without it: {}\n"
+                    "Add --retry-failed to try it again.",
+                    resume));
+    return 1;
+  }
+  if (ending == Ending::kOutOfTime) say("The time limit is reached. To go on for as long again: " + resume);
+  if (search::reached_target(sweep.search, results.trials)) say("The metric's target is reached.");
+
+  std::fputs(leaderboard_text(results).c_str(), stdout);
+  if (ending == Ending::kOutOfTime || storage::winner(results)) return 0;
+  std::fflush(stdout);
+  say("error: there is no winner, as every trial diverged or failed.");
+  return 1;
+}
+
+// Takes the sweep named `wanted.name`, after adding `record` if there is none, and trains what is left of it.
+int go_on(storage::Database& database, storage::Sweep record, const Sweep& wanted, const Dataset& dataset,
+          const RunFlags& flags, Clock::time_point start) {
+  catch_interrupts();
+  storage::Writer writer(database, record);
+  record = database.sweep(wanted.name);  // As it is now that nobody else can change it.
+  const Sweep sweep = reconcile(record, wanted, dataset, flags.extend, flags.database.string());
+  record_settings(record, sweep, database);
+  Problem problem(sweep, dataset, settle_options(flags.options, record));
+  writer.transaction([&] { writer.update_sweep(record); });
+
+  // The winner is tested from its kept weights.
+  Ledger ledger(database, writer, std::max<int64_t>(sweep.checkpoints.keep, sweep.data->test > 0 ? 1 : 0));
+  const int64_t retried = flags.retry_failed ? reset_failed_trials(ledger) : 0;
+  if (flags.retry_failed) say(fmt::format("Trying {} again.", count_of(retried, "failed trial")));
+  if (retried > 0) ledger.commit(record.seconds, false);
+  if (!ledger.results().trials.empty() && !ledger.results().sweep.finished) {
+    say(fmt::format("Going on with the sweep \"{}\", in which {} ended.", sweep.name,
+                    count_of(ledger.ended(), "trial")));
+  }
+
+  const int64_t ended_before = ledger.ended();
+  const Effort effort = coordinate(problem, ledger, start);
+  if (effort.arrays > 0) {
+    say_effort(effort, problem.threads(), start);
+  } else if (effort.ending == Ending::kFinished && ledger.ended() == ended_before) {
+    say(fmt::format("The sweep \"{}\" is finished: there is nothing to train.", sweep.name));
+  }
+  return conclude(effort.ending, sweep, ledger.results(), flags);
+}
+
+}  // namespace
+
+int run_command(const std::filesystem::path& file, const RunFlags& flags) {
+  const Clock::time_point start = Clock::now();
+  fused::use_one_core();
+  (void)find_device(flags.options.device);
+  const Sweep sweep = read_sweep_aloud(file, flags.overrides);
+  check_runnable(sweep);
+  const Dataset dataset(*sweep.data);
+  introduce_data(sweep, dataset);
+
+  storage::Database database(flags.database, storage::Database::Access::kCreate);
+  storage::Sweep record = new_record(sweep, dataset, database);
+  settle_options(flags.options, record);  // Stored with the sweep from its first moment.
+  return go_on(database, std::move(record), sweep, dataset, flags, start);
+}
+
+int resume_command(const std::optional<std::string>& name, const RunFlags& flags) {
+  const Clock::time_point start = Clock::now();
+  fused::use_one_core();
+  (void)find_device(flags.options.device);
+  storage::Database database(flags.database, storage::Database::Access::kWrite);
+  const storage::Sweep record = database.sweep(name);
+  Sweep sweep = sweep_from_json(record.settings, flags.database.string(), flags.overrides);
+  if (sweep.name != record.name) {
+    throw InputError("--set name: a stored sweep cannot be renamed.\nTo start a new one, use `hfta-tune run`.");
+  }
+  check_runnable(sweep);
+  const bool is_given_data =
+      sweep.data->path != record.data.relative_path ||
+      std::ranges::any_of(flags.overrides, [](const std::string& text) { return text.starts_with("data.path="); });
+  const Dataset dataset = is_given_data ? Dataset(*sweep.data) : find_data(*sweep.data, record, database);
+  introduce_data(sweep, dataset);
+
+  RunFlags extending = flags;
+  extending.extend = true;  // Here every change comes from a --set, which is explicit enough.
+  return go_on(database, record, sweep, dataset, extending, start);
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+// Standard error. Call these from one thread. They never throw: a closed pipe must not stop a sweep.
+namespace hfta::tuner {
+
+// Prints a line that stays.
+void say(std::string_view text);
+
+// Tells how far the sweep is, as often as you like. A terminal gets one line that is written over. A log gets a line
+// after five seconds, and then ever fewer, down to one a minute.
+void show_status(std::string_view text);
+void clear_status();
+
+// "1 trial" or "12 trials".
+[[nodiscard]] std::string count_of(long long count, std::string_view noun);
+
+// "4.2 s", "3 min 20 s" or "2 h 5 min".
+[[nodiscard]] std::string duration_text(double seconds);
+
+}  // namespace hfta::tuner

@@ -1,0 +1,12 @@
+#pragma once
+
+namespace hfta::tuner {
+
+// From now on SIGINT, SIGTERM and SIGHUP only ask the sweep to stop. Another, a second or more later, ends the process
+// at once, which is as safe as any kill. A closed pipe or a limit on file size becomes a failed write.
+void catch_interrupts();
+
+// The first of those signals to have arrived, or 0.
+[[nodiscard]] int interrupt_signal();
+
+}  // namespace hfta::tuner

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "storage/records.h"
+#include "tuner/run/problem.h"
+#include "tuner/run/snapshot.h"
+
+// What passes between the coordinator and a worker.
+namespace hfta::tuner {
+
+// Whether a run has still to train before it leaves its array.
+[[nodiscard]] inline bool has_work(const storage::Run& run, int64_t until_epoch) {
+  return search::is_live(run.state) && run.epochs() < until_epoch;
+}
+
+struct JobSlot {
+  storage::Member member;
+  // As stored. One with no work left only holds its place, so that the array has the shape that it had before a resume.
+  storage::Run run;
+  int64_t max_epochs = 0;
+};
+
+// "Train these runs from their checkpoints, each to its epoch." Those with work left have taken as many steps.
+struct Job {
+  int64_t array = 0;
+  fused::Backend backend = fused::Backend::kUnfused;
+  Feed feed;
+  std::vector<JobSlot> slots;
+  std::vector<fused::Recipe> recipes;  // By slot.
+  std::shared_ptr<fused::Fuser> fuser;
+  storage::Objective objective;
+  std::filesystem::path checkpoint_folder;
+};
+
+struct RunUpdate {
+  storage::Member member;
+  storage::Run run;
+  std::optional<Snapshot> snapshot;  // At `run.steps`. A run that diverged or failed has none.
+};
+
+// Whatever a job has sent, the runs that have work left in it stand at the same step.
+struct Report {
+  enum class Kind {
+    kStarted,
+    kProgress,
+    kFinished,  // No run has work left. This and the next two are a job's last report.
+    kStopped,   // As was asked.
+    kFailed,    // A model threw `message`.
+  };
+
+  int64_t array = 0;
+  Kind kind = Kind::kProgress;
+  std::vector<RunUpdate> updates;
+  std::string message;  // For the user.
+};
+
+// Shared by all workers.
+struct JobSignals {
+  std::atomic<bool> stop = false;            // Asks each job to checkpoint and return.
+  std::atomic<int64_t> epochs = 0;           // Trained so far, over all runs.
+  std::atomic<double> training_seconds = 0;  // Processor time spent in training and validation.
+};
+
+// Trains on the calling thread, and sends a report when runs end and when a checkpoint is due. Writes nothing.
+void train(const Problem& problem, Job job, JobSignals& signals, const std::function<void(Report)>& send);
+
+// The first line of an exception's message, without LibTorch's stack trace.
+[[nodiscard]] std::string describe(const std::exception& error);
+
+}  // namespace hfta::tuner

@@ -1,0 +1,217 @@
+#include "tuner/run/ledger.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "storage/scores.h"
+#include "tuner/checkpoint/durable_files.h"
+
+namespace hfta::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+using search::State;
+
+bool can_win(State state) { return state == State::kComplete || state == State::kPruned; }
+
+// How many epochs the two begin with alike.
+int64_t common_epochs(const storage::Run& before, const storage::Run& after) {
+  int64_t common = std::min(before.epochs(), after.epochs());
+  if (common == 0) return 0;
+  for (const auto& [name, curve] : before.curves) {
+    common = std::min<int64_t>(common, std::ranges::mismatch(curve, after.curves.at(name)).in1 - curve.begin());
+  }
+  return common;
+}
+
+// The state of a trial none of whose runs has work left.
+State joint_state(const std::vector<storage::Run>& runs) {
+  const auto count = [&](State state) { return std::ranges::count(runs, state, &storage::Run::state); };
+  if (count(State::kFail) > 0) return State::kFail;
+  if (count(State::kDiverged) > 0) return State::kDiverged;
+  return count(State::kComplete) == std::ssize(runs) ? State::kComplete : State::kRunning;
+}
+
+}  // namespace
+
+Ledger::Ledger(const storage::Database& database, storage::Writer& writer, int64_t keep)
+    : writer_(writer),
+      keep_(keep),
+      results_(database.results(writer.sweep_id())),
+      folder_(database.checkpoint_folder(results_.sweep)),
+      stored_trials_(std::ssize(results_.trials)) {
+  for (const storage::Array& array : database.arrays(writer.sweep_id(), storage::Database::Arrays::kUnfinished)) {
+    open_arrays_.emplace(array.number, array);
+  }
+  remove_orphans();
+  std::vector<int64_t> ended;
+  for (const search::Trial& trial : results_.trials) {
+    if (!search::is_live(trial.state)) ended.push_back(trial.number);
+  }
+  ended_ = std::ssize(ended);
+  keep_best_of(std::move(ended));
+}
+
+const search::Trial* Ledger::leader() const { return best_.empty() ? nullptr : &results_.trials[best_.front()]; }
+
+void Ledger::add(search::Trial trial) {
+  changed_trials_.insert(trial.number);
+  results_.trials.push_back(std::move(trial));
+  results_.runs.emplace_back(results_.sweep.runs_per_trial());
+}
+
+void Ledger::start(int64_t number) {
+  if (results_.trials[number].state != State::kWaiting) return;
+  results_.trials[number].state = State::kRunning;
+  changed_trials_.insert(number);
+}
+
+void Ledger::prune(int64_t number) { end(number, State::kPruned); }
+
+void Ledger::reset(int64_t number) {
+  for (int64_t run = 0; run < results_.sweep.runs_per_trial(); ++run) {
+    drop_checkpoint({number, run});
+    change_run({number, run}).unchanged_epochs = 0;
+    results_.runs[number][run] = {};
+  }
+  search::Trial& trial = results_.trials[number];
+  if (!search::is_live(trial.state)) --ended_;
+  trial.state = State::kWaiting;
+  trial.scores.clear();
+  changed_trials_.insert(number);
+}
+
+void Ledger::update(RunUpdate update) {
+  const auto [number, index, until_epoch] = update.member;
+  std::vector<storage::Run>& runs = results_.runs[number];
+  drop_checkpoint({number, index});
+  RunChange& change = change_run({number, index});
+  change.unchanged_epochs = std::min(change.unchanged_epochs, common_epochs(runs[index], update.run));
+  change.snapshot = std::move(update.snapshot);
+  runs[index] = std::move(update.run);
+  runs[index].checkpoint.clear();
+
+  start(number);
+  changed_trials_.insert(number);
+  results_.trials[number].scores = storage::scores(runs, results_.sweep.objective);
+  if (std::ranges::any_of(runs, [&](const storage::Run& run) { return has_work(run, update.member.epochs); })) return;
+  if (const State state = joint_state(runs); !search::is_live(state)) end(number, state);
+}
+
+void Ledger::set_test_metrics(int64_t number, int64_t run, storage::Metrics metrics) {
+  change_run({number, run});
+  results_.runs[number][run].test = std::move(metrics);
+}
+
+void Ledger::add_array(std::string backend, std::vector<storage::Member> members) {
+  new_arrays_.push_back({.backend = std::move(backend), .members = std::move(members)});
+}
+
+void Ledger::finish_array(int64_t number) {
+  open_arrays_.erase(number);
+  finished_arrays_.push_back(number);
+}
+
+Ledger::Committed Ledger::commit(double seconds, bool finished) {
+  Committed committed{.ended = std::exchange(newly_ended_, {})};
+  keep_best_of(committed.ended);
+  write_checkpoints();
+  writer_.transaction([&] {
+    for (; stored_trials_ < std::ssize(results_.trials); ++stored_trials_) {
+      writer_.add_trial(results_.trials[stored_trials_]);
+    }
+    for (const int64_t number : changed_trials_) writer_.update_trial(results_.trials[number]);
+    for (const auto& [id, change] : changed_runs_) {
+      writer_.put_run(id.first, id.second, results_.runs[id.first][id.second], change.unchanged_epochs);
+    }
+    for (const int64_t number : finished_arrays_) writer_.finish_array(number);
+    for (storage::Array& array : new_arrays_) array.number = writer_.add_array(array.backend, array.members);
+    writer_.update_progress(seconds, finished);
+  });
+  results_.sweep.seconds = seconds;
+  results_.sweep.finished = finished;
+  ended_ += std::ssize(committed.ended);
+  for (const storage::Array& array : std::exchange(new_arrays_, {})) {
+    committed.arrays.push_back(array.number);
+    open_arrays_.emplace(array.number, array);
+  }
+  changed_trials_.clear();
+  changed_runs_.clear();
+  finished_arrays_.clear();
+
+  std::error_code ignored;  // A file that stays is an orphan, and goes at the next start.
+  for (const fs::path name : std::exchange(obsolete_files_, {})) fs::remove(folder_ / name.filename(), ignored);
+  return committed;
+}
+
+Ledger::RunChange& Ledger::change_run(const RunId& id) {
+  return changed_runs_.try_emplace(id, RunChange{.unchanged_epochs = results_.runs[id.first][id.second].epochs()})
+      .first->second;
+}
+
+void Ledger::end(int64_t number, State state) {
+  results_.trials[number].state = state;
+  changed_trials_.insert(number);
+  newly_ended_.push_back(number);
+}
+
+void Ledger::drop_checkpoint(const RunId& id) {
+  if (const auto change = changed_runs_.find(id); change != changed_runs_.end()) change->second.snapshot.reset();
+  std::string& name = results_.runs[id.first][id.second].checkpoint;
+  if (name.empty()) return;
+  change_run(id);
+  obsolete_files_.insert(std::exchange(name, ""));
+}
+
+// A trial that has ended never changes, so one that falls out of the best few can never return to them.
+void Ledger::keep_best_of(std::vector<int64_t> ended) {
+  if (ended.empty()) return;
+  ended.insert(ended.end(), best_.begin(), best_.end());
+  std::vector<search::Trial> trials;
+  trials.reserve(ended.size());
+  for (const int64_t number : ended) {
+    const search::Trial& trial = results_.trials[number];
+    trials.push_back({.number = number, .state = trial.state, .max_epochs = trial.max_epochs, .scores = trial.scores});
+  }
+  // If all keep their weights, only the leader's place matters, and a commit need not rank the whole sweep.
+  const int64_t followed = keep_ == std::numeric_limits<int64_t>::max() ? 1 : std::max<int64_t>(keep_, 1);
+  best_.clear();
+  for (const size_t index : search::rank(trials, results_.sweep.objective.goal)) {
+    const search::Trial& trial = trials[index];
+    const bool keeps_weights = can_win(trial.state) && std::ssize(best_) < keep_;
+    if (can_win(trial.state) && std::ssize(best_) < followed) best_.push_back(trial.number);
+    if (keeps_weights) continue;
+    for (int64_t run = 0; run < results_.sweep.runs_per_trial(); ++run) drop_checkpoint({trial.number, run});
+  }
+}
+
+void Ledger::remove_orphans() const {
+  std::set<std::string> needed;
+  for (const std::vector<storage::Run>& runs : results_.runs) {
+    for (const storage::Run& run : runs) needed.insert(run.checkpoint);
+  }
+  std::error_code ignored;
+  for (const fs::path& path : fs::directory_iterator(folder_)) {
+    const bool is_ours = path.extension() == ".safetensors" || is_temporary_file(path);
+    if (is_ours && !needed.contains(path.filename().string())) fs::remove(path, ignored);
+  }
+}
+
+// The step is part of the name, so a new checkpoint never takes the place of the one that the database points at.
+void Ledger::write_checkpoints() {
+  DurableFiles files;
+  for (auto& [id, change] : changed_runs_) {
+    if (!change.snapshot) continue;
+    if (!search::is_live(results_.trials[id.first].state))
+      change.snapshot = Snapshot{.weights = change.snapshot->weights};
+    storage::Run& run = results_.runs[id.first][id.second];
+    run.checkpoint = fmt::format("trial{}-run{}-step{}.safetensors", id.first, id.second, run.steps);
+    obsolete_files_.erase(run.checkpoint);
+    files.add(folder_ / run.checkpoint, to_bytes(*change.snapshot));
+  }
+  files.commit();
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "storage/database.h"
+#include "storage/writer.h"
+#include "tuner/run/job.h"
+
+namespace hfta::tuner {
+
+// A sweep's results in memory, and the only way from there to the disk. A change shows in `results` at once and is
+// stored by the next `commit`, so the disk always holds a state that the sweep has been in.
+class Ledger {
+ public:
+  // Loads the writer's sweep, and removes the files that a killed process left in its folder.
+  // The best `keep` trials that have ended keep their weights.
+  Ledger(const storage::Database& database, storage::Writer& writer, int64_t keep);
+
+  [[nodiscard]] const storage::Results& results() const { return results_; }
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  // The stored arrays that are not finished, by number.
+  [[nodiscard]] const std::map<int64_t, storage::Array>& open_arrays() const { return open_arrays_; }
+  // As of the last commit: how many trials have ended, and the one that would win.
+  [[nodiscard]] int64_t ended() const { return ended_; }
+  [[nodiscard]] const search::Trial* leader() const;
+
+  void add(search::Trial trial);
+  void start(int64_t number);
+  void prune(int64_t number);
+  // Forgets all that a trial has done, and puts it back to waiting.
+  void reset(int64_t number);
+
+  // A trial ends only when none of its runs has work left. So what is stored of a trial that diverges in one fold does
+  // not depend on how far its other folds had come.
+  void update(RunUpdate update);
+  void set_test_metrics(int64_t number, int64_t run, storage::Metrics metrics);
+
+  void add_array(std::string backend, std::vector<storage::Member> members);
+  void finish_array(int64_t number);
+
+  struct Committed {
+    std::vector<int64_t> arrays;  // Added since the last commit.
+    std::vector<int64_t> ended;   // Trials.
+  };
+
+  // Syncs the new checkpoints that are needed, stores all changes in one transaction, and then removes the checkpoints
+  // that it replaced. If it throws, the disk is as after the last commit, and this object is of no further use.
+  Committed commit(double seconds, bool finished);
+  [[nodiscard]] bool has_changes() const { return !changed_trials_.empty() || !finished_arrays_.empty(); }
+
+ private:
+  using RunId = std::pair<int64_t, int64_t>;  // The trial's number and the run's index.
+
+  struct RunChange {
+    int64_t unchanged_epochs = 0;
+    std::optional<Snapshot> snapshot;  // Still to be written.
+  };
+
+  RunChange& change_run(const RunId& id);
+  void end(int64_t number, search::State state);
+  void drop_checkpoint(const RunId& id);
+  void keep_best_of(std::vector<int64_t> ended);
+  void remove_orphans() const;
+  void write_checkpoints();
+
+  storage::Writer& writer_;
+  int64_t keep_;
+  storage::Results results_;
+  std::filesystem::path folder_;
+  std::map<int64_t, storage::Array> open_arrays_;
+  std::vector<int64_t> best_;  // The best trials that have ended, in order.
+  int64_t ended_ = 0;
+
+  // Since the last commit.
+  int64_t stored_trials_ = 0;
+  std::set<int64_t> changed_trials_;
+  std::vector<int64_t> newly_ended_;
+  std::map<RunId, RunChange> changed_runs_;
+  std::vector<storage::Array> new_arrays_;
+  std::vector<int64_t> finished_arrays_;
+  std::set<std::string> obsolete_files_;
+};
+
+}  // namespace hfta::tuner

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace hfta::tuner {
+
+// How to use the machine. What is left empty is as the sweep last ran, or automatic.
+struct RunOptions {
+  std::string device = "auto";         // auto, cpu, cuda or cuda:N
+  std::optional<std::string> kernels;  // auto, lanes or aten
+  std::optional<int64_t> width;        // Most runs in an array. 0 is automatic.
+  int64_t threads = 1;
+};
+
+// The cores that this process may use, given its affinity and its container's quota.
+[[nodiscard]] int64_t available_cores();
+
+}  // namespace hfta::tuner

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fused/fuser.h"
+#include "tuner/data/batches.h"
+#include "tuner/data/dataset.h"
+#include "tuner/run/options.h"
+#include "tuner/run/tasks.h"
+#include "tuner/sweep/sweep.h"
+
+namespace hfta::tuner {
+
+// Throws InputError for a device that is misspelt or absent.
+[[nodiscard]] c10::Device find_device(const std::string& name);
+
+// "lanes", "aten" or "unfused", and back.
+[[nodiscard]] std::string to_text(fused::Backend backend);
+[[nodiscard]] fused::Backend backend_from_text(const std::string& text);
+
+// The batches that a run sees. Only runs with equal feeds can share an array.
+struct Feed {
+  int64_t fold = 0;
+  int64_t batch_size = 0;
+
+  auto operator<=>(const Feed&) const = default;
+};
+
+// A sweep with its data on the device: all that it takes to make any run of any trial.
+// The const functions are thread-safe.
+class Problem {
+ public:
+  Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options);
+
+  [[nodiscard]] const Sweep& sweep() const { return sweep_; }
+  [[nodiscard]] TaskKind task() const { return shape_.kind; }
+  [[nodiscard]] int64_t threads() const { return options_.threads; }
+  [[nodiscard]] int64_t runs_per_trial() const { return std::ssize(folds_) * sweep_.repeats; }
+  [[nodiscard]] const Fold& fold(const Feed& feed) const { return folds_.at(feed.fold); }
+  [[nodiscard]] TrainingBatches batches(const Feed& feed) const;
+
+  [[nodiscard]] Feed feed(const search::Params& params, int64_t run) const;
+  [[nodiscard]] fused::Recipe recipe(const search::Params& params, int64_t run) const;
+
+  // Feeds whose batches have the same sizes share one, and so its captures.
+  [[nodiscard]] std::shared_ptr<fused::Fuser> fuser(const Feed& feed);
+
+ private:
+  Sweep sweep_;
+  TaskShape shape_;
+  fused::FuserOptions options_;
+  std::vector<Fold> folds_;
+  std::map<std::pair<std::vector<int64_t>, std::vector<int64_t>>, std::shared_ptr<fused::Fuser>> fusers_;
+};
+
+}  // namespace hfta::tuner

@@ -1,0 +1,37 @@
+#include "tuner/run/snapshot.h"
+
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "tuner/checkpoint/safetensors.h"
+
+namespace hfta::tuner {
+namespace {
+
+using Part = std::vector<fused::NamedTensor> Snapshot::*;
+
+constexpr std::array<std::pair<std::string_view, Part>, 3> kParts = {
+    {{"weights/", &Snapshot::weights}, {"latest/", &Snapshot::latest}, {"training/", &Snapshot::training}}};
+
+}  // namespace
+
+std::string to_bytes(const Snapshot& snapshot) {
+  TensorFile file;
+  for (const auto& [prefix, part] : kParts) {
+    for (const auto& [name, tensor] : snapshot.*part) file.tensors.emplace(std::string(prefix) + name, tensor);
+  }
+  return to_safetensors(file);
+}
+
+Snapshot read_snapshot(const std::filesystem::path& path) {
+  Snapshot snapshot;
+  for (const auto& [name, tensor] : read_safetensors(path).tensors) {
+    for (const auto& [prefix, part] : kParts) {
+      if (name.starts_with(prefix)) (snapshot.*part).push_back({name.substr(prefix.size()), tensor});
+    }
+  }
+  return snapshot;
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,112 @@
+#include "tuner/run/stored_sweep.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "tuner/input/error.h"
+#include "tuner/run/console.h"
+#include "tuner/run/tasks.h"
+#include "tuner/sweep/changes.h"
+
+namespace hfta::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string list(const Changes& changes) {
+  std::string lines;
+  for (const Change& change : changes.fields) lines += "\n  " + change.text;
+  return lines;
+}
+
+}  // namespace
+
+void record_settings(storage::Sweep& record, const Sweep& sweep, const storage::Database& database) {
+  // A file that is a link keeps its own name, which is the one that moves with the folder.
+  const fs::path file = fs::absolute(sweep.data->path);
+  const fs::path absolute = fs::weakly_canonical(file.parent_path()) / file.filename();
+  record.data.absolute_path = absolute.string();
+  record.data.relative_path = absolute.lexically_proximate(database.path().parent_path()).string();
+
+  Sweep portable = sweep;
+  portable.data->path = record.data.relative_path;
+  record.settings = to_json(portable);
+  record.method = search::to_text(sweep.search.method);
+}
+
+storage::Sweep new_record(const Sweep& sweep, const Dataset& dataset, const storage::Database& database) {
+  storage::Sweep record{.name = sweep.name,
+                        .objective = {.metric = sweep.metric.name,
+                                      .goal = sweep.search.goal,
+                                      .best_epoch = sweep.metric.summary == Summary::kBest},
+                        .metrics = metric_names(dataset.task()),
+                        .repeats = sweep.repeats,
+                        .data = {.fingerprint = dataset.fingerprint()}};
+  for (int64_t fold = 0; fold < dataset.folds(); ++fold)
+    record.preprocessing.push_back(dataset.fold(fold).preprocessing);
+  record_settings(record, sweep, database);
+  return record;
+}
+
+Dataset find_data(DataSettings& data, const storage::Sweep& record, const storage::Database& database) {
+  const fs::path beside = (database.path().parent_path() / record.data.relative_path).lexically_normal();
+  const fs::path before = record.data.absolute_path;
+  std::error_code ignored;
+  const bool is_beside = fs::exists(beside, ignored);
+  const bool is_as_before = before != beside && fs::exists(before, ignored);
+  if (!is_beside && !is_as_before) {
+    throw InputError(
+        fmt::format("{}: the data of the sweep \"{}\" is not there{}.\nPut it back, or add --set data.path=FILE.",
+                    beside.string(), record.name, before == beside ? "" : ", nor at " + before.string()));
+  }
+  if (is_beside && is_as_before) {
+    data.path = beside;
+    try {
+      if (Dataset dataset(data); dataset.fingerprint() == record.data.fingerprint) return dataset;
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): it is some other file of the same name.
+    }
+  }
+  data.path = is_as_before ? before : beside;
+  return Dataset(data);
+}
+
+Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& dataset, bool may_extend,
+                const std::string& database_name) {
+  Changes changes = compare(sweep_from_json(record.settings, database_name), wanted);
+  const bool reads_data_anew =
+      std::ranges::any_of(changes.fields, [](const Change& change) { return change.field.starts_with("data."); });
+  if (!reads_data_anew && dataset.fingerprint() != record.data.fingerprint) {
+    changes.fields.push_back({.kind = Change::Kind::kConflict,
+                              .field = "data.path",
+                              .text = fmt::format("data.path: {} no longer holds the table that the sweep ran on",
+                                                  wanted.data->path.string())});
+  }
+
+  const std::string refusal =
+      fmt::format("{}: the stored sweep \"{}\" differs from this one:{}\n", database_name, record.name, list(changes));
+  if (changes.has(Change::Kind::kConflict)) {
+    std::string conflicts;
+    for (const Change& change : changes.fields) {
+      if (change.kind == Change::Kind::kConflict) conflicts += (conflicts.empty() ? "" : ", ") + change.field;
+    }
+    throw InputError(fmt::format(
+        "{}Its trials would not be comparable with new ones, so nothing was changed.\n"
+        "Undo the change to {}, or start a new sweep: `hfta-tune run FILE --set name=NEW`, or with another --db.",
+        refusal, conflicts));
+  }
+  if (changes.has(Change::Kind::kExtension)) {
+    if (!may_extend) {
+      throw InputError(refusal +
+                       "Add --extend to keep its trials and go on with these settings, or start a new sweep with "
+                       "--set name=NEW.");
+    }
+    record.finished = false;
+  }
+  if (!changes.fields.empty()) say(fmt::format("The sweep \"{}\" changes:{}", record.name, list(changes)));
+  changes.extended.data->path = wanted.data->path;
+  return changes.extended;
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "storage/database.h"
+#include "tuner/data/dataset.h"
+#include "tuner/sweep/sweep.h"
+
+// Between a sweep as its file gives it and the sweep as the database holds it.
+namespace hfta::tuner {
+
+// Fills in what `record` says of the settings and of where the data is.
+void record_settings(storage::Sweep& record, const Sweep& sweep, const storage::Database& database);
+
+// The record of a sweep that has not run yet.
+[[nodiscard]] storage::Sweep new_record(const Sweep& sweep, const Dataset& dataset, const storage::Database& database);
+
+// Reads the data of a stored sweep, from beside the database or else from where it last was, and sets `data.path` to
+// that place. A file with the contents that the sweep ran on is preferred. Throws InputError if there is no file.
+[[nodiscard]] Dataset find_data(DataSettings& data, const storage::Sweep& record, const storage::Database& database);
+
+// The settings with which a stored sweep goes on, now that the user has asked for `wanted`. Says what changes, and
+// marks an extended sweep as unfinished. Throws InputError, naming each field, if the stored trials would no longer
+// be comparable with new ones, or if the sweep would be extended and `may_extend` is false.
+[[nodiscard]] Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& dataset, bool may_extend,
+                              const std::string& database_name);
+
+}  // namespace hfta::tuner

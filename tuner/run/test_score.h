@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tuner/run/ledger.h"
+#include "tuner/run/problem.h"
+
+namespace hfta::tuner {
+
+// Measures the kept weights of the ledger's leader on the test rows, unless there are none or it was done before.
+// No other trial sees those rows, so they cannot take part in the choice. The caller commits.
+void test_leader(Problem& problem, Ledger& ledger);
+
+}  // namespace hfta::tuner
