@@ -30,7 +30,7 @@ hfta_library(hfta_tuner FOLDERS tuner/run tuner/report USES hfta_data hfta_stora
 
 hfta_program(hfta-tune FOLDERS tuner/cli USES hfta_tuner CLI11::CLI11)
 target_compile_definitions(hfta-tune PRIVATE HFTA_VERSION="${PROJECT_VERSION}")
-hfta_program(hfta-bench FOLDERS bench/throughput USES hfta_fused hfta_models CLI11::CLI11 nlohmann_json::nlohmann_json)
+hfta_program(hfta-bench FOLDERS bench/throughput USES hfta_fused hfta_models CLI11::CLI11)
 hfta_program(hfta-bench-search FOLDERS bench/search USES hfta_search CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 if(HFTA_BUILD_TESTS)

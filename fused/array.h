@@ -46,7 +46,7 @@ class Array {
   void set_weights(int64_t slot, std::span<const NamedTensor> weights);
   void set_state(int64_t slot, const TrialState& state);
 
-  // The gradients of a slot's first phase on a batch, under the weights' names. Takes no optimizer step.
+  // The gradients of a slot's first phase on a batch, under the names of the weights that have one. Changes nothing.
   [[nodiscard]] std::vector<NamedTensor> gradients(int64_t slot, const Batch& batch);
 
  private:

@@ -61,6 +61,8 @@ struct ArrayPlan {
   int64_t bytes = 0;  // An estimate of the array's memory.
 };
 
+class CaptureCache;
+
 // Captures tasks, finds the compatible ones and fuses them. It remembers its captures and checks, so keep one for all
 // the trials that see the same batch shapes. Thread-safe.
 class Fuser {
@@ -77,9 +79,8 @@ class Fuser {
   [[nodiscard]] Array make_array(std::span<const Recipe> recipes, Backend backend);
 
  private:
-  class Cache;
   FuserOptions options_;
-  std::unique_ptr<Cache> cache_;
+  std::unique_ptr<CaptureCache> cache_;
 };
 
 // Call once in each thread that trains arrays beside other threads. It keeps LibTorch's operators in that thread, so

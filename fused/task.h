@@ -19,6 +19,9 @@ using Batch = std::vector<at::Tensor>;
 // Ordinary LibTorch code from a batch to a loss and then any metrics, each a mean over the rows with no dimensions.
 using StepFunction = std::function<std::vector<at::Tensor>(const Batch&)>;
 
+// Throws std::invalid_argument unless `outputs` are what a step function must return.
+void check_outputs(const std::vector<at::Tensor>& outputs);
+
 struct NamedTensor {
   std::string name;
   at::Tensor tensor;

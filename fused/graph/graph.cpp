@@ -1,0 +1,83 @@
+#include "fused/graph/graph.h"
+
+#include <c10/util/overloaded.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <iterator>
+
+namespace hfta::fused {
+namespace {
+
+std::string argument_text(const Argument& argument) {
+  return std::visit(c10::overloaded([](const c10::IValue& literal) { return c10::str(literal); },
+                                    [](const TensorArgument& tensor) { return fmt::format("%{}", tensor.id); },
+                                    [](const ListArgument& list) { return fmt::format("%{}", list.ids); },
+                                    [](const NumberArgument& number) { return fmt::format("#{}", number.index); }),
+                    argument);
+}
+
+}  // namespace
+
+ValueId Node::tensor(size_t place) const {
+  const auto* argument = std::get_if<TensorArgument>(&arguments.at(place));
+  return argument ? argument->id : kNoValue;
+}
+
+bool Node::is(size_t place, int64_t constant) const {
+  const auto* literal = std::get_if<c10::IValue>(&arguments.at(place));
+  if (!literal) return false;
+  return literal->isBool() ? literal->toBool() == constant : literal->isInt() && literal->toInt() == constant;
+}
+
+std::vector<ValueId> Node::inputs() const {
+  std::vector<ValueId> ids;
+  for (const Argument& argument : arguments) {
+    if (const auto* tensor = std::get_if<TensorArgument>(&argument)) ids.push_back(tensor->id);
+    if (const auto* list = std::get_if<ListArgument>(&argument)) std::ranges::copy(list->ids, std::back_inserter(ids));
+  }
+  std::erase(ids, kNoValue);
+  return ids;
+}
+
+std::vector<int> Graph::uses() const {
+  std::vector<int> counts(values.size());
+  for (const Node& node : nodes) {
+    for (const ValueId id : node.inputs()) ++counts[id];
+  }
+  for (const ValueId id : outputs) ++counts[id];
+  for (const BufferUpdate& update : updates) ++counts[update.value];
+  return counts;
+}
+
+void Graph::replace(ValueId from, ValueId to) {
+  for (Node& node : nodes) {
+    for (Argument& argument : node.arguments) {
+      if (auto* tensor = std::get_if<TensorArgument>(&argument); tensor && tensor->id == from) tensor->id = to;
+      if (auto* list = std::get_if<ListArgument>(&argument)) std::ranges::replace(list->ids, from, to);
+    }
+  }
+  std::ranges::replace(outputs, from, to);
+  for (BufferUpdate& update : updates) {
+    if (update.value == from) update.value = to;
+  }
+}
+
+std::string Graph::text() const {
+  std::string text = fmt::format("batch {} weights {} constants {}\n", batch, weights, constants);
+  const auto out = std::back_inserter(text);
+  for (const Value& value : values) {
+    fmt::format_to(out, "{}{}{} ", c10::toString(value.dtype), value.sizes, value.needs_gradient ? "'" : "");
+  }
+  for (const Node& node : nodes) {
+    fmt::format_to(out, "\n{} = {}", node.results, node.op);
+    for (const Argument& argument : node.arguments) fmt::format_to(out, " {};", argument_text(argument));
+    fmt::format_to(out, " writes {} grad {} site {}", node.writes, node.grad_mode, node.random_site);
+  }
+  fmt::format_to(out, "\noutputs {}\n", outputs);
+  for (const BufferUpdate& update : updates) fmt::format_to(out, "weight {} = {}\n", update.weight, update.value);
+  return text;
+}
+
+}  // namespace hfta::fused

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace hfta::fused {
+
+// An index into Graph::values.
+using ValueId = int32_t;
+inline constexpr ValueId kNoValue = -1;
+
+// A tensor, as one trial sees it. Values never change: a write in place makes a new one.
+struct Value {
+  std::vector<int64_t> sizes;
+  at::ScalarType dtype = at::kFloat;
+  bool needs_gradient = false;
+
+  [[nodiscard]] int64_t count() const { return c10::multiply_integers(sizes); }
+};
+
+struct TensorArgument {
+  ValueId id = kNoValue;
+};
+struct ListArgument {
+  std::vector<ValueId> ids;
+  bool optional = false;  // A list of optional tensors, as `index` takes. It may hold kNoValue.
+};
+// A floating-point number. It is kept out of the graph, in Literals::numbers, so that trials may differ in it.
+struct NumberArgument {
+  size_t index = 0;
+};
+using Argument = std::variant<c10::IValue, TensorArgument, ListArgument, NumberArgument>;
+
+// One call of an operator.
+struct Node {
+  std::string op;                   // With its overload: "aten::add.Tensor".
+  std::vector<Argument> arguments;  // All that the schema has, in its order.
+  std::vector<size_t> writes;       // The arguments that it changes. It is given copies of them.
+  std::vector<ValueId> results;     // The tensors that it returns, and then those copies.
+  bool grad_mode = true;
+  int64_t random_site = -1;  // -1 if it draws nothing.
+
+  // The tensor at an argument's place, or kNoValue if there is none.
+  [[nodiscard]] ValueId tensor(size_t place) const;
+  // Whether an argument is this integer or Boolean.
+  [[nodiscard]] bool is(size_t place, int64_t constant) const;
+  [[nodiscard]] std::vector<ValueId> inputs() const;
+};
+
+struct BufferUpdate {
+  size_t weight = 0;
+  ValueId value = kNoValue;
+};
+
+// What a step function does, as a pure function of the batch, the weights and some literals.
+struct Graph {
+  std::vector<Value> values;
+  std::vector<ValueId> batch;
+  std::vector<ValueId> weights;    // In the order of Task::weights.
+  std::vector<ValueId> constants;  // In the order of Literals::constants.
+  std::vector<Node> nodes;         // Each after those that it uses.
+  std::vector<ValueId> outputs;
+  std::vector<BufferUpdate> updates;
+
+  // How often each value is an argument, an output or an update.
+  [[nodiscard]] std::vector<int> uses() const;
+  // Makes all that used `from` use `to`.
+  void replace(ValueId from, ValueId to);
+  // Two graphs have the same text if, and only if, they are the same.
+  [[nodiscard]] std::string text() const;
+};
+
+// All that may differ between trials with the same graph, besides their weights.
+struct Literals {
+  std::vector<double> numbers;
+  std::vector<at::Tensor> constants;
+};
+
+}  // namespace hfta::fused

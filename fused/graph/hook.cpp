@@ -1,0 +1,63 @@
+#include "fused/graph/hook.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+#include <array>
+#include <utility>
+
+#include "fused/graph/operators.h"
+#include "fused/random.h"
+
+namespace hfta::fused {
+namespace {
+
+// PyTorch has no public key for this. Nothing else uses this one, and it comes before autograd and autocast.
+constexpr c10::DispatchKey kKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
+
+thread_local Hook* current = nullptr;
+
+at::Tensor dropout(const at::Tensor& input, double rate, bool in_place, uint64_t key) {
+  TORCH_CHECK(rate >= 0 && rate <= 1, "a dropout rate must be from 0 to 1, but it is ", rate);
+  const at::Tensor factors = dropout_factors(std::array{key}, std::array{rate}, input.sizes(), input.options())[0];
+  return in_place ? input.mul_(factors) : input.mul(factors);
+}
+
+std::vector<c10::IValue> run(const c10::OperatorHandle& op, std::vector<c10::IValue> stack, uint64_t pass,
+                             int64_t site) {
+  const std::string& name = op.schema().name();
+  if (site < 0) {
+    op.callBoxed(stack);
+  } else if (name == "aten::dropout" || name == "aten::dropout_") {
+    return {dropout(stack[0].toTensor(), stack[1].toDouble(), name.ends_with('_'), site_key(pass, site))};
+  } else {
+    with_generator(device_of(stack), site_key(pass, site), [&] { op.callBoxed(stack); });
+  }
+  return stack;
+}
+
+}  // namespace
+
+Hook::Hook(uint64_t pass, Observer observer)
+    : pass_(pass), observer_(std::move(observer)), outer_(std::exchange(current, this)), key_(kKey) {}
+
+Hook::~Hook() { current = outer_; }
+
+void Hook::intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack) {
+  const c10::impl::ExcludeDispatchKeyGuard top_level_only(kKey);
+  Hook* hook = current;
+  if (!hook) {  // A thread of LibTorch's own, which inherited the key.
+    op.callBoxed(stack);
+    return;
+  }
+  Call call{.op = op, .arguments = torch::jit::pop(*stack, op.schema().arguments().size())};
+  if (draws(op, call.arguments)) call.random_site = hook->sites_++;
+  call.run = [&] { return run(op, call.arguments, hook->pass_, call.random_site); };
+  for (c10::IValue& result : hook->observer_ ? hook->observer_(call) : call.run()) stack->push_back(std::move(result));
+}
+
+TORCH_LIBRARY_IMPL(_, TESTING_ONLY_GenericMode, library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&Hook::intercept>());
+}
+
+}  // namespace hfta::fused

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <ATen/core/ivalue.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+namespace c10 {
+class OperatorHandle;
+}
+
+namespace hfta::fused {
+
+// A call that a model makes to ATen. The calls that an operator makes in its turn are not seen.
+struct Call {
+  const c10::OperatorHandle& op;
+  std::vector<c10::IValue> arguments;
+  int64_t random_site = -1;  // -1 if it draws nothing.
+  // Does the call, and gives what it returns. Use it exactly once.
+  std::function<std::vector<c10::IValue>()> run;
+};
+
+// While a Hook exists, random operators in this thread take the draws of `pass` (see random.h), so a plain module
+// gets the same dropout masks as its fused form. If there is an observer, every call goes through it.
+class Hook {
+ public:
+  using Observer = std::function<std::vector<c10::IValue>(const Call&)>;
+
+  explicit Hook(uint64_t pass, Observer observer = {});
+  Hook(const Hook&) = delete;
+  Hook& operator=(const Hook&) = delete;
+  ~Hook();
+
+  // The dispatcher's way in.
+  static void intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack);
+
+ private:
+  uint64_t pass_;
+  Observer observer_;
+  int64_t sites_ = 0;
+  Hook* outer_;
+  c10::impl::IncludeDispatchKeyGuard key_;
+};
+
+}  // namespace hfta::fused

@@ -1,0 +1,149 @@
+#include "fused/lanes/linear_op.h"
+
+#include <algorithm>
+
+#include "fused/cpu/activation.h"
+#include "fused/cpu/product.h"
+#include "fused/optim/optimizer.h"
+
+namespace hfta::fused {
+namespace {
+
+// An early update takes the weight's gradient in blocks of at most this size, which stay in the cache.
+constexpr int64_t kBlockRows = 4;
+constexpr int64_t kBlockColumns = 96;
+
+// Whether the layer that uses `id` applies the backward pass of the ReLU that made it, as it writes the gradient.
+bool is_gated_by_user(ValueId id, const Workspace& workspace) {
+  const Node* maker = workspace.maker(id);
+  const Node* user = workspace.sole_user(id);
+  return maker && rectified_linear(*maker, workspace) && user && user->op == "aten::linear" && user->tensor(0) == id;
+}
+
+// y[rows, outputs] = x[rows, inputs] times the transposed weight[outputs, inputs], plus the bias.
+class LinearOp : public LaneOp {
+ public:
+  LinearOp(const Node& linear, ValueId result, Workspace& workspace)
+      : input_(linear.tensor(0)),
+        outputs_(workspace.graph().values[linear.tensor(1)].sizes[0]),
+        inputs_(workspace.graph().values[linear.tensor(1)].sizes[1]),
+        rows_(workspace.graph().values[input_].count() / inputs_),
+        shared_(!workspace.graph().is_per_trial(input_)),
+        rectify_(result != linear.results[0]),
+        gates_input_(is_gated_by_user(input_, workspace)),
+        gates_result_(rectify_ && !is_gated_by_user(result, workspace)),
+        x_(shared_ ? nullptr : workspace.vectors(input_)),
+        weight_(workspace.vectors(linear.tensor(1))),
+        bias_(linear.tensor(2) == kNoValue ? nullptr : workspace.vectors(linear.tensor(2))),
+        y_(workspace.vectors(result)),
+        dy_(workspace.gradient(result)) {
+    if (shared_) workspace.need_contiguous(input_);
+    if (!dy_) return;
+    dx_ = workspace.gradient_target(input_);
+    weight_gradient_ = workspace.gradient_target(linear.tensor(1));
+    bias_gradient_ = workspace.gradient_target(linear.tensor(2));
+    early_weight_ = workspace.sole_use_of_weight(linear.tensor(1));
+  }
+
+  void forward(const Frame& frame) override {
+    if (shared_) x_ = frame.values[input_].const_data_ptr<float>();
+    cpu::multiply({.rows = outputs_,
+                   .columns = rows_,
+                   .depth = inputs_,
+                   .left = {weight_, inputs_, 1},
+                   .right = {x_, inputs_, 1},
+                   .right_is_shared = shared_,
+                   .out = {y_, 1, outputs_},
+                   .bias = bias_,
+                   .rectify = rectify_});
+  }
+
+  void backward(const Frame& /*frame*/, Optimizer* optimizer) override {
+    if (gates_result_) cpu::activate_backward({cpu::Activation::Kind::kRelu}, y_, y_, dy_, dy_, rows_ * outputs_);
+    if (bias_gradient_) cpu::sum_rows(dy_, rows_, outputs_, bias_gradient_);
+    if (dx_) {  // Before the weight changes.
+      cpu::multiply({.rows = inputs_,
+                     .columns = rows_,
+                     .depth = outputs_,
+                     .left = {weight_, 1, inputs_},
+                     .right = {dy_, outputs_, 1},
+                     .out = {dx_, 1, inputs_},
+                     .gate = gates_input_ ? x_ : nullptr});
+    }
+    if (!weight_gradient_) return;
+    if (optimizer && optimizer->allows_early_updates() && early_weight_ >= 0) {
+      update_weight(optimizer->early_update(early_weight_));
+    } else {
+      cpu::multiply(weight_gradient(0, outputs_, 0, inputs_, {weight_gradient_, inputs_, 1}));
+    }
+  }
+
+ private:
+  [[nodiscard]] cpu::Product weight_gradient(int64_t row, int64_t rows, int64_t column, int64_t columns,
+                                             cpu::Matrix<float> out) const {
+    return {.rows = rows,
+            .columns = columns,
+            .depth = rows_,
+            .left = {dy_ + row * lanes_, 1, outputs_},
+            .right = {x_ + column * (shared_ ? 1 : lanes_), 1, inputs_},
+            .right_is_shared = shared_,
+            .out = out};
+  }
+
+  void update_weight(const cpu::Update& update) const {
+    float* block = weight_gradient_;  // Only its start is used.
+    for (int64_t row = 0; row < outputs_; row += kBlockRows) {
+      const int64_t rows = std::min(kBlockRows, outputs_ - row);
+      for (int64_t column = 0; column < inputs_; column += kBlockColumns) {
+        const int64_t columns = std::min(kBlockColumns, inputs_ - column);
+        const int64_t corner = row * inputs_ + column;
+        cpu::Product product = weight_gradient(row, rows, column, columns, {block, columns, 1});
+        product.wanted_next = {update.weights + corner * lanes_, update.first + corner * lanes_,
+                               update.formula == Formula::kSgd ? nullptr : update.second + corner * lanes_};
+        product.wanted_row_stride = inputs_;
+        cpu::multiply(product);
+        for (int64_t r = 0; r < rows; ++r) {
+          cpu::apply_update(update, corner + r * inputs_, columns, block + r * columns * lanes_);
+        }
+      }
+    }
+  }
+
+  int64_t lanes_ = cpu::lanes();
+  ValueId input_;
+  int64_t outputs_;
+  int64_t inputs_;
+  int64_t rows_;
+  bool shared_;
+  bool rectify_;
+  bool gates_input_;
+  bool gates_result_;
+  const float* x_;
+  const float* weight_;
+  const float* bias_;
+  float* y_;
+  float* dy_;
+  float* dx_ = nullptr;
+  float* weight_gradient_ = nullptr;
+  float* bias_gradient_ = nullptr;
+  int64_t early_weight_ = -1;
+};
+
+}  // namespace
+
+const Node* rectified_linear(const Node& node, const Workspace& workspace) {
+  if (node.op != "aten::relu" || !workspace.sole_user(node.tensor(0))) return nullptr;
+  const Node* linear = workspace.maker(node.tensor(0));
+  return linear && linear->op == "aten::linear" && linear->grad_mode == node.grad_mode ? linear : nullptr;
+}
+
+std::unique_ptr<LaneOp> make_linear_op(const Node& node, Workspace& workspace) {
+  if (const Node* linear = rectified_linear(node, workspace)) {
+    return std::make_unique<LinearOp>(*linear, node.results[0], workspace);
+  }
+  const Node* user = workspace.sole_user(node.results[0]);
+  if (user && rectified_linear(*user, workspace)) return nullptr;
+  return std::make_unique<LinearOp>(node, node.results[0], workspace);
+}
+
+}  // namespace hfta::fused

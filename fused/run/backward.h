@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "fused/run/store.h"
+
+namespace hfta::fused {
+
+// Runs autograd from `loss`, and stores the gradients of a phase's weights. `leaves` are the tensors that stood for
+// the store's weights: those of one slot, or, with no slot, those of all, with a loss of shape [width].
+void store_gradients(const at::Tensor& loss, std::span<const at::Tensor> leaves, int64_t phase,
+                     std::optional<int64_t> slot, Store& store);
+
+// Notes whether the backward pass reached a weight, in one slot or in all. If not, its gradient becomes zero.
+void note_gradient(size_t weight, bool reached, std::optional<int64_t> slot, Store& store);
+
+}  // namespace hfta::fused

@@ -1,0 +1,64 @@
+#include "fused/run/capture.h"
+
+#include <c10/core/GradMode.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "fused/graph/record.h"
+#include "fused/graph/tracker.h"
+#include "fused/random.h"
+
+namespace hfta::fused {
+
+std::string Structure::text() const {
+  std::string text;
+  for (const WeightInfo& weight : weights) text += fmt::format("{} of phase {}\n", weight.name, weight.phase);
+  for (const Pass& pass : passes) text += fmt::format("phase {}\n{}", pass.phase, pass.graph.text());
+  return text;
+}
+
+Task build_task(const Recipe& recipe, c10::Device device) {
+  Task task;
+  with_generator(c10::kCPU, recipe.seed, [&] { task = recipe.build(); });
+  if (task.phases.size() != recipe.optimizers.size()) {
+    throw std::invalid_argument(fmt::format("a task with {} phases needs as many optimizers, but its recipe has {}",
+                                            task.phases.size(), recipe.optimizers.size()));
+  }
+  if (!device.is_cpu()) {
+    for (const NamedTensor& weight : task.weights) weight.tensor.set_data(weight.tensor.detach().to(device));
+  }
+  return task;
+}
+
+Capture capture(const Recipe& recipe, const Examples& examples, c10::Device device) {
+  Capture result;
+  try {
+    const Task task = build_task(recipe, device);
+    Structure structure{.weights = describe_weights(task)};
+    for (const WeightInfo& weight : structure.weights) result.weight_count += weight.count();
+
+    const auto add_pass = [&](const StepFunction& function, int64_t phase, int64_t rows) {
+      const c10::AutoGradMode mode(phase != kEvaluation);
+      Recording recording = record(function, examples.make(rows, 0), task.weights);
+      structure.passes.push_back({phase, rows, std::move(recording.graph)});
+      result.literals.push_back(std::move(recording.literals));
+      result.may_depend_on_seed |= recording.may_depend_on_seed;
+    };
+    task.set_mode(Mode::kTrain);
+    for (const int64_t rows : examples.train_rows) {
+      for (int64_t phase = 0; phase < std::ssize(task.phases); ++phase) add_pass(task.phases[phase].run, phase, rows);
+    }
+    task.set_mode(Mode::kEvaluate);
+    for (const int64_t rows : examples.evaluate_rows) add_pass(task.evaluate, kEvaluation, rows);
+    result.structure = std::make_shared<const Structure>(std::move(structure));
+  } catch (const Unfusable& refusal) {
+    result.refusal = fmt::format("the model {}", refusal.what());
+  } catch (const c10::Error& error) {
+    result.refusal = fmt::format("the model fails: {}", error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    result.refusal = fmt::format("the model fails: {}", error.what());
+  }
+  return result;
+}
+
+}  // namespace hfta::fused

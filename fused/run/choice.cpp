@@ -1,0 +1,99 @@
+#include "fused/run/choice.h"
+
+#include <algorithm>
+#include <array>
+
+#include "fused/cpu/vector.h"
+#include "fused/lanes/lane_op.h"
+#include "fused/rules/rules.h"
+
+namespace hfta::fused {
+namespace {
+
+// docs/performance.md has the measurements behind these three.
+constexpr int64_t kMostLaneWeights = 1 << 20;  // Past this, a pack's weights stream from memory too often.
+constexpr int64_t kAtenStepCost = 4 << 20;     // ATen's overhead for one step, in one trial's multiply-adds.
+constexpr int64_t kMostAtenWidthOnCpu = 16;
+
+constexpr int64_t kMostAtenWidth = 64;
+constexpr int64_t kMostBytesOnCpu = int64_t{256} << 20;
+constexpr int64_t kMostBytes = int64_t{2} << 30;
+
+Choice choose_rule(const FusedGraph& graph, const Node& node, Layout layout, c10::Device device) {
+  if (graph.is_shared(node)) return {&node, Rule::kShared, shared_kernel(graph, node)};
+  if (layout == Layout::kLanes && has_lane_kernel(graph, node)) return {&node, Rule::kLane};
+  if (Kernel kernel = aten_kernel(graph, node)) return {&node, Rule::kAten, std::move(kernel)};
+  if (Kernel kernel = batching_kernel(graph, node, device)) return {&node, Rule::kBatching, std::move(kernel)};
+  return {&node, Rule::kLoop, loop_kernel(graph, node)};
+}
+
+// The multiply-adds of one trial's forward pass, or -1 if some weight is used by an operator with no lane kernel.
+int64_t lane_work(const Capture& capture) {
+  const FusedGraph graph(capture.structure->passes[0].graph, std::array{capture.literals.data()});
+  int64_t work = 0;
+  for (const Node& node : graph.nodes) {
+    if (!has_lane_kernel(graph, node)) {
+      const std::vector<ValueId> inputs = node.inputs();
+      if (std::ranges::find_first_of(inputs, graph.weights) != inputs.end()) return -1;
+    } else if (node.op == "aten::linear") {
+      work += graph.values[node.results[0]].count() * graph.values[node.tensor(1)].sizes[1];
+    }
+  }
+  return work;
+}
+
+}  // namespace
+
+std::vector<Choice> choose_rules(const FusedGraph& graph, Layout layout, c10::Device device) {
+  std::vector<Choice> choices;
+  choices.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) choices.push_back(choose_rule(graph, node, layout, device));
+  std::ranges::stable_partition(choices, [](const Choice& choice) { return choice.rule == Rule::kShared; });
+  return choices;
+}
+
+bool fits_lanes(const Structure& structure, c10::Device device) {
+  return device.is_cpu() && std::ranges::all_of(structure.weights, [](const WeightInfo& weight) {
+           return weight.phase < 0 || weight.dtype == at::kFloat;
+         });
+}
+
+Backend choose_backend(const Capture& capture, int64_t waiting, const FuserOptions& options) {
+  if (options.kernels == Kernels::kAten || !fits_lanes(*capture.structure, options.device)) return Backend::kAten;
+  if (options.kernels == Kernels::kLanes) return Backend::kLanes;
+  const int64_t work = lane_work(capture);
+  if (work < 0 || capture.weight_count > kMostLaneWeights) return Backend::kAten;
+  // A pack costs the same however many of its lanes are in use. ATen takes about half as long again per trial.
+  const int64_t trials = std::min(waiting, choose_width(*capture.structure, Backend::kLanes, options));
+  return cpu::lanes() * work <= kAtenStepCost + trials * work * 3 / 2 ? Backend::kLanes : Backend::kAten;
+}
+
+int64_t choose_width(const Structure& structure, Backend backend, const FuserOptions& options) {
+  if (backend == Backend::kLanes) return options.width > 0 ? std::min(options.width, cpu::lanes()) : cpu::lanes();
+  if (options.width > 0) return options.width;
+  const bool on_cpu = options.device.is_cpu();
+  const int64_t fitting = (on_cpu ? kMostBytesOnCpu : kMostBytes) / estimate_bytes(structure, backend, 1);
+  return std::clamp<int64_t>(fitting, 1, on_cpu ? kMostAtenWidthOnCpu : kMostAtenWidth);
+}
+
+int64_t estimate_bytes(const Structure& structure, Backend backend, int64_t width) {
+  int64_t weights = 0;
+  for (const WeightInfo& weight : structure.weights) {  // With a gradient and two moments, if trained.
+    weights += weight.count() * static_cast<int64_t>(c10::elementSize(weight.dtype)) * (weight.phase < 0 ? 1 : 4);
+  }
+  int64_t values = 0;  // Lanes keep the memory of every pass, and ATen only that of the one that runs.
+  for (const Structure::Pass& pass : structure.passes) {
+    int64_t bytes = 0;
+    for (const Node& node : pass.graph.nodes) {
+      for (const ValueId id : node.results) {
+        if (id == kNoValue) continue;
+        const Value& value = pass.graph.values[id];
+        bytes += value.count() * static_cast<int64_t>(c10::elementSize(value.dtype)) * (value.needs_gradient ? 2 : 1);
+      }
+    }
+    values = backend == Backend::kLanes ? values + bytes : std::max(values, bytes);
+  }
+  return (weights + values) * (backend == Backend::kLanes ? cpu::lanes() : width);
+}
+
+}  // namespace hfta::fused

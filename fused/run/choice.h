@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "fused/fuser.h"
+#include "fused/rules/fused_graph.h"
+#include "fused/run/capture.h"
+
+// Which rule runs a node, which backend runs an array, and how wide it is. All go by shapes and never by timing, so
+// that a sweep repeats exactly.
+namespace hfta::fused {
+
+struct Choice {
+  const Node* node = nullptr;
+  Rule rule = Rule::kLoop;
+  Kernel kernel;  // Empty for kLane.
+};
+
+// The best rule for each node, in an order in which they can run. The shared ones come first.
+[[nodiscard]] std::vector<Choice> choose_rules(const FusedGraph& graph, Layout layout, c10::Device device);
+
+[[nodiscard]] inline Layout layout_of(Backend backend) {
+  return backend == Backend::kLanes ? Layout::kLanes : Layout::kRows;
+}
+
+// Whether arrays of this structure can be stored in lanes at all.
+[[nodiscard]] bool fits_lanes(const Structure& structure, c10::Device device);
+
+// For the next array, when `waiting` compatible trials have none yet.
+[[nodiscard]] Backend choose_backend(const Capture& capture, int64_t waiting, const FuserOptions& options);
+[[nodiscard]] int64_t choose_width(const Structure& structure, Backend backend, const FuserOptions& options);
+
+[[nodiscard]] int64_t estimate_bytes(const Structure& structure, Backend backend, int64_t width);
+
+}  // namespace hfta::fused

@@ -1,0 +1,72 @@
+#include <ATen/ops/stack.h>
+#include <c10/core/GradMode.h>
+
+#include <algorithm>
+
+#include "fused/graph/hook.h"
+#include "fused/run/backward.h"
+#include "fused/run/executor.h"
+
+namespace hfta::fused {
+namespace {
+
+class ModuleExecutor : public Executor {
+ public:
+  ModuleExecutor(Store& store, std::vector<Task> tasks)
+      : store_(store), tasks_(std::move(tasks)), leaves_(tasks_.size()) {
+    for (int64_t slot = 0; slot < store.width(); ++slot) {
+      for (const NamedTensor& weight : tasks_[slot].weights) leaves_[slot].push_back(weight.tensor);
+      for (size_t weight = 0; weight < leaves_[slot].size(); ++weight) {
+        leaves_[slot][weight].set_data(store.view(Store::kWeights, weight)[slot]);
+      }
+    }
+  }
+
+  std::vector<at::Tensor> run(int64_t phase, const Batch& batch, std::span<const uint64_t> keys,
+                              Optimizer* /*optimizer*/) override {
+    const bool trains = phase != kEvaluation;
+    const c10::AutoGradMode mode(trains);
+    std::vector<std::vector<at::Tensor>> columns;
+    for (int64_t slot = 0; slot < store_.width(); ++slot) {
+      const Task& task = tasks_[slot];
+      task.set_mode(trains ? Mode::kTrain : Mode::kEvaluate);
+      Batch own;  // The model may write to it.
+      for (const at::Tensor& tensor : batch) own.push_back(tensor.clone());
+      std::vector<at::Tensor> outputs;
+      {
+        const Hook hook(keys[slot]);
+        outputs = trains ? task.phases[phase].run(own) : task.evaluate(own);
+      }
+      check_outputs(outputs);
+      if (trains) store_gradients(outputs[0], leaves_[slot], phase, slot, store_);
+      take_back_replaced_weights(slot);
+      columns.resize(outputs.size());
+      for (size_t i = 0; i < outputs.size(); ++i) columns[i].push_back(outputs[i].detach());
+    }
+    std::vector<at::Tensor> outputs(columns.size());
+    std::ranges::transform(columns, outputs.begin(), [](const auto& column) { return at::stack(column); });
+    return outputs;
+  }
+
+ private:
+  // A model that calls `set_data` on a weight would otherwise leave the optimizer and checkpoints with the old one.
+  void take_back_replaced_weights(int64_t slot) {
+    for (size_t weight = 0; weight < leaves_[slot].size(); ++weight) {
+      const at::Tensor& leaf = leaves_[slot][weight];
+      const at::Tensor& all = store_.view(Store::kWeights, weight);
+      if (!leaf.is_alias_of(all)) leaf.set_data(all[slot].copy_(leaf.detach()));
+    }
+  }
+
+  Store& store_;
+  std::vector<Task> tasks_;
+  std::vector<std::vector<at::Tensor>> leaves_;  // [slot][weight]
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_module_executor(Store& store, std::vector<Task> tasks) {
+  return std::make_unique<ModuleExecutor>(store, std::move(tasks));
+}
+
+}  // namespace hfta::fused

@@ -1,0 +1,96 @@
+#include "fused/run/self_check.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/randn.h>
+#include <c10/core/GradMode.h>
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "fused/run/array_parts.h"
+
+namespace hfta::fused {
+namespace {
+
+constexpr int kRounds = 2;
+
+double norm_of(const at::Tensor& tensor) { return tensor.to(at::kDouble).nan_to_num(0, 0, 0).norm().item<double>(); }
+
+// Rounding moves a float32 result by a few parts in a million. `floor` is for sums that cancel to nearly zero.
+bool agree(const at::Tensor& got, const at::Tensor& wanted, double floor) {
+  if (!got.isfinite().equal(wanted.isfinite())) return false;
+  return norm_of(got.to(at::kDouble).sub(wanted.to(at::kDouble))) <= 2e-4 * norm_of(wanted) + floor;
+}
+
+// Moves the module's weights a little, away from any special start such as zeros, and gives the fused trial the same.
+void perturb(const Store& module, const Store& fused, at::Generator& generator) {
+  for (size_t weight = 0; weight < module.infos().size(); ++weight) {
+    const at::Tensor& values = module.view(Store::kWeights, weight);
+    if (module.infos()[weight].phase >= 0 && values.numel() > 0) {
+      const double typical = std::max(0.01, norm_of(values) / std::sqrt(values.numel()));
+      values.add_(at::randn(values.sizes(), generator, values.scalar_type()).to(values.device()), 0.1 * typical);
+    }
+    fused.view(Store::kWeights, weight).copy_(values);
+  }
+}
+
+std::string compare_stores(const Store& fused, const Store& module, int64_t phase) {
+  const double floor = 1e-5 * norm_of(module.plane(Store::kGradients));
+  for (size_t weight = 0; weight < module.infos().size(); ++weight) {
+    const WeightInfo& info = module.infos()[weight];
+    if (!agree(fused.view(Store::kWeights, weight), module.view(Store::kWeights, weight), 1e-6)) {
+      return fmt::format("\"{}\"", info.name);
+    }
+    if (phase == kEvaluation || info.phase != phase) continue;
+    if (fused.has_gradient(weight, 0) != module.has_gradient(weight, 0) ||
+        !agree(fused.view(Store::kGradients, weight), module.view(Store::kGradients, weight), floor)) {
+      return fmt::format("the gradient of \"{}\"", info.name);
+    }
+  }
+  return {};
+}
+
+std::string first_difference(const Recipe& recipe, const std::shared_ptr<const Capture>& capture, Backend backend,
+                             const Examples& examples, c10::Device device, int attempt) {
+  const c10::NoGradGuard no_grad;
+  ArrayParts fused = assemble({&recipe, 1}, {capture}, backend, device);
+  ArrayParts module = assemble({&recipe, 1}, {}, Backend::kUnfused, device);
+  at::Generator generator = at::detail::createCPUGenerator(attempt);
+  for (int round = 0; round < kRounds; ++round) {
+    perturb(*module.store, *fused.store, generator);
+    const int variant = 1 + attempt * kRounds + round;  // Capture had variant 0.
+    for (const Structure::Pass& pass : capture->structure->passes) {
+      const Batch batch = examples.make(pass.rows, variant);
+      const std::vector<uint64_t> keys = module.keys(variant);
+      const std::vector<at::Tensor> got = fused.executor->run(pass.phase, batch, keys, nullptr);
+      const std::vector<at::Tensor> wanted = module.executor->run(pass.phase, batch, keys, nullptr);
+      for (size_t i = 0; i < wanted.size(); ++i) {
+        if (got.size() == wanted.size() && agree(got[i], wanted[i], 1e-6)) continue;
+        return i == 0 ? "the loss" : fmt::format("metric {}", i);
+      }
+      std::string difference = compare_stores(*fused.store, *module.store, pass.phase);
+      if (!difference.empty()) return difference;
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string self_check(const Recipe& recipe, const std::shared_ptr<const Capture>& capture, Backend backend,
+                       const Examples& examples, c10::Device device) {
+  try {
+    // Rounding can tip a ReLU or an argmax the other way, but hardly in two attempts on different numbers.
+    const std::string difference = first_difference(recipe, capture, backend, examples, device, 0);
+    if (difference.empty() || first_difference(recipe, capture, backend, examples, device, 1).empty()) return {};
+    return fmt::format(
+        "the model and its recording differ in {}, so it may keep state or draw numbers outside its tensors",
+        difference);
+  } catch (const c10::Error& error) {
+    return fmt::format("the fused model fails: {}", error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    return fmt::format("the fused model fails: {}", error.what());
+  }
+}
+
+}  // namespace hfta::fused

@@ -1,0 +1,77 @@
+#include "fused/run/store.h"
+
+#include <ATen/ops/zeros.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "fused/cpu/vector.h"
+
+namespace hfta::fused {
+namespace {
+
+std::vector<int64_t> with_trials(int64_t width, std::vector<int64_t> sizes) {
+  sizes.insert(sizes.begin(), width);
+  return sizes;
+}
+
+}  // namespace
+
+std::vector<WeightInfo> describe_weights(const Task& task) {
+  std::vector<WeightInfo> infos;
+  infos.reserve(task.weights.size());
+  for (const auto& [name, tensor] : task.weights) infos.push_back({name, tensor.sizes().vec(), tensor.scalar_type()});
+
+  const WeightInfo* first = nullptr;
+  for (int64_t phase = 0; phase < std::ssize(task.phases); ++phase) {
+    for (const std::string& name : task.phases[phase].trains) {
+      const auto info = std::ranges::find(infos, name, &WeightInfo::name);
+      if (info == infos.end()) throw std::invalid_argument("a phase trains \"" + name + "\", which is not a weight");
+      if (info->phase >= 0) throw std::invalid_argument("\"" + name + "\" is trained twice. Leave it in one phase.");
+      info->phase = phase;
+      if (!first) first = &*info;
+      if (info->dtype == first->dtype) continue;
+      throw std::invalid_argument(c10::str("\"", name, "\" is ", info->dtype, ", but \"", first->name, "\" is ",
+                                           first->dtype, ". Give all trained parameters one type."));
+    }
+  }
+  if (!first) throw std::invalid_argument("the model has no parameter to train");
+  return infos;
+}
+
+at::Tensor lane_zeros(int64_t width, at::IntArrayRef sizes) {
+  std::vector<int64_t> stored = sizes.vec();
+  stored.push_back(cpu::lanes());
+  return at::zeros(stored, at::kFloat).movedim(-1, 0).narrow(0, 0, width);
+}
+
+Store::Store(std::vector<WeightInfo> weights, int64_t width, Layout layout, c10::Device device)
+    : infos_(std::move(weights)),
+      width_(width),
+      layout_(layout),
+      device_(device),
+      starts_{0},
+      has_gradient_(infos_.size() * width) {
+  at::TensorOptions trained(device);
+  for (const WeightInfo& info : infos_) {
+    const int64_t padded = (info.count() + cpu::kMostLanes - 1) / cpu::kMostLanes * cpu::kMostLanes;
+    starts_.push_back(starts_.back() + (info.phase < 0 ? 0 : padded));
+    if (info.phase >= 0) trained = trained.dtype(info.dtype);
+  }
+
+  const int64_t total = starts_.back();
+  for (const Plane plane : {kWeights, kGradients, kFirst, kSecond}) {
+    planes_.push_back(layout == Layout::kLanes ? lane_zeros(width, total) : at::zeros({width, total}, trained));
+    auto& views = views_.emplace_back(infos_.size());
+    for (size_t weight = 0; weight < infos_.size(); ++weight) {
+      const WeightInfo& info = infos_[weight];
+      if (info.phase >= 0) {
+        views[weight] = planes_.back().narrow(1, start(weight), info.count()).view(with_trials(width, info.sizes));
+      } else if (plane == kWeights) {
+        views[weight] = at::zeros(with_trials(width, info.sizes), trained.dtype(info.dtype));
+      }
+    }
+  }
+}
+
+}  // namespace hfta::fused

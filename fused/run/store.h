@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fused/task.h"
+
+namespace hfta::fused {
+
+// What is known of a weight without its numbers.
+struct WeightInfo {
+  std::string name;
+  std::vector<int64_t> sizes;
+  at::ScalarType dtype = at::kFloat;
+  int64_t phase = -1;  // The phase that trains it. Buffers and frozen parameters have none.
+
+  [[nodiscard]] int64_t count() const { return c10::multiply_integers(sizes); }
+  bool operator==(const WeightInfo&) const = default;
+};
+
+// Throws std::invalid_argument if the phases name weights wrongly, or train weights of different types.
+[[nodiscard]] std::vector<WeightInfo> describe_weights(const Task& task);
+
+// How a tensor of shape [trials, ...] lies in memory.
+enum class Layout {
+  kRows,   // Trial after trial.
+  kLanes,  // The trial axis is innermost, and padded to one vector (see cpu/vector.h).
+};
+
+// Zeros of shape [width, sizes...] in the lane layout.
+[[nodiscard]] at::Tensor lane_zeros(int64_t width, at::IntArrayRef sizes);
+
+// The weights of an array, with their gradients and the optimizers' moments. The trained weights of all trials are
+// one flat *plane* of shape [width, total], and so is each of the others, so that one kernel can update them all.
+class Store {
+ public:
+  enum Plane { kWeights, kGradients, kFirst, kSecond };
+
+  // Everything starts at zero.
+  Store(std::vector<WeightInfo> weights, int64_t width, Layout layout, c10::Device device);
+
+  [[nodiscard]] const std::vector<WeightInfo>& infos() const { return infos_; }
+  [[nodiscard]] int64_t width() const { return width_; }
+  [[nodiscard]] Layout layout() const { return layout_; }
+  [[nodiscard]] c10::Device device() const { return device_; }
+
+  [[nodiscard]] const at::Tensor& plane(Plane plane) const { return planes_[plane]; }
+  // Where a trained weight starts in a plane. It is a multiple of any vector's length, and `end` is the next one.
+  [[nodiscard]] int64_t start(size_t weight) const { return starts_[weight]; }
+  [[nodiscard]] int64_t end(size_t weight) const { return starts_[weight + 1]; }
+
+  // One weight's part of a plane, as [width, sizes...]. A weight that is not trained has only kWeights.
+  [[nodiscard]] const at::Tensor& view(Plane plane, size_t weight) const { return views_[plane][weight]; }
+
+  // Whether the last backward pass reached a weight in a slot. If not, torch.optim leaves it alone, and so do we.
+  [[nodiscard]] bool has_gradient(size_t weight, int64_t slot) const { return has_gradient_[weight * width_ + slot]; }
+  void set_has_gradient(size_t weight, int64_t slot, bool has) { has_gradient_[weight * width_ + slot] = has; }
+
+ private:
+  std::vector<WeightInfo> infos_;
+  int64_t width_;
+  Layout layout_;
+  c10::Device device_;
+  std::vector<int64_t> starts_;
+  std::vector<at::Tensor> planes_;
+  std::vector<std::vector<at::Tensor>> views_;
+  std::vector<bool> has_gradient_;
+};
+
+}  // namespace hfta::fused
