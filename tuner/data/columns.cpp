@@ -107,7 +107,7 @@ std::vector<Column> read_inputs(Table& table, size_t target, ColumnReader& reade
 }  // namespace
 
 Columns parse_columns(std::string_view text, const DataSettings& settings) {
-  Table table = parse_table(text, settings.path.string());
+  Table table = parse_table(text, settings);
   take_header(table, settings);
   const size_t target = find_target(table, settings);
   remove_rows_without_target(table, target);

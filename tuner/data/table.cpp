@@ -33,7 +33,7 @@ bool is_comment(const Record& record, size_t usual_cells) {
 }
 
 // How many records above the table are a title, details of an export, or names of groups of columns.
-size_t count_title_records(const Sample& sample) {
+size_t count_title_records(const Sample& sample, bool may_have_header) {
   size_t fullest = 0;
   for (const Record& record : sample.records) {
     if (record.cells.size() == sample.usual_cells) fullest = std::max(fullest, record.filled());
@@ -45,7 +45,7 @@ size_t count_title_records(const Sample& sample) {
   const auto is_sparse = [&](const Record& record) { return is_short(record) || record.filled() * 2 <= fullest; };
   // A sparse record of the full size could be data, unless names follow it.
   const auto after_sparse = std::ranges::find_if_not(sample.records, is_sparse);
-  if (after_sparse != sample.records.end() && std::ranges::none_of(after_sparse->cells, is_number)) {
+  if (may_have_header && after_sparse != sample.records.end() && std::ranges::none_of(after_sparse->cells, is_number)) {
     return after_sparse - sample.records.begin();
   }
   const auto after_short = std::ranges::find_if_not(sample.records, is_short);
@@ -119,10 +119,11 @@ void Table::remove(const std::vector<bool>& rows) {
   lines.resize(kept);
 }
 
-Table parse_table(std::string_view text, const std::string& file) {
+Table parse_table(std::string_view text, const DataSettings& settings) {
+  const std::string file = settings.path.string();
   const Sample sample = sample_records(text);
   if (sample.records.empty()) throw InputError(fmt::format("{}: the file is empty.\nExport the table again.", file));
-  const size_t titles = count_title_records(sample);
+  const size_t titles = count_title_records(sample, settings.header.value_or(true));
   const Width width = find_width(std::span(sample.records).subspan(titles), sample.usual_cells);
   Table table{.file = file, .separator = sample.separator};
   if (titles > 0) {

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tuner/sweep/data_settings.h"
+
 namespace hfta::tuner {
 
 // The texts of one column, in a single buffer.
@@ -51,6 +53,6 @@ struct Table {
 
 // Finds the table in a text: its separator, its start below any title, and its width. It has at least one row and two
 // columns. Names are still in its first row: see header.h. Throws InputError for a row that does not fit.
-[[nodiscard]] Table parse_table(std::string_view text, const std::string& file);
+[[nodiscard]] Table parse_table(std::string_view text, const DataSettings& settings);
 
 }  // namespace hfta::tuner
