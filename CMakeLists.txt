@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(hfta VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HFTA_BUILD_TESTS "Build the tests, which need GoogleTest and RapidCheck" ON)
+option(HFTA_UNITY "Compile the files of each folder as one, which is several times faster" ON)
 option(HFTA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
