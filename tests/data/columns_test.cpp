@@ -111,6 +111,20 @@ TEST(Inputs, IdentifiersFreeTextAndEmptyColumnsAreLeftOutWithANotice) {
   EXPECT_THAT(refusal_of_table("id,y\n1,a\n2,b\n"), HasSubstr("no column is left to learn from"));
 }
 
+TEST(Inputs, ACategoryThatOccursOnceHasANotice) {
+  const Columns columns = parsed(with_input([](int row) {
+    return row == 7 ? "cafe\u0301" : row % 3 ? "café" : "bar";
+  }));
+  EXPECT_THAT(columns.notices, Contains(HasSubstr("(1 row, from line 9)")));
+}
+
+TEST(Inputs, ALastRowOfTotalsIsLeftOut) {
+  const Columns columns = parsed("shop,x,y\na,1,2.5\nb,3,4.5\na,0,1\nTotal,4,8\n");
+  EXPECT_THAT(columns.target.values, ElementsAre(2.5, 4.5, 1));
+  EXPECT_THAT(columns.notices, Contains("t.csv:5: left out this row of totals."));
+  EXPECT_EQ(parsed("kind,x,y\ntotal,1,2.5\npartial,3,4.5\ntotal,4,8\n").rows(), 3U);
+}
+
 TEST(Target, IsFoundByNameInAnyCaseOrByNumber) {
   const std::string text = "a,Body Mass,c\n1,2,3\n4,5,7\n";
   EXPECT_EQ(parsed(text).target.name, "c");

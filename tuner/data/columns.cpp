@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <map>
 #include <optional>
 #include <unordered_set>
 
 #include "search/random.h"
 #include "tuner/data/cells.h"
 #include "tuner/data/header.h"
+#include "tuner/data/misspellings.h"
 #include "tuner/data/target.h"
 #include "tuner/input/error.h"
 #include "tuner/input/suggest.h"
@@ -22,6 +22,7 @@ namespace {
 constexpr size_t kMostCategories = 100;
 constexpr size_t kAlwaysFewCategories = 10;
 constexpr size_t kNamesInANotice = 8;
+constexpr size_t kRareClassRows = 4;
 
 size_t count_missing(const Column& column) {
   return std::ranges::count_if(column.values, [](double value) { return std::isnan(value); });
@@ -58,17 +59,19 @@ std::optional<std::string> reason_to_leave_out(const Column& column, bool has_he
   return std::nullopt;
 }
 
-void note_lookalikes(Table& table, const TextColumn& text, const Column& column) {
-  std::map<std::string, std::string_view> seen;
-  for (const std::string& category : column.categories) {
-    std::string key = folded(category);
-    if (category.starts_with('-') || category.ends_with('-')) key += '-';  // The grades A and A- differ.
-    const auto [other, added] = seen.try_emplace(key, category);
-    if (added) continue;
-    table.notices.push_back(fmt::format("{}: {} and {} in {} count as different. If they are one, spell them alike.",
-                                        table.file, in_quotes(other->second), in_quotes(category), text.label()));
-    return;
+// A spreadsheet's last row of sums would pass for one huge example.
+void remove_totals(Table& table) {
+  const Cells& labels = table.columns.front().cells;
+  const size_t last = table.rows() - 1;
+  const std::string label = folded(labels[last]);
+  if (last == 0 || !(label == "total" || label == "totals" || label == "total:" || label == "grandtotal")) return;
+  for (size_t row = 0; row < last; ++row) {
+    if (labels[row] == labels[last]) return;
   }
+  table.notices.push_back(fmt::format("{}: left out this row of totals.", table.place(last)));
+  std::vector<bool> rows(last);
+  rows.push_back(true);
+  table.remove(rows);
 }
 
 std::vector<Column> read_inputs(Table& table, size_t target, ColumnReader& reader) {
@@ -87,7 +90,7 @@ std::vector<Column> read_inputs(Table& table, size_t target, ColumnReader& reade
       table.notices.push_back(fmt::format(
           "{}: {} is an input, but rises by 1 in each row. If it numbers them, remove it.", table.file, text.label()));
     }
-    note_lookalikes(table, text, column);
+    note_misspellings(table, text, column, column.categories.size() <= kAlwaysFewCategories ? 1 : 0);
     const std::string name = text.name.empty() ? text.label() : in_quotes(text.name);
     if (!column.categories.empty()) texts.push_back(fmt::format("{} ({})", name, column.categories.size()));
     if (const size_t missing = count_missing(column)) gaps.push_back(fmt::format("{} ({})", name, missing));
@@ -109,12 +112,13 @@ std::vector<Column> read_inputs(Table& table, size_t target, ColumnReader& reade
 Columns parse_columns(std::string_view text, const DataSettings& settings) {
   Table table = parse_table(text, settings);
   take_header(table, settings);
+  remove_totals(table);
   const size_t target = find_target(table, settings);
   remove_rows_without_target(table, target);
 
   ColumnReader reader(table);
   Columns columns{.target = read_target(table, target, reader, settings), .has_header = table.has_header};
-  note_lookalikes(table, table.columns[target], columns.target);
+  note_misspellings(table, table.columns[target], columns.target, kRareClassRows);
   columns.inputs = read_inputs(table, target, reader);
   if (columns.inputs.empty()) {
     throw InputError(fmt::format("{}\n{}: no column is left to learn from. Add one of numbers or categories.",

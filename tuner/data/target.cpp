@@ -14,7 +14,6 @@ namespace {
 
 constexpr size_t kMostInferredClasses = 20;
 constexpr size_t kMostDoubtfulClasses = 200;
-constexpr size_t kFewRows = 5;  // A class with fewer is worth a notice.
 
 // Where to report a mistake in the settings.
 std::string settings_place(const DataSettings& settings) { return settings.place.empty() ? "" : settings.place + ": "; }
@@ -72,23 +71,6 @@ bool numbers_are_classes(Table& table, const TextColumn& column, const std::vect
         table.file, column.label(), distinct.size()));
   }
   return distinct.size() <= kMostInferredClasses;
-}
-
-// A rare class is often a misspelt one.
-void note_rare_classes(Table& table, const Column& target) {
-  std::vector<size_t> counts(target.categories.size());
-  for (const double value : target.values) ++counts[static_cast<size_t>(value)];
-  std::vector<std::string> rare;
-  for (size_t i = 0; i < counts.size(); ++i) {
-    if (counts[i] >= kFewRows) continue;
-    const size_t row = std::ranges::find(target.values, static_cast<double>(i)) - target.values.begin();
-    rare.push_back(fmt::format("{} ({}, from line {})", in_quotes(target.categories[i]), counted(counts[i], "row"),
-                               table.lines[row]));
-    if (rare.size() > kFewRows) break;
-  }
-  if (rare.empty()) return;
-  if (rare.size() > kFewRows) rare.back() = "and more";
-  table.notices.push_back(fmt::format("{}: rare classes, which may be misspelt: {}.", table.file, list_names(rare)));
 }
 
 }  // namespace
@@ -163,7 +145,6 @@ Column read_target(Table& table, size_t target, ColumnReader& reader, const Data
                     "Name another with `target` under `data` or, if it holds amounts, set `task: regression`.",
                     table.place(0), text.label(), distinct.size(), table.rows()));
   }
-  note_rare_classes(table, column);
   return column;
 }
 

@@ -15,7 +15,7 @@
 namespace hfta::tuner {
 namespace {
 
-constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
+constexpr double kNoValue = std::numeric_limits<double>::quiet_NaN();
 constexpr size_t kRowsForTheTablesMark = 1000;
 constexpr size_t kFewCategories = 20;
 
@@ -122,7 +122,7 @@ Column ColumnReader::read_numbers(const TextColumn& column, std::string_view fix
                     fmt::format("Write all the column's numbers with \"{}\".", mark));
     }
     if (!value && !is_missing_number(cell)) throw mistake("is not a number", fix);
-    result.values.push_back(value ? *value + 0.0 : kMissing);  // The sum turns -0 into 0.
+    result.values.push_back(value ? *value + 0.0 : kNoValue);  // The sum turns -0 into 0.
   }
   return result;
 }
@@ -138,7 +138,7 @@ Column ColumnReader::read_categories(const TextColumn& column) {
   for (size_t i = 0; i < result.categories.size(); ++i) indices[result.categories[i]] = static_cast<double>(i);
   for (size_t row = 0; row < column.cells.size(); ++row) {
     const auto found = indices.find(column.cells[row]);
-    result.values.push_back(found == indices.end() ? kMissing : found->second);
+    result.values.push_back(found == indices.end() ? kNoValue : found->second);
   }
   return result;
 }
