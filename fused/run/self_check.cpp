@@ -87,9 +87,9 @@ std::string self_check(const Recipe& recipe, const std::shared_ptr<const Capture
         "the model and its recording differ in {}, so it may keep state or draw numbers outside its tensors",
         difference);
   } catch (const c10::Error& error) {
-    return fmt::format("the fused model fails: {}", error.what_without_backtrace());
+    return fmt::format("the model fails in its first steps: {}", error.what_without_backtrace());
   } catch (const std::exception& error) {
-    return fmt::format("the fused model fails: {}", error.what());
+    return fmt::format("the model fails in its first steps: {}", error.what());
   }
 }
 

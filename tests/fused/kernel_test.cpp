@@ -1,0 +1,135 @@
+// The lane kernels against ATen in double precision, on every instruction set that this machine runs.
+#include <ATen/ops/elu.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/leaky_relu.h>
+#include <ATen/ops/linspace.h>
+#include <ATen/ops/randn.h>
+#include <ATen/ops/silu.h>
+#include <hwy/targets.h>
+#include <rapidcheck/gtest.h>
+
+#include "fused/cpu/activation.h"
+#include "fused/cpu/dropout.h"
+#include "fused/cpu/product.h"
+#include "fused/random.h"
+#include "tests/fused/support.h"
+
+namespace hfta::fused::test {
+namespace {
+
+class EveryTarget : public testing::TestWithParam<int64_t> {
+ protected:
+  void SetUp() override {
+    if ((hwy::SupportedTargets() & GetParam()) == 0)
+      GTEST_SKIP() << "This machine has no " << hwy::TargetName(GetParam());
+    hwy::SetSupportedTargetsForTest(GetParam());
+  }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+};
+
+TEST_P(EveryTarget, ProductsOfRandomShapesMatchDoubles) {
+  EXPECT_TRUE(rc::check([] {
+    const auto size = [](int64_t most) {
+      return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<int64_t>(1, most));
+    };
+    const int64_t rows = size(14), columns = size(70), depth = size(*rc::gen::element(8, 700)), lanes = cpu::lanes();
+    const bool shared = *rc::gen::arbitrary<bool>(), turned = *rc::gen::arbitrary<bool>();
+    const bool rectify = *rc::gen::arbitrary<bool>(), gated = *rc::gen::arbitrary<bool>();
+    at::manual_seed(depth);
+    const auto matrix = [&](int64_t count, int64_t width) {
+      return turned ? at::randn({depth, count, width}).transpose(0, 1) : at::randn({count, depth, width});
+    };
+    const at::Tensor left = matrix(rows, lanes), right = matrix(columns, shared ? 1 : lanes);
+    const at::Tensor bias = at::randn({rows, 1, lanes}), gate = at::randn({rows, columns, lanes});
+    const at::Tensor out = at::randn({rows, columns, lanes});
+    cpu::multiply({.rows = rows,
+                   .columns = columns,
+                   .depth = depth,
+                   .left = {left.data_ptr<float>(), turned ? 1 : depth, turned ? rows : 1},
+                   .right = {right.data_ptr<float>(), turned ? 1 : depth, turned ? columns : 1},
+                   .right_is_shared = shared,
+                   .out = {out.data_ptr<float>(), columns, 1},
+                   .bias = bias.data_ptr<float>(),
+                   .rectify = rectify,
+                   .gate = gated ? gate.data_ptr<float>() : nullptr});
+
+    at::Tensor wanted = (left.to(at::kDouble).unsqueeze(1) * right.to(at::kDouble)).sum(2) + bias;
+    if (rectify) wanted = wanted.relu();
+    if (gated) wanted = wanted * (gate > 0);
+    RC_ASSERT(bool(near({{"out", out}}, {{"out", wanted}}, 3e-6)));
+  }));
+}
+
+TEST_P(EveryTarget, ActivationsAreAccurateOverTheWholeRangeAndKeepNaNs) {
+  using Kind = cpu::Activation::Kind;
+  const std::vector<std::pair<Kind, at::Tensor (*)(const at::Tensor&)>> cases = {
+      {Kind::kRelu, [](const at::Tensor& x) { return x.relu(); }},
+      {Kind::kLeakyRelu, [](const at::Tensor& x) { return at::leaky_relu(x, 0.25); }},
+      {Kind::kElu, [](const at::Tensor& x) { return at::elu(x, 0.25); }},
+      {Kind::kGelu, [](const at::Tensor& x) { return at::gelu(x); }},
+      {Kind::kSilu, [](const at::Tensor& x) { return at::silu(x); }},
+      {Kind::kTanh, [](const at::Tensor& x) { return x.tanh(); }},
+      {Kind::kSigmoid, [](const at::Tensor& x) { return x.sigmoid(); }}};
+  const at::Tensor x = at::linspace(-40, 40, 16000).sinh();  // Dense near zero, and out to 1e17.
+  x[1] = NAN;
+  x[2] = 0;
+  for (const auto& [kind, function] : cases) {
+    SCOPED_TRACE(static_cast<int>(kind));
+    cpu::Activation activation{kind};
+    activation.slope.fill(0.25);
+    const at::Tensor y = x.clone(), dx = x.clone().fill_(1);
+    cpu::activate(activation, x.data_ptr<float>(), y.data_ptr<float>(), x.numel() / cpu::lanes());
+    cpu::activate_backward(activation, x.data_ptr<float>(), y.data_ptr<float>(), dx.data_ptr<float>(),
+                           dx.data_ptr<float>(), x.numel() / cpu::lanes());
+    const at::Tensor exact = x.to(at::kDouble).requires_grad_();
+    const at::Tensor wanted = function(exact);
+    wanted.backward(at::ones_like(wanted));
+    EXPECT_TRUE(y.to(at::kDouble).allclose(wanted, 1e-6, 1e-6, /*equal_nan=*/true));
+    EXPECT_TRUE(dx.to(at::kDouble).slice(0, 2).allclose(exact.grad().slice(0, 2), 1e-6, 2e-6));
+  }
+}
+
+TEST_P(EveryTarget, WholeStepsMatchTorchOptim) {
+  for (const OptimizerKind kind :
+       {OptimizerKind::kSgd, OptimizerKind::kAdamW, OptimizerKind::kRmsprop, OptimizerKind::kAdadelta}) {
+    std::vector<Recipe> recipes;
+    for (int64_t trial = 0; trial < 6; ++trial) {
+      recipes.push_back(
+          mlp_recipe(trial, kind, {.width = 10, .dropout = 0.1 * static_cast<double>(trial)}, at::kFloat, 0.1));
+    }
+    recipes.back().optimizers[0].clip_norm = 0.1;
+    Sweep sweep(recipes, {.kernels = Kernels::kLanes});
+    ASSERT_EQ(sweep.plans[0].backend, Backend::kLanes) << sweep.plans[0].reason;
+    expect_same_as_alone(sweep, 3);
+  }
+}
+
+// Seeded, so it either always passes or always fails. The bounds are five standard deviations.
+TEST_P(EveryTarget, DropoutKeepsItsShareWithNoPattern) {
+  constexpr int64_t kCount = 200003;
+  const std::vector<uint64_t> keys = {site_key(pass_key(0, 0, 0), 0), site_key(pass_key(1, 0, 0), 0),
+                                      site_key(pass_key(0, 1, 0), 0), site_key(pass_key(0, 0, 1), 0),
+                                      site_key(pass_key(0, 0, 0), 1)};
+  const at::Tensor factors = dropout_factors(keys, std::vector(keys.size(), 0.3), {kCount}, at::kDouble);
+  EXPECT_DOUBLE_EQ(factors.max().item<double>(), 1 / 0.7);
+  const at::Tensor scores = ((factors > 0).to(at::kDouble) - 0.7) / std::sqrt(0.7 * 0.3);
+  const double bound = 5 / std::sqrt(kCount);
+  EXPECT_LE(scores.mean(1).abs().max().item<double>(), bound);
+  EXPECT_LE((scores.mm(scores.t()) / kCount).triu(1).abs().max().item<double>(), bound);
+  for (const int64_t lag : {1, 2, 3, 8, 64, 256, 65536}) {
+    EXPECT_LE((scores * scores.roll(lag, 1)).mean(1).abs().max().item<double>(), bound) << "lag " << lag;
+  }
+}
+
+#if HWY_ARCH_X86
+const std::vector<int64_t> kTargets = {HWY_SSE2, HWY_AVX2, HWY_AVX3};
+#elif HWY_ARCH_ARM_A64
+const std::vector<int64_t> kTargets = {HWY_NEON_WITHOUT_AES};
+#else
+const std::vector<int64_t> kTargets = {HWY_EMU128};
+#endif
+INSTANTIATE_TEST_SUITE_P(, EveryTarget, testing::ValuesIn(kTargets),
+                         [](const auto& test) { return hwy::TargetName(test.param); });
+
+}  // namespace
+}  // namespace hfta::fused::test
