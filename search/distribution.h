@@ -55,6 +55,8 @@ using Distribution = std::variant<Choice, Steps, Range>;
 struct Span {
   double low = 0;
   double high = 0;
+
+  [[nodiscard]] double middle() const { return (low + high) / 2; }
 };
 // Empty if no draw gives the value.
 [[nodiscard]] std::optional<Span> quantiles_of(const Distribution& distribution, const Value& value);

@@ -9,7 +9,11 @@
 namespace hfta::search {
 namespace {
 
-double middle(const Span& span) { return (span.low + span.high) / 2; }
+// By the Box-Muller transform.
+double standard_normal(Random& random) {
+  const double radius = std::sqrt(-2 * std::log(random.uniform()));
+  return radius * std::cos(2 * std::numbers::pi * random.uniform());
+}
 
 }  // namespace
 
@@ -22,7 +26,7 @@ void Parzen::add(const Point& centre, const std::vector<Spread>& spreads, double
     if (!centre[i]) continue;
     Factor& factor = kernel.factors[i];
     const double share = centre[i]->high - centre[i]->low;
-    factor.centre = middle(*centre[i]);
+    factor.centre = centre[i]->middle();
     if (spreads[i].ordered) {
       factor.kind = Factor::Kind::kNormal;
       factor.width = std::max(spreads[i].width, 0.4 * share);  // A discrete value must still reach its neighbours.
@@ -52,7 +56,7 @@ std::vector<double> Parzen::draw(Random& random) const {
     if (factor.kind == Factor::Kind::kCategory && random.uniform() >= factor.width) u = factor.centre;
     if (factor.kind == Factor::Kind::kNormal) {
       do {
-        u = factor.centre + factor.width * normal_inverse_cdf(random.uniform());
+        u = factor.centre + factor.width * standard_normal(random);
       } while (u <= 0 || u >= 1);
     }
     quantiles.push_back(u);
@@ -69,7 +73,7 @@ double Parzen::log_density(const Point& point) const {
     for (size_t i = 0; i < point.size(); ++i) {
       const Factor& factor = kernel.factors[i];
       if (!point[i] || factor.kind == Factor::Kind::kPrior) continue;
-      const double distance = middle(*point[i]) - factor.centre;
+      const double distance = point[i]->middle() - factor.centre;
       if (factor.kind == Factor::Kind::kNormal) {
         term += factor.log_peak - distance * distance / (2 * factor.width * factor.width);
       } else {

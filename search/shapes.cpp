@@ -46,10 +46,6 @@ double beta_inverse_cdf(double a, double b, double u) {
   return std::bit_cast<double>(low);
 }
 
-}  // namespace
-
-double normal_cdf(double z) { return 0.5 * std::erfc(-z / std::numbers::sqrt2); }
-
 double normal_inverse_cdf(double u) {
   if (u > 0.5) return -normal_inverse_cdf(1 - u);
   // Newton's method on log(cdf), which is concave, so it converges from a start below the root.
@@ -63,6 +59,10 @@ double normal_inverse_cdf(double u) {
   }
   return z;
 }
+
+}  // namespace
+
+double normal_cdf(double z) { return 0.5 * std::erfc(-z / std::numbers::sqrt2); }
 
 Span support(const Range& range) {
   switch (range.shape) {

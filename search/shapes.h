@@ -15,6 +15,5 @@ namespace hfta::search {
 [[nodiscard]] double inverse_cdf(const Range& range, double u);
 
 [[nodiscard]] double normal_cdf(double z);
-[[nodiscard]] double normal_inverse_cdf(double u);
 
 }  // namespace hfta::search
