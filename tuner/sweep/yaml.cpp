@@ -195,6 +195,15 @@ bool is_indented_with_tab(const std::string& line) {
   for (int i = 0; i < std::min<int>(line, std::ssize(lines)); ++i) {
     if (is_indented_with_tab(lines[i])) fail(place(i + 1), "this line is indented with a tab.", "Indent with spaces.");
   }
+  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
+    const auto has_odd_quotes = [](const std::string& whole) {
+      const std::string code = whole.substr(0, whole.find('#'));
+      return std::ranges::count(code, '"') % 2 == 1 || std::ranges::count(code, '\'') % 2 == 1;
+    };
+    const auto odd = std::ranges::find_if(lines, has_odd_quotes);
+    fail(place(odd == lines.end() ? line : static_cast<int>(odd - lines.begin()) + 1), "a quote is never closed.",
+         "Close it on the line where it opens.");
+  }
   const std::string cause = fmt::format("this is not valid YAML: {}.", error.msg);
   if (error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)) {
     fail(place(line), cause,
@@ -214,7 +223,8 @@ bool is_indented_with_tab(const std::string& line) {
 }  // namespace
 
 Node parse_yaml(std::string_view text, const Place& place) {
-  std::istringstream stream{std::string(text)};
+  // yaml-cpp lets a quote that is never closed swallow the rest of the file, unless that ends within a line.
+  std::istringstream stream{std::string(text) + "\n#"};
   Builder builder(place);
   Node document{.place = place(1)};
   try {
