@@ -21,7 +21,7 @@ int64_t finished_epochs(std::span<const Run> runs) {
   int64_t slowest = std::numeric_limits<int64_t>::max();
   for (const Run& run : runs) {
     longest = std::max(longest, run.epochs());
-    if (run.state != State::kComplete) slowest = std::min(slowest, run.epochs());
+    if (run.state != State::kComplete || run.epochs() == 0) slowest = std::min(slowest, run.epochs());
   }
   return std::min(longest, slowest);
 }

@@ -72,7 +72,8 @@ Process::Process(const fs::path& folder, const Arguments& arguments, long max_fi
   if (id_ < 0) throw std::runtime_error("cannot start a process");
   if (id_ > 0) return;
   if (max_file_bytes > 0) {
-    const rlimit limit{.rlim_cur = static_cast<rlim_t>(max_file_bytes), .rlim_max = static_cast<rlim_t>(max_file_bytes)};
+    const rlimit limit{.rlim_cur = static_cast<rlim_t>(max_file_bytes),
+                       .rlim_max = static_cast<rlim_t>(max_file_bytes)};
     setrlimit(RLIMIT_FSIZE, &limit);
   }
   std::signal(SIGINT, SIG_DFL);  // A shell ignores it in the jobs that it runs in the background.

@@ -17,7 +17,7 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kBadInput = 2;
 
-struct Arguments {
+struct SweepArguments {
   std::string file;
   std::optional<std::string> name;
   RunFlags flags{.options = {.threads = available_cores()}};
@@ -26,7 +26,7 @@ struct Arguments {
 };
 
 // In decimal, whatever it starts with: CLI11 would read 010 as eight.
-int64_t whole_number(const std::string& flag, const std::string& text, int64_t most, const std::string& other = "") {
+int64_t positive_number(const std::string& flag, const std::string& text, int64_t most, const std::string& other = "") {
   int64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error == std::errc() && end == text.data() + text.size() && number >= 1 && number <= most) return number;
@@ -34,11 +34,11 @@ int64_t whole_number(const std::string& flag, const std::string& text, int64_t m
                    text + "\".");
 }
 
-void add_file(CLI::App& command, Arguments& arguments) {
+void add_file(CLI::App& command, SweepArguments& arguments) {
   command.add_option("FILE", arguments.file, "The sweep file")->required()->type_name("");
 }
 
-void add_overrides(CLI::App& command, Arguments& arguments) {
+void add_overrides(CLI::App& command, SweepArguments& arguments) {
   command.add_option("--set", arguments.flags.overrides, "Change a setting, as in run_cap=100 or parameters.lr=0.01")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false)
@@ -51,18 +51,18 @@ void add_machine_flags(CLI::App& command, RunOptions& options) {
       ->check(CLI::IsMember({"auto", "lanes", "aten"}).description(""))
       ->type_name("auto|lanes|aten");
   const auto set_width = [&options](const std::string& text) {
-    options.width = text == "auto" ? 0 : whole_number("--width", text, 1'000'000, "auto or ");
+    options.width = text == "auto" ? 0 : positive_number("--width", text, 1'000'000, "auto or ");
   };
   command.add_option_function<std::string>("--width", set_width, "Most trials in one array")->type_name("auto|N");
   const auto set_threads = [&options](const std::string& text) {
-    options.threads = whole_number("--threads", text, 4096);
+    options.threads = positive_number("--threads", text, 4096);
   };
   command
       .add_option_function<std::string>("--threads", set_threads, "Arrays that train at once; default: one per core")
       ->type_name("N");
 }
 
-void add_run_flags(CLI::App& command, Arguments& arguments) {
+void add_run_flags(CLI::App& command, SweepArguments& arguments) {
   const auto set_database = [&arguments](const std::string& path) { arguments.flags.database = path; };
   command
       .add_option_function<std::string>("--db", set_database, std::string("The database; default: ") + kDefaultDatabase)
@@ -72,7 +72,7 @@ void add_run_flags(CLI::App& command, Arguments& arguments) {
   command.add_flag("--retry-failed", arguments.flags.retry_failed, "Train the trials that failed again");
 }
 
-void add_sweep_commands(CLI::App& app, Arguments& arguments, int& status) {
+void add_sweep_commands(CLI::App& app, SweepArguments& arguments, int& status) {
   CLI::App& run = *app.add_subcommand("run", "Run a sweep, or go on with it if the database has it");
   add_file(run, arguments);
   add_run_flags(run, arguments);
@@ -96,7 +96,7 @@ void add_sweep_commands(CLI::App& app, Arguments& arguments, int& status) {
   add_file(sample, arguments);
   add_overrides(sample, arguments);
   const auto set_count = [&arguments](const std::string& text) {
-    arguments.count = whole_number("-n", text, 1'000'000'000);
+    arguments.count = positive_number("-n", text, 1'000'000'000);
   };
   sample.add_option_function<std::string>("-n", set_count, "How many; default: 10")->type_name("N");
   sample.callback([&] { sample_command(arguments.file, arguments.flags.overrides, arguments.count); });
@@ -116,7 +116,7 @@ int run_program(int argc, char** argv) {
   app.set_version_flag("--version", "hfta-tune " HFTA_VERSION);
   app.require_subcommand(1);
   app.option_defaults()->take_last();  // So that a script can add to the flags that it was given.
-  Arguments arguments;
+  SweepArguments arguments;
   int status = 0;
   add_sweep_commands(app, arguments, status);
   add_result_commands(app);

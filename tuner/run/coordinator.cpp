@@ -22,6 +22,7 @@ using Clock = std::chrono::steady_clock;
 
 // A larger decision is planned a part at a time, which bounds the memory of a plan and the wait after Ctrl-C.
 constexpr size_t kRunsPerWave = 2048;
+constexpr size_t kMostCapturedRuns = 8192;
 // Reports gather this long before a commit. The disk is waited for less often, and most trials that a rung prunes are
 // pruned before their checkpoints would have been written.
 constexpr double kCommitSeconds = 1;
@@ -80,6 +81,10 @@ class Coordinator {
       }
     }
     if (candidates.empty() && !decision.train.empty()) throw std::logic_error("search asked for work that is done");
+    if (captured_runs_ += candidates.size(); captured_runs_ > kMostCapturedRuns) {
+      problem_.forget_captures();
+      captured_runs_ = candidates.size();
+    }
     for (PlannedArray& array : plan_arrays(problem_, candidates)) {
       if (array.plan.backend == fused::Backend::kUnfused) {
         notice(fmt::format("note: some trials train unfused, which is slower: {}", array.plan.reason));
@@ -196,6 +201,7 @@ class Coordinator {
   Clock::time_point start_;
   double earlier_seconds_;
   double committed_at_ = 0;
+  size_t captured_runs_ = 0;
   std::optional<Ending> stop_;
   std::set<std::string> notices_;
   Effort effort_;

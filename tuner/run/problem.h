@@ -48,6 +48,8 @@ class Problem {
 
   // Feeds whose batches have the same sizes share one, and so its captures.
   [[nodiscard]] std::shared_ptr<fused::Fuser> fuser(const Feed& feed);
+  // Later calls of `fuser` start afresh. A real-valued dropout rate makes a capture for every trial.
+  void forget_captures() { fusers_.clear(); }
 
  private:
   Sweep sweep_;

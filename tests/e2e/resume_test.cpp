@@ -1,0 +1,203 @@
+#include <csignal>
+#include <set>
+
+#include "tests/e2e/sweeps.h"
+
+namespace hfta::e2e {
+namespace {
+
+namespace fs = std::filesystem;
+
+const std::string kShort = kClasses + "method: grid\nparameters: {width: 8, lr: [0.01, 0.03], epochs: 2}\n";
+
+// Its epochs are long enough that a stop is almost surely inside one.
+const std::string kLong = R"(
+method: grid
+data: {path: classes.csv, test: 0.1}
+metric: {name: val_loss, goal: minimize}
+steps_per_epoch: 103
+parameters: {width: 8, dropout: 0.1, lr: [0.001, 0.002, 0.003], epochs: 50}
+)";
+
+const std::vector<Row>& unbroken_results() {
+  static const std::vector<Row> rows = [] {
+    const Folder folder;
+    folder.sweep(kLong);
+    return stored_results(folder);
+  }();
+  return rows;
+}
+
+// With a checkpoint at every step, training waits for the disk, and so cannot end before the signal comes.
+Outcome interrupt_long_sweep(const Folder& folder, int signal) {
+  folder.write("sweep.yaml", kLong + "checkpoints: {interval: 0}");
+  Process process(folder.path(), {"run", "sweep.yaml", "--threads", "1"});
+  EXPECT_TRUE(process.run_until([&] { return cell(folder, "SELECT max(epochs) > 0 FROM trials") == "1"; }));
+  process.signal(signal);
+  return process.wait();
+}
+
+TEST(Resume, AFinishedSweepTrainsNothingAndSaysSo) {
+  const Folder folder;
+  folder.sweep(kShort);
+  const std::vector<Row> before = stored_results(folder);
+  for (const Outcome& again : {folder.succeed({"resume"}), folder.sweep("# A comment changes nothing.\n" + kShort)}) {
+    EXPECT_THAT(again.err, AllOf(HasSubstr("nothing to train"), Not(HasSubstr("Trained")), Not(HasSubstr("changes"))));
+    EXPECT_THAT(again.out, HasSubstr("COMPLETE"));
+  }
+  EXPECT_TRUE(same_rows(stored_results(folder), before));
+  EXPECT_EQ(cell(folder, "SELECT count(*) FROM arrays"), "1");
+}
+
+TEST(Resume, CtrlCStopsAndAMovedFolderGoesOnWithoutItsSweepFile) {
+  const Folder before;
+  const Outcome stopped = interrupt_long_sweep(before, SIGINT);
+  EXPECT_EQ(stopped.status, 130);
+  EXPECT_THAT(stopped.err, HasSubstr("hfta-tune resume sweep"));
+  EXPECT_EQ(stopped.out, "");
+  EXPECT_TRUE(is_under_way(before));
+  const int epochs_left = 150 - std::stoi(cell(before, "SELECT sum(epochs) FROM trials"));
+
+  const Folder after;
+  fs::remove(before.path() / "sweep.yaml");
+  fs::remove_all(after.path());
+  fs::rename(before.path(), after.path());
+  const Outcome resumed =
+      Folder().succeed({"resume", "--db", after.path() / "hfta-tune.db", "--set", "checkpoints.interval=30"});
+  EXPECT_THAT(resumed.err, HasSubstr("Trained " + std::to_string(epochs_left) + " epochs"));
+  EXPECT_TRUE(same_rows(stored_results(after), unbroken_results()));
+}
+
+TEST(Resume, LostAndDamagedCheckpointsCostOnlyTimeAndOrphansAreRemoved) {
+  const Folder folder;
+  EXPECT_EQ(interrupt_long_sweep(folder, SIGTERM).status, 143);
+  const std::vector<std::string> names = stored_checkpoints(folder);
+  ASSERT_EQ(names.size(), 3);
+  std::string bytes = folder.read(checkpoint_path(folder, names[1]));
+  bytes[bytes.size() - 9] ^= 1;
+  folder.write(checkpoint_path(folder, names[1]), bytes);
+  fs::remove(folder.path() / checkpoint_path(folder, names[2]));
+  folder.write(checkpoint_path(folder, "trial0-run0-step1.safetensors"), "an orphan");
+
+  EXPECT_THAT(folder.succeed({"resume", "--set", "checkpoints.interval=30"}).err,
+              AllOf(HasSubstr(names[1]), HasSubstr("again from the first epoch")));
+  EXPECT_TRUE(same_rows(stored_results(folder), unbroken_results()));
+  EXPECT_EQ(checkpoint_files(folder), stored_checkpoints(folder));
+}
+
+TEST(Resume, TheTimeLimitCheckpointsInsideAnEpochAndEachResumeGetsAsLongAgain) {
+  const Folder folder;
+  const Outcome outcome = folder.sweep(kClasses + R"(
+method: grid
+time_limit: 0.5
+steps_per_epoch: 1000000000
+checkpoints: {interval: 3600}
+parameters: {width: 8, epochs: 1})");
+  EXPECT_THAT(outcome.err, HasSubstr("time limit is reached"));
+  std::set<std::string> positions = {""};
+  for (int resumes = 0; resumes < 20; ++resumes) {  // On a busy machine the time may run out before the first step.
+    positions.insert(cell(folder, "SELECT steps FROM runs WHERE checkpoint IS NOT NULL"));
+    if (positions.size() == 3) break;
+    folder.succeed({"resume"});
+  }
+  EXPECT_EQ(positions.size(), 3);
+  EXPECT_EQ(cell(folder, "SELECT seconds >= 1 AND NOT finished FROM sweeps"), "1");
+}
+
+TEST(ChangedInputs, ANewValueIsNamedAndRefusedAndThenExtendsTheSweepOnRequest) {
+  const Folder folder;
+  folder.sweep(kShort, {"--set", "checkpoints.keep=all"});
+  const std::vector<Row> before = stored_results(folder);
+  folder.write("sweep.yaml", kClasses + R"(
+method: grid
+checkpoints: {keep: all}
+parameters: {width: 8, lr: [0.003, 0.01, 0.03], epochs: 2})");
+  const Outcome refused = folder.run({"run", "sweep.yaml"});
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err, AllOf(HasSubstr("parameters.lr"), HasSubstr("0.003"), HasSubstr("--extend")));
+  EXPECT_TRUE(same_rows(stored_results(folder), before));
+
+  EXPECT_THAT(folder.succeed({"run", "sweep.yaml", "--extend"}).err, HasSubstr("Trained 2 epochs"));
+  EXPECT_TRUE(same_rows(stored_results(folder, 1, "trial < 2"), before));
+  EXPECT_EQ(cell(folder, "SELECT group_concat(value) FROM params WHERE trial >= 2 AND name = 'lr'"), "0.003");
+
+  const Outcome conflict = folder.run({"run", "sweep.yaml", "--extend", "--set", "seed=1", "--set", "data.test=0.1"});
+  EXPECT_EQ(conflict.status, 2);
+  EXPECT_THAT(conflict.err, AllOf(HasSubstr("seed: 0 -> 1"), HasSubstr("data.test"), HasSubstr("nothing was changed")));
+}
+
+TEST(ChangedInputs, MoreTrialsEndAsIfTheyHadBeenAskedForFromTheStart) {
+  const Folder folder;
+  const std::string yaml = kClasses + R"(
+method: random
+checkpoints: {keep: 2}
+parameters: {width: 8, lr: {min: 0.001, max: 0.05}, epochs: 2})";
+  folder.sweep(yaml, {"--kernels", "lanes", "--width", "3", "--set", "run_cap=5"});
+  EXPECT_THAT(folder.succeed({"resume", "--set", "run_cap=12"}).err,
+              AllOf(HasSubstr("run_cap: 5 -> 12"), HasSubstr("Trained 14 epochs")));
+  EXPECT_EQ(cell(folder, "SELECT max(slot) FROM members"), "2") << "resume keeps the width";
+  folder.sweep(yaml, {"--kernels", "lanes", "--set", "run_cap=12", "--set", "name=whole"});
+  EXPECT_TRUE(same_rows(stored_results(folder, 1), stored_results(folder, 2)));
+}
+
+TEST(ChangedInputs, OtherDataIsNamedAndRefusedAndMovedDataCanBePointedAt) {
+  const Folder folder;
+  folder.sweep(kShort);
+  const std::string table = folder.read("classes.csv");
+  folder.write("classes.csv", table + "0.1,0.2,0.3,0.4,red\n");
+  for (const Outcome& refused : {folder.run({"resume"}), folder.run({"run", "sweep.yaml", "--extend"})}) {
+    EXPECT_EQ(refused.status, 2);
+    EXPECT_THAT(refused.err, HasSubstr("classes.csv no longer holds the table"));
+  }
+  fs::remove(folder.path() / "classes.csv");
+  const Outcome missing = folder.run({"resume"});
+  EXPECT_EQ(missing.status, 2);
+  EXPECT_THAT(missing.err, AllOf(HasSubstr("classes.csv"), HasSubstr("--set data.path=")));
+
+  folder.write("elsewhere/copy.csv", table);
+  folder.succeed({"resume", "--set", "data.path=elsewhere/copy.csv"});
+  EXPECT_EQ(cell(folder, "SELECT data_relative_path FROM sweeps"), "elsewhere/copy.csv");
+}
+
+TEST(Resume, RetryTrainsOnlyTheTrialsThatFailed) {
+  const Folder folder;
+  folder.sweep(kShort, {"--kernels", "lanes"});
+  const std::vector<Row> before = stored_results(folder);
+  // As if trial 1 had run out of memory in its second epoch, on a machine that has more now.
+  for (const char* sql : {"UPDATE trials SET state = 'FAIL', epochs = 1 WHERE trial = 1",
+                          "UPDATE runs SET state = 'FAIL', failure = 'no memory', checkpoint = NULL WHERE trial = 1",
+                          "DELETE FROM metrics WHERE trial = 1 AND epoch = 2"}) {
+    (void)folder.query(sql);
+  }
+  EXPECT_THAT(folder.succeed({"resume"}).err, HasSubstr("nothing to train"));
+  EXPECT_THAT(folder.succeed({"resume", "--retry-failed"}).err, HasSubstr("Trained 2 epochs"));
+  EXPECT_TRUE(same_rows(stored_results(folder), before));
+}
+
+TEST(Sharing, ReadersSeeProgressASecondWriterIsRefusedAndADeadOneBlocksNobody) {
+  const Folder folder;
+  folder.write("sweep.yaml", kClasses + R"(
+method: random
+round_size: 8
+steps_per_epoch: 200
+checkpoints: {interval: 0.05}
+parameters: {width: 8, lr: {min: 0.001, max: 0.05}, epochs: 2})");
+  Process endless(folder.path(), {"run", "sweep.yaml"});
+  ASSERT_TRUE(endless.run_until([&] { return !folder.query("SELECT 1 FROM metrics LIMIT 1").empty(); }));
+  const size_t first = folder.leaderboard().size();
+  EXPECT_TRUE(endless.run_until([&] { return folder.leaderboard().size() > first; }));
+
+  const Outcome second = folder.run({"run", "sweep.yaml"});
+  EXPECT_EQ(second.status, 2);
+  EXPECT_THAT(second.err, HasSubstr("running in another process"));
+  folder.write("other.yaml", kShort);
+  folder.succeed({"run", "other.yaml"});
+
+  ASSERT_TRUE(endless.running());
+  endless.signal(SIGKILL);
+  endless.wait();
+  EXPECT_THAT(folder.succeed({"resume", "sweep", "--set", "time_limit=0.2"}).err, HasSubstr("Going on"));
+}
+
+}  // namespace
+}  // namespace hfta::e2e
