@@ -14,12 +14,17 @@ namespace {
 
 constexpr int kRounds = 2;
 
+// Rounding moves a value by a few parts in a million. It moves a gradient by far more, since in a large layer it tips
+// some ReLU to the other side.
+constexpr double kValueTolerance = 2e-4;
+constexpr double kGradientTolerance = 1e-2;
+
 double norm_of(const at::Tensor& tensor) { return tensor.to(at::kDouble).nan_to_num(0, 0, 0).norm().item<double>(); }
 
-// Rounding moves a float32 result by a few parts in a million. `floor` is for sums that cancel to nearly zero.
-bool agree(const at::Tensor& got, const at::Tensor& wanted, double floor) {
+// `floor` is for sums that cancel to nearly zero.
+bool agree(const at::Tensor& got, const at::Tensor& wanted, double tolerance = kValueTolerance, double floor = 1e-6) {
   if (!got.isfinite().equal(wanted.isfinite())) return false;
-  return norm_of(got.to(at::kDouble).sub(wanted.to(at::kDouble))) <= 2e-4 * norm_of(wanted) + floor;
+  return norm_of(got.to(at::kDouble).sub(wanted.to(at::kDouble))) <= tolerance * norm_of(wanted) + floor;
 }
 
 // Moves the module's weights a little, away from any special start such as zeros, and gives the fused trial the same.
@@ -38,12 +43,13 @@ std::string compare_stores(const Store& fused, const Store& module, int64_t phas
   const double floor = 1e-5 * norm_of(module.plane(Store::kGradients));
   for (size_t weight = 0; weight < module.infos().size(); ++weight) {
     const WeightInfo& info = module.infos()[weight];
-    if (!agree(fused.view(Store::kWeights, weight), module.view(Store::kWeights, weight), 1e-6)) {
+    if (!agree(fused.view(Store::kWeights, weight), module.view(Store::kWeights, weight))) {
       return fmt::format("\"{}\"", info.name);
     }
     if (phase == kEvaluation || info.phase != phase) continue;
     if (fused.has_gradient(weight, 0) != module.has_gradient(weight, 0) ||
-        !agree(fused.view(Store::kGradients, weight), module.view(Store::kGradients, weight), floor)) {
+        !agree(fused.view(Store::kGradients, weight), module.view(Store::kGradients, weight), kGradientTolerance,
+               floor)) {
       return fmt::format("the gradient of \"{}\"", info.name);
     }
   }
@@ -65,7 +71,7 @@ std::string first_difference(const Recipe& recipe, const std::shared_ptr<const C
       const std::vector<at::Tensor> got = fused.executor->run(pass.phase, batch, keys, nullptr);
       const std::vector<at::Tensor> wanted = module.executor->run(pass.phase, batch, keys, nullptr);
       for (size_t i = 0; i < wanted.size(); ++i) {
-        if (got.size() == wanted.size() && agree(got[i], wanted[i], 1e-6)) continue;
+        if (got.size() == wanted.size() && agree(got[i], wanted[i])) continue;
         return i == 0 ? "the loss" : fmt::format("metric {}", i);
       }
       std::string difference = compare_stores(*fused.store, *module.store, pass.phase);
@@ -80,7 +86,8 @@ std::string first_difference(const Recipe& recipe, const std::shared_ptr<const C
 std::string self_check(const Recipe& recipe, const std::shared_ptr<const Capture>& capture, Backend backend,
                        const Examples& examples, c10::Device device) {
   try {
-    // Rounding can tip a ReLU or an argmax the other way, but hardly in two attempts on different numbers.
+    // In a small model, one tipped ReLU or argmax counts for more. That hardly happens in two attempts on different
+    // numbers.
     const std::string difference = first_difference(recipe, capture, backend, examples, device, 0);
     if (difference.empty() || first_difference(recipe, capture, backend, examples, device, 1).empty()) return {};
     return fmt::format(
