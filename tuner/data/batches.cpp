@@ -1,5 +1,6 @@
 #include "tuner/data/batches.h"
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
 
@@ -24,6 +25,7 @@ Rows select(const Rows& rows, std::span<const int64_t> indices) {
 
 // Ends early at the last row.
 Batch slice(const Rows& rows, int64_t first, int64_t count) {
+  const at::AutoDispatchBelowADInplaceOrView untracked;  // Autograd need not follow views that nobody writes to.
   return {rows.features.slice(0, first, first + count), rows.targets.slice(0, first, first + count)};
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -29,9 +30,9 @@ void check_not_needed(const fs::path& path, const storage::Database& database) {
   }
 }
 
-// A pipe or a device has to be written to, not replaced. /dev/stdout is a link that may end at an ordinary file.
+// A pipe or a device has to be written to, not replaced. /dev/stderr is a link that may end at an ordinary file.
 bool is_stream(const fs::path& path) {
-  return fs::is_other(path) || path == "/dev/stdout" || path == "/dev/stderr" || path.parent_path() == "/dev/fd";
+  return fs::is_other(path) || path == "/dev/stderr" || path.parent_path() == "/dev/fd";
 }
 
 void write_stream(std::ostream& stream, std::string_view bytes, std::string_view name) {
@@ -43,7 +44,8 @@ void write_stream(std::ostream& stream, std::string_view bytes, std::string_view
 }  // namespace
 
 void write_output(const std::string& destination, std::string_view bytes, const storage::Database& database) {
-  if (destination == "-") return write_stream(std::cout, bytes, "standard output");
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error to report, not a death that leaves litter.
+  if (destination == "-" || destination == "/dev/stdout") return write_stream(std::cout, bytes, "standard output");
   const fs::path path = destination;
   if (!path.has_filename() || fs::is_directory(path)) {
     throw InputError(
