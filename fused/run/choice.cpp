@@ -10,11 +10,11 @@
 namespace hfta::fused {
 namespace {
 
-// docs/performance.md has the measurements behind these three.
-constexpr int64_t kMostLaneWeights = 1 << 20;  // Past this, a pack's weights stream from memory too often.
-constexpr int64_t kAtenStepCost = 4 << 20;     // ATen's overhead for one step, in one trial's multiply-adds.
-constexpr int64_t kMostAtenWidthOnCpu = 16;
+// The cost of a step through ATen, in multiply-adds of one lane. docs/performance.md has the measurements.
+constexpr double kAtenCostPerStep = 2.5e6;
+constexpr double kAtenCostPerMultiplyAdd = 1.75;
 
+constexpr int64_t kMostAtenWidthOnCpu = 16;
 constexpr int64_t kMostAtenWidth = 64;
 constexpr int64_t kMostBytesOnCpu = int64_t{256} << 20;
 constexpr int64_t kMostBytes = int64_t{2} << 30;
@@ -62,10 +62,11 @@ Backend choose_backend(const Capture& capture, int64_t waiting, const FuserOptio
   if (options.kernels == Kernels::kAten || !fits_lanes(*capture.structure, options.device)) return Backend::kAten;
   if (options.kernels == Kernels::kLanes) return Backend::kLanes;
   const int64_t work = lane_work(capture);
-  if (work < 0 || capture.weight_count > kMostLaneWeights) return Backend::kAten;
-  // A pack costs the same however many of its lanes are in use. ATen takes about half as long again per trial.
+  if (work < 0 || estimate_bytes(*capture.structure, Backend::kLanes, 1) > kMostBytesOnCpu) return Backend::kAten;
+  // A pack costs the same however many of its lanes are in use.
   const int64_t trials = std::min(waiting, choose_width(*capture.structure, Backend::kLanes, options));
-  return cpu::lanes() * work <= kAtenStepCost + trials * work * 3 / 2 ? Backend::kLanes : Backend::kAten;
+  const double through_aten = kAtenCostPerStep + kAtenCostPerMultiplyAdd * static_cast<double>(trials * work);
+  return static_cast<double>(cpu::lanes() * work) <= through_aten ? Backend::kLanes : Backend::kAten;
 }
 
 int64_t choose_width(const Structure& structure, Backend backend, const FuserOptions& options) {

@@ -156,10 +156,13 @@ TEST(Fuser, GroupsByGraphAndSplitsByWidth) {
   EXPECT_EQ(members, (std::vector<std::vector<size_t>>{{0, 2, 4}, {6}, {1, 3, 5}}));
 }
 
-TEST(Fuser, TakesLanesForSmallModelsAndAtenForLargeOnes) {
+TEST(Fuser, TakesLanesUnlessAModelIsLargeAndItsPackNearlyEmpty) {
   Fuser fuser({}, examples());
   EXPECT_EQ(fuser.plan(varied_recipes(1))[0].backend, Backend::kLanes);
-  EXPECT_EQ(fuser.plan(varied_recipes(1, {.width = 1500}))[0].backend, Backend::kAten);
+  const std::vector<ArrayPlan> plans = fuser.plan(varied_recipes(cpu::lanes() + 1, {.width = 500}));
+  ASSERT_EQ(plans.size(), 2);
+  EXPECT_EQ(plans[0].backend, Backend::kLanes);
+  EXPECT_EQ(plans[1].backend, Backend::kAten);
 }
 
 TEST(Fuser, AnArrayFromAMachineWithWiderVectorsStillTrains) {
