@@ -120,6 +120,7 @@ TEST(Mistakes, InParameters) {
       {with_data("dropout: {min: 0, max: 1, step: 0}"), 4, "above 0", "range"},
       {with_data("dropout: {min: 0, max: 50}"), 4, "at most 1", "range"},
       {with_data("beta2: [0.9, 1]"), 4, "below 1", "range"},
+      {with_data("beta2: {distribution: log_uniform, min: 0, max: 0}"), 4, "below 1", "range"},
       {with_data("width: 0.5"), 4, "whole number", "32"},
       {with_data("optimizer: adma"), 4, "adma", "Did you mean \"adam\"?"},
       {with_data("optimizer: {min: 0, max: 1}"), 4, "not a number", "`values`"},

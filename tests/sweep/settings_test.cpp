@@ -106,6 +106,14 @@ parameters:
             parse(with_data("dropout: {min: 0, max: 0.5}\nlabel_smoothing: {min: 0.2, max: 0.5, step: 0.1}")).search);
 }
 
+TEST(Settings, APastedFileReadsTheSame) {
+  const Sweep sweep = parse(
+      "```yaml\nmethod:\u00a0grid\u00a0\ndata: {path: d.csv, target: net\u00a0price}\nparameters:\n"
+      "\u00a0\u00a0lr: [1,\u00a02]\u00a0\u00a0# two\n```\n");
+  EXPECT_THAT(sample(sweep), ElementsAre(R"({"lr":1.0})", R"({"lr":2.0})"));
+  EXPECT_EQ(sweep.data->target, "net\u00a0price");
+}
+
 TEST(Overrides, SetAnyKey) {
   const std::string file =
       with_data("lr: {min: 0, max: 1}\nwidth: 8\nm: {parameters: {depth: 1}}\nt.epochs: [1]", "run_cap: 9");

@@ -48,9 +48,17 @@ Fields settings_of(const Node& root) {
 // Whether `wide` can give every value that `narrow` can.
 bool covers(const search::Distribution& wide, const search::Distribution& narrow) {
   if (const auto count = search::count_values(narrow)) {
-    // A longer run of values is evenly spaced, so its start and its end decide.
-    const uint64_t checked = std::holds_alternative<search::Choice>(narrow) ? *count : std::min<uint64_t>(*count, 1000);
-    const auto has = [&](uint64_t i) { return search::quantiles_of(wide, search::value_at(narrow, i)).has_value(); };
+    std::set<std::string> listed;  // So that two long lists are not compared pair by pair.
+    if (const auto* choice = std::get_if<search::Choice>(&wide)) {
+      for (const search::Value& value : choice->values) listed.insert(search::identity(value));
+    }
+    // Where neither is a list, values are evenly spaced, so the first few and the last decide.
+    const uint64_t checked =
+        !listed.empty() || std::holds_alternative<search::Choice>(narrow) ? *count : std::min<uint64_t>(*count, 1000);
+    const auto has = [&](uint64_t i) {
+      const search::Value value = search::value_at(narrow, i);
+      return listed.contains(search::identity(value)) || search::quantiles_of(wide, value).has_value();
+    };
     for (uint64_t i = 0; i < checked; ++i) {
       if (!has(i)) return false;
     }

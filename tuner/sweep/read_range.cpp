@@ -8,6 +8,7 @@
 
 #include "search/decimal.h"
 #include "search/shapes.h"
+#include "tuner/sweep/json.h"
 
 namespace hfta::tuner {
 namespace {
@@ -241,7 +242,9 @@ search::Distribution read_range(const Declaration& declaration, const std::strin
   if (declaration.in_grid && distribution == "q_uniform") return grid_steps(declaration, range, remarks);
   keep_valid(declaration, range, remarks);
   if (const search::Span ends = search::support(range); ends.low == ends.high) {
-    return search::Choice{.values = {search::quantile(range, 0.5)}};
+    Node only = to_node(search::quantile(range, 0.5));
+    only.place = declaration.node.place;
+    return search::Choice{.values = {read_value(only, declaration.name, declaration.spec)}};
   }
   if (declaration.in_grid) {
     fail(declaration.node,

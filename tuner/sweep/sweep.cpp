@@ -67,7 +67,8 @@ Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string>
 }
 
 Sweep parse_sweep(std::string_view text, const std::filesystem::path& file, std::span<const std::string> overrides) {
-  Node root = parse_yaml(text, [&](int line) { return fmt::format("{}:{}", file.string(), line); });
+  Node root =
+      parse_yaml(without_paste_marks(text), [&](int line) { return fmt::format("{}:{}", file.string(), line); });
   check_is_mapping(root);
   expand_short_forms(root);
   locate_data(root, file.parent_path());

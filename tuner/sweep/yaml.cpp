@@ -222,6 +222,24 @@ bool is_indented_with_tab(const std::string& line) {
 
 }  // namespace
 
+std::string without_paste_marks(std::string_view text) {
+  constexpr std::string_view kNoBreakSpace = "\u00a0";
+  std::string result;
+  for (std::string line : lines_of(text)) {
+    // One that follows a word and precedes another is part of a name, such as a column's.
+    for (size_t at = line.find(kNoBreakSpace); at != std::string::npos; at = line.find(kNoBreakSpace, at + 1)) {
+      const size_t next = at + kNoBreakSpace.size();
+      const bool after_word = at > 0 && std::string_view(" :,-[{").find(line[at - 1]) == std::string_view::npos;
+      const bool before_word = next < line.size() &&
+                               std::string_view(" #,]}").find(line[next]) == std::string_view::npos &&
+                               line.compare(next, kNoBreakSpace.size(), kNoBreakSpace) != 0;
+      if (!after_word || !before_word) line.replace(at, kNoBreakSpace.size(), " ");
+    }
+    result += line.starts_with("```") ? "\n" : line + "\n";
+  }
+  return result;
+}
+
 Node parse_yaml(std::string_view text, const Place& place) {
   // yaml-cpp lets a quote that is never closed swallow the rest of the file, unless that ends within a line.
   std::istringstream stream{std::string(text) + "\n#"};

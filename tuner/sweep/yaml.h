@@ -12,4 +12,8 @@ namespace hfta::tuner {
 // Throws InputError for bad syntax, a repeated key, a second document, or nesting or aliases past any real use.
 [[nodiscard]] Node parse_yaml(std::string_view text, const std::function<std::string(int)>& place);
 
+// Undoes what pasting from a web page or a chat does: code fences, and no-break spaces where YAML needs plain ones.
+// Lines keep their numbers.
+[[nodiscard]] std::string without_paste_marks(std::string_view text);
+
 }  // namespace hfta::tuner
