@@ -182,7 +182,7 @@ round_size: 8
 steps_per_epoch: 200
 checkpoints: {interval: 0.05}
 parameters: {width: 8, lr: {min: 0.001, max: 0.05}, epochs: 2})");
-  Process endless(folder.path(), {"run", "sweep.yaml"});
+  Process endless(folder.path(), {"run", "sweep.yaml", "--threads", "1"});
   ASSERT_TRUE(endless.run_until([&] { return !folder.query("SELECT 1 FROM metrics LIMIT 1").empty(); }));
   const size_t first = folder.leaderboard().size();
   EXPECT_TRUE(endless.run_until([&] { return folder.leaderboard().size() > first; }));

@@ -89,14 +89,18 @@ TEST(Database, OnlyCreatingMakesAFileAndItsFolder) {
 }
 
 TEST(Database, AFolderThatCannotBeWrittenCanBeRead) {
-  if (geteuid() == 0) GTEST_SKIP() << "root may write anywhere";
   const TemporaryFolder folder;
   {
     Database database(folder / "what? 100%.db", Access::kCreate);
     const Writer writer(database, sweep_named("a"));
   }
-  fs::permissions(folder.path(), fs::perms::owner_write, fs::perm_options::remove);
-  EXPECT_EQ(Database(folder / "what? 100%.db").sweep(std::nullopt).name, "a");
+  const auto read = [&] {
+    if (geteuid() == 0 && setuid(65534) != 0) _exit(2);  // Root may write anywhere, so the child becomes nobody.
+    _exit(Database(folder / "what? 100%.db").sweep(std::nullopt).name == "a" ? 0 : 1);
+  };
+  fs::permissions(folder / "what? 100%.db", static_cast<fs::perms>(0444));
+  fs::permissions(folder.path(), static_cast<fs::perms>(0555));
+  EXPECT_EXIT(read(), testing::ExitedWithCode(0), "");
   fs::permissions(folder.path(), fs::perms::owner_write, fs::perm_options::add);
 }
 

@@ -102,7 +102,7 @@ class Coordinator {
             .feed = problem_.feed(results_.trials[first.trial].params, first.run),
             .objective = results_.sweep.objective,
             .checkpoint_folder = ledger_.folder()};
-    job.fuser = problem_.fuser(job.feed);
+    job.fuser = problem_.fuser(job.feed, problem_.fold(job.feed).validation);
     for (const storage::Member& member : array.members) {
       const search::Trial& trial = results_.trials[member.trial];
       job.slots.push_back({member, results_.runs[member.trial][member.run], trial.max_epochs});

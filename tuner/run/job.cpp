@@ -49,7 +49,7 @@ class Trainer {
         send_(send),
         array_(job_.fuser->make_array(job_.recipes, job_.backend)),
         batches_(problem.batches(job_.feed)),
-        validation_(evaluation_batches(problem.fold(job_.feed).validation)) {
+        validation_(scoring_batches(problem.fold(job_.feed).validation)) {
     for (int64_t slot = 0; const JobSlot& entry : job_.slots) {
       if (has_work(entry.run, entry.member.epochs)) active_.push_back({entry, slot});
       ++slot;

@@ -20,7 +20,7 @@ std::vector<PlannedArray> plan_arrays(Problem& problem, std::span<const Candidat
     for (const Candidate& run : group) recipes.push_back(problem.recipe(*run.params, run.member.run));
 
     const auto steps_per_epoch = static_cast<double>(problem.batches(feed).steps_per_epoch());
-    for (fused::ArrayPlan& plan : problem.fuser(feed)->plan(recipes)) {
+    for (fused::ArrayPlan& plan : problem.fuser(feed, problem.fold(feed).validation)->plan(recipes)) {
       PlannedArray array{.plan = std::move(plan)};
       for (const size_t index : array.plan.members) array.members.push_back(group[index].member);
       const double rows = (steps_per_epoch * array.members.front().epochs - steps) * feed.batch_size;

@@ -50,6 +50,12 @@ std::string to_text(fused::Backend backend) {
 
 fused::Backend backend_from_text(const std::string& text) { return kBackends.at(text); }
 
+std::vector<Batch> scoring_batches(const Rows& rows) {
+  // Small batches stay in the cache, but each size of batch is captured for each model, so a few rows go in one.
+  constexpr int64_t kUsualRows = 256;
+  return evaluation_batches(rows, rows.size() <= 2 * kUsualRows ? 2 * kUsualRows : kUsualRows);
+}
+
 Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options)
     : sweep_(std::move(sweep)),
       shape_{.kind = dataset.task(), .inputs = dataset.inputs(), .outputs = dataset.outputs()},
@@ -79,17 +85,26 @@ fused::Recipe Problem::recipe(const search::Params& params, int64_t run) const {
   return make_recipe(trial, shape_, batches(feed(params, run)).steps_per_epoch());
 }
 
-std::shared_ptr<fused::Fuser> Problem::fuser(const Feed& feed) {
-  const std::pair sizes = {batches(feed).sizes(), evaluation_sizes(fold(feed))};
-  std::shared_ptr<fused::Fuser>& fuser = fusers_[sizes];
-  if (!fuser) {
-    const auto make = [rows = folds_.front().train](int64_t count, int64_t variant) {
-      return example_batch(rows, count, variant);
-    };
-    fuser = std::make_shared<fused::Fuser>(
-        options_, fused::Examples{.train_rows = sizes.first, .evaluate_rows = sizes.second, .make = make});
+std::shared_ptr<fused::Fuser> Problem::fuser(const Feed& feed, const Rows& scored) {
+  fused::Examples examples{.train_rows = batches(feed).sizes()};
+  for (const Batch& batch : scoring_batches(scored)) examples.evaluate_rows.push_back(batch[0].size(0));
+  examples.evaluate_rows.erase(std::ranges::unique(examples.evaluate_rows).begin(), examples.evaluate_rows.end());
+  std::shared_ptr<fused::Fuser>& fuser = fusers_[{examples.train_rows, examples.evaluate_rows}];
+  if (fuser) return fuser;
+
+  // Every capture asks for variant 0, and drawing a batch takes time in line with the table.
+  const Rows& rows = folds_.front().train;
+  std::map<int64_t, Batch> usual;
+  for (const auto& counts : {examples.train_rows, examples.evaluate_rows}) {
+    for (const int64_t count : counts) usual[count] = example_batch(rows, count, 0);
   }
-  return fuser;
+  examples.make = [rows, usual](int64_t count, int64_t variant) {
+    if (variant != 0 || !usual.contains(count)) return example_batch(rows, count, variant);
+    Batch batch = usual.at(count);
+    for (at::Tensor& tensor : batch) tensor = tensor.clone();
+    return batch;
+  };
+  return fuser = std::make_shared<fused::Fuser>(options_, std::move(examples));
 }
 
 }  // namespace hfta::tuner

@@ -22,6 +22,9 @@ namespace hfta::tuner {
 [[nodiscard]] std::string to_text(fused::Backend backend);
 [[nodiscard]] fused::Backend backend_from_text(const std::string& text);
 
+// Validation or test rows, as an array takes them.
+[[nodiscard]] std::vector<Batch> scoring_batches(const Rows& rows);
+
 // The batches that a run sees. Only runs with equal feeds can share an array.
 struct Feed {
   int64_t fold = 0;
@@ -46,8 +49,9 @@ class Problem {
   [[nodiscard]] Feed feed(const search::Params& params, int64_t run) const;
   [[nodiscard]] fused::Recipe recipe(const search::Params& params, int64_t run) const;
 
-  // Feeds whose batches have the same sizes share one, and so its captures.
-  [[nodiscard]] std::shared_ptr<fused::Fuser> fuser(const Feed& feed);
+  // For arrays that train on `feed` and are scored on `scored`, its validation or test rows. Feeds whose batches have
+  // the same sizes share one, and so its captures.
+  [[nodiscard]] std::shared_ptr<fused::Fuser> fuser(const Feed& feed, const Rows& scored);
   // Later calls of `fuser` start afresh. A real-valued dropout rate makes a capture for every trial.
   void forget_captures() { fusers_.clear(); }
 

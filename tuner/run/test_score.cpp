@@ -25,10 +25,10 @@ void test_leader(Problem& problem, Ledger& ledger) {
       return say(fmt::format("warning: {}\nSo trial {} has no test score.", describe(error), trial->number));
     }
     const std::array recipes = {problem.recipe(trial->params, index)};
-    const std::shared_ptr<fused::Fuser> fuser = problem.fuser(feed);
+    const std::shared_ptr<fused::Fuser> fuser = problem.fuser(feed, fold.test);
     fused::Array array = fuser->make_array(recipes, fuser->plan(recipes).front().backend);
     array.set_weights(0, snapshot.weights);
-    const std::vector<double> outputs = array.evaluate(evaluation_batches(fold.test)).front();
+    const std::vector<double> outputs = array.evaluate(scoring_batches(fold.test)).front();
     ledger.set_test_metrics(trial->number, index, name_metrics(problem.task(), "test_", outputs, fold.target_scale));
   }
 }

@@ -18,7 +18,7 @@ Job three_runs(SmallSweep& small, fused::Backend backend) {
           .feed = {.batch_size = 32},
           .objective = small.database.sweep(std::nullopt).objective,
           .checkpoint_folder = small.folder.path()};
-  job.fuser = small.problem.fuser(job.feed);
+  job.fuser = small.problem.fuser(job.feed, small.problem.fold(job.feed).validation);
   for (int64_t number = 0; number < 3; ++number) {
     const search::Params params = {
         {"width", int64_t{6}},  {"dropout", 0.2 + 0.1 * number},     {"seed", number},      {"lr", 0.3 * (number + 1)},
