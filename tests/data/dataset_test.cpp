@@ -177,12 +177,10 @@ TEST(Batches, ABatchLargerThanTheTableIsAllOfIt) {
 }
 
 TEST(Batches, EvaluationKeepsTheOrderAndExamplesDiffer) {
-  const Fold fold{.validation = numbered_rows(5, 2), .test = numbered_rows(1, 2)};
-  const std::vector<Batch> batches = evaluation_batches(fold.validation, 3);
+  const std::vector<Batch> batches = evaluation_batches(numbered_rows(5, 2), 3);
   ASSERT_EQ(batches.size(), 2U);
   EXPECT_THAT(numbers_in(batches[0]), ElementsAre(0, 1, 2));
   EXPECT_THAT(numbers_in(batches[1]), ElementsAre(3, 4));
-  EXPECT_THAT(evaluation_sizes(fold, 3), ElementsAre(3, 2, 1));
   EXPECT_THAT(evaluation_batches(numbered_rows(0, 2)), IsEmpty());
 
   const Rows rows = numbered_rows(50, 2);

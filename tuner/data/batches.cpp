@@ -29,12 +29,6 @@ Batch slice(const Rows& rows, int64_t first, int64_t count) {
   return {rows.features.slice(0, first, first + count), rows.targets.slice(0, first, first + count)};
 }
 
-void add_sizes(int64_t rows, int64_t batch_size, std::vector<int64_t>& sizes) {
-  for (const int64_t size : {std::min(rows, batch_size), rows % batch_size}) {
-    if (size > 0 && std::ranges::count(sizes, size) == 0) sizes.push_back(size);
-  }
-}
-
 }  // namespace
 
 TrainingBatches::TrainingBatches(Rows rows, const BatchSettings& settings)
@@ -49,9 +43,8 @@ TrainingBatches::TrainingBatches(Rows rows, const BatchSettings& settings)
 }
 
 std::vector<int64_t> TrainingBatches::sizes() const {
-  std::vector<int64_t> sizes;
-  add_sizes(rows_.size(), batch_size_, sizes);
-  return sizes;
+  const int64_t rest = rows_.size() % batch_size_;
+  return rest == 0 ? std::vector{batch_size_} : std::vector{batch_size_, rest};
 }
 
 Batch TrainingBatches::at(int64_t epoch, int64_t step) {
@@ -76,13 +69,6 @@ std::vector<Batch> evaluation_batches(const Rows& rows, int64_t batch_size) {
   std::vector<Batch> batches;
   for (int64_t first = 0; first < rows.size(); first += batch_size) batches.push_back(slice(rows, first, batch_size));
   return batches;
-}
-
-std::vector<int64_t> evaluation_sizes(const Fold& fold, int64_t batch_size) {
-  std::vector<int64_t> sizes;
-  add_sizes(fold.validation.size(), batch_size, sizes);
-  add_sizes(fold.test.size(), batch_size, sizes);
-  return sizes;
 }
 
 Batch example_batch(const Rows& rows, int64_t count, int64_t variant) {

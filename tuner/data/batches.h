@@ -53,9 +53,6 @@ class TrainingBatches {
 // All the rows in order, as views of at most `batch_size` rows. Empty if there are no rows.
 [[nodiscard]] std::vector<Batch> evaluation_batches(const Rows& rows, int64_t batch_size = 256);
 
-// Every number of rows that `evaluation_batches` gives for the fold's validation and test rows, without repeats.
-[[nodiscard]] std::vector<int64_t> evaluation_sizes(const Fold& fold, int64_t batch_size = 256);
-
 // A new batch of `count` of the rows, for fused::Examples. Each variant draws others. Rows repeat if there are too few.
 [[nodiscard]] Batch example_batch(const Rows& rows, int64_t count, int64_t variant);
 

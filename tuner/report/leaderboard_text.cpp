@@ -98,7 +98,7 @@ std::string leaderboard_text(const storage::Results& results, size_t top) {
 }
 
 std::string score_text(const storage::Sweep& sweep, const storage::Summary& summary) {
-  const std::string text = fmt::format("{} {}", sweep.objective.metric, metric_text(summary.value.value()));
+  std::string text = fmt::format("{} {}", sweep.objective.metric, metric_text(summary.value.value()));
   if (!summary.spread) return text;
   return fmt::format("{} ± {} (mean and standard deviation of {} runs)", text, metric_text(*summary.spread),
                      sweep.runs_per_trial());

@@ -36,7 +36,7 @@ bool is_stream(const fs::path& path) {
 }
 
 void write_stream(std::ostream& stream, std::string_view bytes, std::string_view name) {
-  if (!stream.write(bytes.data(), std::ssize(bytes)).flush()) {
+  if (!(stream << bytes).flush()) {
     throw std::runtime_error(fmt::format("cannot write to {}.", name));
   }
 }
