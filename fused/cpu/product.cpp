@@ -36,6 +36,8 @@ struct Tile {
   bool last;   // and whether it ends them.
 };
 
+// A loop that is unrolled, so that the sums stay in registers.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `index`
 #define HFTA_EACH(index, count) HWY_UNROLL(8) for (int index = 0; (index) < (count); ++(index))
 
 template <bool kShared, int kRows, int kColumns>

@@ -29,7 +29,7 @@ using testing::HasSubstr;
 
 // Gives the design of a trial, so that trials can differ in their constants.
 using Family = std::function<Design(double trial)>;
-using Body = std::function<at::Tensor(at::Tensor hidden, const Batch& batch)>;
+using Body = std::function<at::Tensor(const at::Tensor& hidden, const Batch& batch)>;
 
 // A linear layer to [rows, 6], the body, a linear layer and a loss. The body keeps the shape.
 Loss around(nn::Module& module, const Body& body) {
@@ -106,7 +106,7 @@ TEST(Capture, ATransformerLayerWithEmbeddings) {
 }
 
 TEST(Capture, WritesInPlaceReachEveryView) {
-  expect_fuses(with_body([](at::Tensor x, const Batch& batch) {
+  expect_fuses(with_body([](const at::Tensor& x, const Batch& batch) {
     const at::Tensor earlier_view = x.t();
     x.narrow(1, 1, 2).mul_(3);
     x.select(1, 4).copy_(batch[0].select(1, 0));
