@@ -6,7 +6,7 @@ import math
 import statistics
 import subprocess
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,9 @@ class Problem:
     minimum: float = 0
 
 
-def on_box(function: Callable[[list[float]], float], bounds: list[tuple[float, float]], minimum: float = 0) -> Problem:
+def on_box(
+    function: Callable[[list[float]], float], bounds: Sequence[tuple[float, float]], minimum: float = 0
+) -> Problem:
     space = {f"x{i}": {"min": low, "max": high} for i, (low, high) in enumerate(bounds)}
     return Problem(space, lambda config: function([config[name] for name in space]), minimum)
 

@@ -10,13 +10,15 @@ std::vector<int64_t> band_epochs(const EarlyTerminate& settings) {
   std::set<int64_t> epochs;
   if (settings.max_iter > 0) {
     double band = static_cast<double>(settings.max_iter) / settings.eta;
-    for (int64_t i = 0; i < std::min(settings.s, kMostBands) && band >= 1; ++i, band /= settings.eta) {
+    for (int64_t i = 0; i < std::min(settings.s, kMostBands) && band >= 1; ++i) {
       epochs.insert(static_cast<int64_t>(band));
+      band /= settings.eta;
     }
   } else {
     auto band = static_cast<double>(settings.min_iter);
-    for (int64_t i = 0; i < kMostBands && band < 1e18; ++i, band *= settings.eta) {
+    for (int64_t i = 0; i < kMostBands && band < 1e18; ++i) {
       epochs.insert(static_cast<int64_t>(band));
+      band *= settings.eta;
     }
   }
   return {epochs.begin(), epochs.end()};

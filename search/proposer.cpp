@@ -14,9 +14,12 @@ namespace {
 constexpr int kDrawsInFiniteSpace = 64;
 constexpr int kDrawsInInfiniteSpace = 10'000;
 
-std::string key_of(const Params& params) {
+std::string key_of(const Params& params, const Params& implied) {
   std::string key;
-  for (const auto& [name, value] : params) key.append(name).append(1, '\0').append(identity(value)).append(1, '\0');
+  for (const auto& [name, value] : params) {
+    if (const auto found = implied.find(name); found != implied.end() && same_value(found->second, value)) continue;
+    key.append(name).append(1, '\0').append(identity(value)).append(1, '\0');
+  }
   return key;
 }
 
@@ -64,7 +67,7 @@ void Proposer::note(const Params& params, Progress& progress) const {
 }
 
 bool Proposer::is_new(const Params& params) const {
-  const std::string key = key_of(params);
+  const std::string key = key_of(params, settings_->implied);
   return !stored_keys_.contains(key) && !round_keys_.contains(key);
 }
 
@@ -88,7 +91,7 @@ std::optional<Params> Proposer::next_in_walk(Progress& progress) const {
 
 std::vector<Trial> Proposer::propose(std::span<const Trial> trials, int64_t count) {
   for (; trials_read_ < trials.size(); ++trials_read_) {
-    stored_keys_.insert(key_of(trials[trials_read_].params));
+    stored_keys_.insert(key_of(trials[trials_read_].params, settings_->implied));
     note(trials[trials_read_].params, stored_);
   }
   round_keys_.clear();
@@ -107,7 +110,7 @@ std::vector<Trial> Proposer::propose(std::span<const Trial> trials, int64_t coun
     if (!params && !in_order_) params = new_draw(number);
     if (!params) params = next_in_walk(progress);
     if (!params) break;
-    round_keys_.insert(key_of(*params));
+    round_keys_.insert(key_of(*params, settings_->implied));
     note(*params, progress);
     if (tpe) tpe->add_pending(*params);
     const int64_t epochs = max_epochs(*settings_, *params);

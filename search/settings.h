@@ -52,6 +52,10 @@ struct Settings {
   HyperbandSettings hyperband;  // For that method only.
   std::optional<EarlyTerminate> early_terminate;
 
+  // What a trial that lacks a parameter has for it. So a trial from before the parameter joined the space is not
+  // repeated.
+  Params implied;
+
   bool operator==(const Settings&) const = default;
 };
 

@@ -98,6 +98,9 @@ TEST(Mistakes, InParameters) {
       {with_data("lr: 0.1\nopt.lr: 0.2"), 5, "also at s.yaml:4", "Keep one"},
       {with_data("- lr: 0.1"), 3, "must be a mapping", "without a dash"},
       {with_data("lr:\nwidth: 3"), 4, "no values", "indent"},
+      {with_data("lr:\nmin: 0\nmax: 1"), 5, "unknown parameter", "Indent it under"},
+      {with_data("lr: {min: 0.1, max: 1, log: true}"), 4, "unknown key", "log_uniform_values"},
+      {with_data("lr: {low: 0.1, high: 1}"), 4, "unknown key", "`min` and `max`"},
       {with_data("lr: []"), 4, "at least one", "values"},
       {with_data("lr: 0,01"), 4, "a number", "point"},
       {with_data("lr:\n  - 0.1\n  - -0.1"), 6, "at least 0", "range"},
@@ -155,6 +158,11 @@ TEST(Mistakes, TheMetricAndParametersMustSuitTheTask) {
               ThrowsMessage<InputError>(StartsWith("s.yaml:5: regression has no val_accuracy.\nUse val_rmse")));
   EXPECT_THAT(refusal(with_data("label_smoothing: 0.1"), {"data.task=regression"}),
               StartsWith("s.yaml:4: no trial uses"));
+}
+
+TEST(Mistakes, ATableIsNotASweepFile) {
+  EXPECT_THAT([] { (void)parse_sweep("a,b\n1,2\n", "d.csv.gz"); },
+              ThrowsMessage<InputError>(HasSubstr("`data: d.csv.gz`")));
 }
 
 TEST(Mistakes, InOverrides) {

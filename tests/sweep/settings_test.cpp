@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "search/scheduler.h"
 #include "tests/sweep/reading.h"
 #include "tuner/input/text.h"
 #include "tuner/sweep/catalog.h"
@@ -48,7 +49,8 @@ void expect_everything(const Sweep& s) {
                                         .try_first = {{{"lr", 0.5}}},
                                         .epochs = 20,
                                         .hyperband = {16, 2, 2},
-                                        .early_terminate = {{0, 12, 2, 2.5, true}}}));
+                                        .early_terminate = {{0, 12, 2, 2.5, true}},
+                                        .implied = {{"lr", 1e-3}}}));
   EXPECT_EQ(std::tie(s.metric.name, s.metric.summary), std::tuple("val_rmse", Summary::kBest));
   const DataSettings& d = s.data.value();
   EXPECT_EQ(d.path, "sweeps/d/wine.csv");
@@ -192,6 +194,26 @@ TEST(Changes, OnlyAWiderSpaceExtends) {
   EXPECT_TRUE(extends("optimizer: adam", "optimizer: [adam, sgd]\nmomentum: [0.9]\nnesterov: true"));
   EXPECT_FALSE(extends("optimizer: [adam, sgd]", "optimizer: [adam, sgd]\nmomentum: [0.9]"));
   EXPECT_FALSE(extends("width: [1, 2]\nlr: [1]", "width: [1, 2]\nlr: {values: [1, 2], when: {width: 1}}"));
+}
+
+TEST(Changes, ADefaultCanBeSpeltOutOrWidened) {
+  const std::string before = with_data("width: 8", "", "grid");
+  EXPECT_THAT(changes(before, with_data("width: 8\ndepth: 2", "", "grid")),
+              ElementsAre("= parameters.depth: not set -> 2"));
+  EXPECT_THAT(changes(before, with_data("width: 8\ndepth: 3", "", "grid")),
+              ElementsAre("! parameters.depth: not set -> 3"));
+  // The default of lr is not the same for both optimizers.
+  EXPECT_THAT(changes(with_data("optimizer: [adam, rmsprop]"), with_data("optimizer: [adam, rmsprop]\nlr: [0.001, 1]")),
+              ElementsAre("! parameters.lr: not set -> [0.001,1.0]"));
+
+  std::vector<search::Trial> trials = search::decide(parse(before).search, {}).add;
+  trials.at(0).state = search::State::kComplete;
+  const Changes wider =
+      compare(parse(before), parse(with_data("width: 8\noptimizer: [adam, sgd]\nmomentum: 0.9", "", "grid")));
+  EXPECT_FALSE(wider.has(Kind::kConflict));
+  const auto added = search::decide(sweep_from_json(to_json(wider.extended), "a.db").search, trials).add;
+  ASSERT_EQ(added.size(), 1);
+  EXPECT_EQ(to_json(added[0].params), R"({"momentum":0.9,"optimizer":"sgd","width":8})");
 }
 
 TEST(Manual, NamesEveryKeyAndItsExamplesAreValid) {

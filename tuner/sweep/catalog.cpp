@@ -129,6 +129,10 @@ void refuse_unknown_parameter(const Node& node, const std::string& name) {
   for (const ParameterSpec& spec : catalog())
     names.insert(names.end(), spec.other_names.begin(), spec.other_names.end());
   std::string suggestion;
+  for (const std::string_view key : {"min", "max", "step", "value", "values", "distribution"}) {
+    if (last_part(name) == key)
+      fail(node, fmt::format("unknown parameter \"{}\".", name), "Indent it under the parameter that it belongs to.");
+  }
   if (const auto nearest = nearest_name(last_part(name), names)) {
     const auto meant = std::ranges::find_if(catalog(), [&](const ParameterSpec& spec) {
       return spec.name == *nearest || std::ranges::find(spec.other_names, *nearest) != spec.other_names.end();

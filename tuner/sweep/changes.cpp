@@ -7,6 +7,7 @@
 #include <set>
 
 #include "search/grid.h"
+#include "tuner/sweep/catalog.h"
 #include "tuner/sweep/json.h"
 #include "tuner/sweep/resolved.h"
 
@@ -77,11 +78,48 @@ const search::Parameter* find_parameter(const Sweep& sweep, const std::string& n
   return found == sweep.search.space.end() ? nullptr : &*found;
 }
 
+// The value that all stored trials had for a parameter that they left to its default. Empty if it may differ among
+// them.
+std::optional<search::Value> stored_default(const Sweep& stored, const Sweep& wanted, const std::string& name) {
+  const auto implied = wanted.search.implied.find(name);
+  if (implied == wanted.search.implied.end()) return std::nullopt;
+  const std::string& plain = find_spec(name)->name;
+  if (stored.defaults.contains(plain) && stored.defaults.at(plain) != implied->second) return std::nullopt;
+  std::vector<search::Value> used;
+  for (const search::Parameter& parameter : stored.search.space) {
+    const auto* choice = std::get_if<search::Choice>(&parameter.distribution);
+    if (choice != nullptr) used.insert(used.end(), choice->values.begin(), choice->values.end());
+  }
+  for (const search::Params& params : stored.search.try_first) {
+    for (const auto& entry : params) used.push_back(entry.second);
+  }
+  for (const auto& entry : stored.defaults) used.push_back(entry.second);
+  const auto has_own_default = [&](const search::Value& word) {
+    return stored.defaults.contains(search::to_text(word) + "." + plain);
+  };
+  return std::ranges::any_of(used, has_own_default) ? std::nullopt : std::optional(implied->second);
+}
+
+// Leaves out conditions on parameters that only one sweep lists, where that parameter's own change tells the story.
+std::vector<search::Condition> shared_conditions(const search::Parameter& parameter, const Sweep& stored,
+                                                 const Sweep& wanted) {
+  std::vector<search::Condition> conditions = parameter.conditions;
+  std::erase_if(conditions, [&](const search::Condition& condition) {
+    if (find_parameter(stored, condition.name) != nullptr) return find_parameter(wanted, condition.name) == nullptr;
+    const auto value = stored_default(stored, wanted, condition.name);
+    return value && condition.accepts(*value);
+  });
+  return conditions;
+}
+
 // The new parameters that only new values make active, such as the momentum of an optimizer that was just added.
 std::set<std::string> unused_by_stored_trials(const Sweep& stored, const Sweep& wanted) {
   std::vector<search::Parameter> both = stored.search.space;
   for (const search::Parameter& parameter : wanted.search.space) {
-    if (find_parameter(stored, parameter.name) == nullptr) both.push_back(parameter);
+    if (find_parameter(stored, parameter.name) != nullptr) continue;
+    both.push_back(parameter);
+    if (const auto value = stored_default(stored, wanted, parameter.name))
+      both.back().distribution = search::Choice{{*value}};
   }
   const search::Space space = search::in_dependency_order(std::move(both));
   const search::Grid grid(space);
@@ -114,15 +152,21 @@ void compare_parameters(const Sweep& stored, const Sweep& wanted, const Node& be
     const search::Parameter* was = find_parameter(stored, name);
     const search::Parameter* is = find_parameter(wanted, name);
     const bool in_both = was != nullptr && is != nullptr;
-    if (in_both && *was == *is) continue;
-    const bool other_conditions = in_both && was->conditions != is->conditions;
-    const bool extends =
-        in_both ? !other_conditions && covers(is->distribution, was->distribution) : unused.contains(name);
+    const bool other_conditions =
+        in_both && shared_conditions(*was, stored, wanted) != shared_conditions(*is, stored, wanted);
+    if (in_both && !other_conditions && was->distribution == is->distribution) continue;
+    Kind kind = Kind::kConflict;
+    if (in_both ? !other_conditions && covers(is->distribution, was->distribution) : unused.contains(name)) {
+      kind = Kind::kExtension;
+    } else if (const auto value = was == nullptr ? stored_default(stored, wanted, name) : std::nullopt;
+               value && is != nullptr && search::quantiles_of(is->distribution, *value)) {
+      kind = search::count_values(is->distribution) == 1 ? Kind::kHarmless : Kind::kExtension;
+    }
     const auto text = [&](const Node& parameters) {
       return parameters.find(name) != nullptr ? parameter_text(*parameters.find(name), other_conditions) : "not set";
     };
-    changes.fields.push_back({extends ? Kind::kExtension : Kind::kConflict, "parameters." + name,
-                              fmt::format("parameters.{}: {} -> {}", name, text(before), text(after))});
+    changes.fields.push_back(
+        {kind, "parameters." + name, fmt::format("parameters.{}: {} -> {}", name, text(before), text(after))});
   }
 }
 

@@ -13,6 +13,13 @@ namespace {
 
 using search::Choice;
 
+const std::map<std::string, std::string> kOptunaKeys = {
+    {"choices", "Write `values`."},
+    {"high", "Write `min` and `max` for the bounds."},
+    {"log", "For a log scale, write `distribution: log_uniform_values`."},
+    {"low", "Write `min` and `max` for the bounds."},
+};
+
 search::Value read_listed(const Declaration& declaration, const Node& node, Remarks& remarks) {
   search::Value value = read_value(node, declaration.name, declaration.spec);
   const auto* integer = std::get_if<int64_t>(&value);
@@ -108,6 +115,10 @@ const Node& required(const Declaration& declaration, const std::string& distribu
 
 search::Distribution read_mapping(const Declaration& declaration, Remarks& remarks) {
   const Node& node = declaration.node;
+  for (const auto& [key, fix] : kOptunaKeys) {
+    if (const Node* entry = node.find(key))
+      fail(*entry, fmt::format("unknown key \"{}\" in the parameter {}.", key, declaration.name), fix);
+  }
   check_keys(node, "the parameter " + declaration.name,
              {"value", "values", "probabilities", "distribution", "min", "max", "step", "q", "mu", "sigma", "a", "b",
               "when", "parameters"});

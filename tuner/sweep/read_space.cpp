@@ -81,6 +81,10 @@ class SpaceReader {
       }
       sweep_.search.epochs_parameter = name;
     }
+    if (spec != nullptr) {
+      const bool is_seed = spec->name == "seed";
+      sweep_.search.implied[name] = is_seed ? static_cast<int64_t>(sweep_.search.seed) : sweep_.defaults.at(spec->name);
+    }
     entries_.emplace(name, entry);
     names_.push_back(name);
     sweep_.places["parameters." + name] = node.place;

@@ -67,12 +67,17 @@ Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string>
 }
 
 Sweep parse_sweep(std::string_view text, const std::filesystem::path& file, std::span<const std::string> overrides) {
+  const std::filesystem::path unzipped = file.extension() == ".gz" ? file.stem() : file;
+  if (const std::string type = lower_case(unzipped.extension().string()); type == ".csv" || type == ".tsv") {
+    fail(file.string(), "this is a table, not a sweep file.",
+         fmt::format("Write a YAML file with `data: {}`, a `method` and `parameters`, and give that.",
+                     file.filename().string()));
+  }
   Node root =
       parse_yaml(without_paste_marks(text), [&](int line) { return fmt::format("{}:{}", file.string(), line); });
   check_is_mapping(root);
   expand_short_forms(root);
   locate_data(root, file.parent_path());
-  const std::filesystem::path unzipped = file.extension() == ".gz" ? file.stem() : file;
   return read_with_overrides(
       std::move(root), overrides,
       {.name = unzipped.stem().string(), .defaults = catalog_defaults(), .places = {{"", file.string()}}});
