@@ -14,10 +14,10 @@ namespace {
 
 constexpr int kRounds = 2;
 
-// Rounding moves a value by a few parts in a million. It moves a gradient by far more, since in a large layer it tips
-// some ReLU to the other side.
+// Rounding moves a result by a few parts in ten million. But it can tip one of a layer's n ReLUs to the other side,
+// which is likely only past a million of them, and then moves a gradient by about 1 / sqrt(n).
 constexpr double kValueTolerance = 2e-4;
-constexpr double kGradientTolerance = 1e-2;
+constexpr double kGradientTolerance = 2e-3;
 
 double norm_of(const at::Tensor& tensor) { return tensor.to(at::kDouble).nan_to_num(0, 0, 0).norm().item<double>(); }
 

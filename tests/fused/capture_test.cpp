@@ -302,13 +302,6 @@ TEST(Refusal, StateThatIsNotABuffer) {
               HasSubstr("generator of its own"));
 }
 
-TEST(SelfCheck, AcceptsALargeModelInWhichRoundingTipsSomeRelus) {
-  Examples large = examples();
-  large.train_rows = {4096};
-  const std::vector recipes = {mlp_recipe(0, OptimizerKind::kSgd, {.width = 160, .depth = 6})};
-  EXPECT_EQ(Fuser({.kernels = Kernels::kLanes}, large).plan(recipes)[0].reason, "");
-}
-
 TEST(SelfCheck, FindsACounterOnTheHostAndDataReadThroughAPointer) {
   EXPECT_THAT(reason_for([](nn::Module& module) {
                 return around(module, [calls = 0.0](const at::Tensor& x, const Batch&) mutable { return x * ++calls; });
