@@ -105,7 +105,7 @@ TEST(Header, IsToldFromDataInATableOfText) {
 
 TEST(Header, NamesThatAreNumbersHaveANotice) {
   const auto line = [](int row) { return fmt::format("{}.5,{}.5,{}", row % 7, row % 3, row % 2); };
-  for (const char* header : {"0,1,2", "1990,1991,y"}) {
+  for (const char* header : {"0,1,2", "1990,1991,y", "2019,2020,2021", "400.5,402.5,0"}) {
     const Columns columns = parsed(table_of(header, 20, line));
     EXPECT_EQ(columns.rows(), 20U);
     EXPECT_THAT(columns.notices, ElementsAre(HasSubstr("set `header: false`")));

@@ -38,7 +38,7 @@ parameters: {width: 8, optimizer: sgd, lr: [0, 0.2, 1e30, 0.0001], epochs: 3})")
 
 TEST_F(Results, TheTableCsvAndJsonAgreeWithTheDatabase) {
   const double stored = std::stod(cell(folder(), "SELECT value FROM trials WHERE sweep = 2 AND trial = 1"));
-  EXPECT_EQ(folder().succeed({"leaderboard", "--csv", "out.csv"}).out, "");
+  EXPECT_EQ(folder().succeed({"leaderboard", "-o", "out.csv"}).out, "");
   const std::vector<Row> rows = parse_csv(folder().read("out.csv"));
   ASSERT_EQ(rows.size(), 4U);
   EXPECT_EQ(rows[0].at("number"), "1");
@@ -77,6 +77,7 @@ TEST_F(Results, ExportWritesTheWinnerInTheCurrentFolderWhateverTheSweepsName) {
 
 TEST_F(Results, MistakesExitWithTwoAndSayWhatWouldWork) {
   EXPECT_THAT(refusal({"export", "0"}), AllOf(HasSubstr("keep: all"), HasSubstr("These trials have theirs: 1.")));
+  EXPECT_THAT(refusal({"leaderboard", "hfta-tune.db"}), HasSubstr("Use --db hfta-tune.db"));
   EXPECT_THAT(refusal({"export", "--run", "1"}), HasSubstr("no run 1"));
   EXPECT_THAT(refusal({"leaderboard", "--top", "0"}), HasSubstr("--top: expected a whole number from 1"));
   EXPECT_THAT(refusal({"leaderboard", "--csv", "nowhere/out.csv"}), HasSubstr("there is no folder nowhere"));

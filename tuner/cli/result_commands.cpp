@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <memory>
 
 #include "tuner/cli/defaults.h"
@@ -45,6 +46,20 @@ int64_t flag_number(const std::string& flag, const std::string& text, int64_t le
   const auto number = whole_number(text);
   if (number && *number >= least) return *number;
   throw InputError(flag + ": expected a whole number from " + std::to_string(least) + ", not \"" + text + "\".");
+}
+
+// Fills in what the user's file names imply, so that `-o out.csv` never holds a rounded table.
+Arguments settled(Arguments arguments) {
+  if (arguments.name && arguments.name->ends_with(".db") && arguments.database == kDefaultDatabase &&
+      std::filesystem::is_regular_file(*arguments.name)) {
+    throw InputError(*arguments.name + " is a file, but a sweep's name goes here.\nUse --db " + *arguments.name + ".");
+  }
+  if (arguments.output && !arguments.json) {
+    const std::string extension = std::filesystem::path(*arguments.output).extension().string();
+    arguments.json = extension == ".json";
+    if (extension == ".csv") arguments.csv = arguments.output;
+  }
+  return arguments;
 }
 
 struct Choice {
@@ -100,6 +115,7 @@ void export_command(const Arguments& arguments) {
       export_weights(database, choice.sweep_id, choice.trial, flag_number("--run", arguments.run, 0));
   const std::string destination = arguments.output.value_or(weights.file_name);
   write_output(destination, weights.bytes, database);
+  if (destination != "-" && !destination.ends_with(".safetensors")) say("note: the file's format is safetensors.");
   say("Wrote " + (destination == "-" ? "standard output" : destination) + ": " + weights.description + ".");
 }
 
@@ -138,7 +154,7 @@ void add_result_commands(CLI::App& app) {
         ->type_name("PATH");
     command.add_option("-o,--output", arguments->output, "The file to write; default: " + default_output)
         ->type_name("FILE");
-    return *command.callback([arguments, action] { action(*arguments); });
+    return *command.callback([arguments, action] { action(settled(*arguments)); });
   };
 
   add_leaderboard_flags(add_command("leaderboard", "Rank a sweep's trials", leaderboard_command), *arguments);

@@ -11,29 +11,44 @@ namespace hfta::tuner {
 namespace {
 
 constexpr size_t kRowsToCompare = 1000;
+constexpr size_t kRowsForARange = 10;
 
 // How the first row's cells compare with those below them: a count of columns for each case.
 struct Evidence {
   size_t text_above_numbers = 0;
   size_t number_above_numbers = 0;
+  size_t far_from_numbers = 0;   // Those of them in which it is nothing like the rest, as a year above shares is.
   size_t unlike_categories = 0;  // The column's texts repeat, but the first does not.
   size_t like_categories = 0;
 };
 
+bool is_far_outside(double value, const std::vector<double>& numbers) {
+  const auto [least, most] = std::ranges::minmax(numbers);
+  const double margin = 2 * (most - least);
+  return numbers.size() >= kRowsForARange && (value < least - margin || value > most + margin);
+}
+
+std::optional<double> any_number(std::string_view cell) {
+  const auto number = parse_number(cell, '.');
+  return number ? number : parse_number(cell, ',');
+}
+
 void add_evidence(const Cells& cells, Evidence& evidence) {
   const std::string_view first = cells[0];
   if (is_missing_number(first)) return;
-  size_t numbers = 0;
+  std::vector<double> numbers;
   std::vector<std::string_view> texts;
   for (size_t row = 1; row < std::min(cells.size(), kRowsToCompare); ++row) {
-    if (is_number(cells[row])) {
-      ++numbers;
+    if (const auto number = any_number(cells[row])) {
+      numbers.push_back(*number);
     } else if (!is_missing_number(cells[row])) {
       texts.push_back(cells[row]);
     }
   }
-  if (numbers > 0 && numbers >= 4 * texts.size()) {
-    ++(is_number(first) ? evidence.number_above_numbers : evidence.text_above_numbers);
+  if (!numbers.empty() && numbers.size() >= 4 * texts.size()) {
+    const auto number = any_number(first);
+    ++(number ? evidence.number_above_numbers : evidence.text_above_numbers);
+    if (number && is_far_outside(*number, numbers)) ++evidence.far_from_numbers;
     return;
   }
   const size_t count = texts.size();
@@ -71,6 +86,7 @@ Guess guess_header(const Table& table, const DataSettings& settings) {
   if (found.text_above_numbers > 0) return {.header = true, .sure = found.number_above_numbers == 0};
   if (first_row_counts_columns(table)) return {.header = true, .sure = false};
   if (found.like_categories > 0) return {.header = false, .sure = true};
+  if (found.far_from_numbers * 2 > found.number_above_numbers) return {.header = true, .sure = false};
   if (found.number_above_numbers == 0) return {.header = true, .sure = found.unlike_categories > 0};
   return {.header = found.unlike_categories > 0, .sure = found.unlike_categories == 0};
 }

@@ -51,6 +51,10 @@ std::vector<Field> make_fields(const storage::Results& results) {
 
 }  // namespace
 
+std::string Field::short_name() const {
+  return name.starts_with(kParameterPrefix) && name != "params_epochs" ? name.substr(kParameterPrefix.size()) : name;
+}
+
 Leaderboard::Leaderboard(const storage::Results& sweep_results)
     : results(&sweep_results), standings(sweep_results.trials.size()), fields(make_fields(sweep_results)) {
   const std::vector<size_t> order = search::rank(results->trials, sweep().objective.goal);
@@ -73,7 +77,7 @@ const Standing& Leaderboard::standing(std::optional<int64_t> number) const {
     throw InputError(fmt::format("sweep {:?} has no trials yet.\nGo on with `hfta-tune resume`.", sweep().name));
   }
   if (!number && winner() == nullptr) {
-    throw InputError(fmt::format("sweep {:?} has no winner, as no trial has finished well.\nChoose one with --trial N.",
+    throw InputError(fmt::format("sweep {:?} has no winner, as no trial is complete.\nChoose a trial with --trial N.",
                                  sweep().name));
   }
   if (!number) return *winner();

@@ -27,6 +27,9 @@ struct Field {
   std::string name;  // As in the CSV file.
   std::function<Cell(const Standing&)> cell;
   bool higher_is_better = false;
+
+  // Without the prefix of a parameter, where that leaves no doubt.
+  [[nodiscard]] std::string short_name() const;
 };
 
 // A sweep's trials in order of rank. The results must outlive it.

@@ -47,10 +47,7 @@ std::string table(const Leaderboard& leaderboard, const Selection& selection) {
   for (const Field& field : leaderboard.fields) {
     const bool is_parameter = field.name.starts_with(kParameterPrefix);
     if (is_parameter && !varies(leaderboard, field)) continue;
-    std::string name = field.name == "value" ? leaderboard.sweep().objective.metric : field.name;
-    // `epochs` and `params_epochs` both need their names.
-    if (is_parameter && name != "params_epochs") name.erase(0, kParameterPrefix.size());
-    rows[0].push_back(name);
+    rows[0].push_back(field.name == "value" ? leaderboard.sweep().objective.metric : field.short_name());
     for (size_t row = 1; row < rows.size(); ++row) {
       const Cell cell = field.cell(*selection.standings[row - 1]);
       const bool is_metric = cell && !is_parameter && std::holds_alternative<double>(*cell);

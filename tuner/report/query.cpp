@@ -30,7 +30,7 @@ Field find_field(const Leaderboard& leaderboard, const std::string& name, std::s
   }
   std::vector<std::string> names;
   for (const Field& field : leaderboard.fields) {
-    names.push_back(field.name.substr(field.name.starts_with(kParameterPrefix) ? kParameterPrefix.size() : 0));
+    names.push_back(field.short_name());
     if (field.name == "value") names.push_back(metric);
   }
   throw InputError(fmt::format("{}: there is no column {}.\n{}The columns are: {}.", flag, in_quotes(name),
