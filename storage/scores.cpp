@@ -95,7 +95,8 @@ Summary summarize(std::span<const Run> runs, const Objective& objective) {
 std::optional<int64_t> winner(const Results& results) {
   if (results.trials.empty()) return std::nullopt;
   const search::Trial& first = results.trials[search::rank(results.trials, results.sweep.objective.goal).front()];
-  if (first.state != State::kComplete && first.state != State::kPruned) return std::nullopt;
+  const bool any_live = std::ranges::any_of(results.trials, search::is_live, &search::Trial::state);
+  if (!search::has_result(first) || (first.state == State::kPruned && any_live)) return std::nullopt;
   return first.number;
 }
 

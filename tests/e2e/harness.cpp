@@ -47,7 +47,7 @@ std::string contents(int descriptor) {
 
 // Only the generator's own output is used, as the standard's distributions differ between libraries.
 void write_tables(const Folder& folder) {
-  std::mt19937 generator(1);
+  std::mt19937 generator(1);  // NOLINT(bugprone-random-generator-seed): the tables must be the same each time.
   const auto draw = [&] { return static_cast<double>(generator() % 2001) / 1000 - 1; };
   std::string classes = "x1,x2,x3,x4,label\n";
   std::string amounts = "x1,x2,x3,x4,amount\n";

@@ -58,6 +58,24 @@ parameters: {width: 8, lr: {min: 0.0001, max: 0.02}, seed: {min: 0, max: 1000}, 
   EXPECT_THAT(outcome.err, HasSubstr(fmt::format("Trained {} epochs", 5 * complete + 2 * pruned))) << "none twice";
 }
 
+TEST(Promotion, ATrialThatWasPrunedIsNotTheBestSoFarWhileThoseThatBeatItGoOn) {
+  const Folder folder;
+  folder.write("sweep.yaml", R"(
+method: grid
+time_limit: 0.5
+data: {path: classes.csv, test: 0.1}
+early_terminate: {type: hyperband, max_iter: 1000000000, s: 1, eta: 500000000}
+parameters: {width: 8, lr: [0, 0.001, 0.01], epochs: 1000000000})");
+  Outcome outcome;
+  for (int runs = 0; runs < 20 && cell(folder, "SELECT max(epochs) > 2 FROM trials") != "1"; ++runs) {
+    outcome = folder.succeed({"run", "sweep.yaml"});
+  }
+  EXPECT_EQ(cell(folder, "SELECT count(*) FROM trials WHERE state = 'PRUNED'"), "2");
+  EXPECT_THAT(outcome.out, HasSubstr("no winner yet"));
+  EXPECT_THAT(outcome.err, HasSubstr("Trial 2 leads"));
+  EXPECT_EQ(cell(folder, "SELECT count(*) FROM test_metrics"), "0");
+}
+
 const std::string kDeep = kClasses + R"(
 method: hyperband
 hyperband: {max_epochs: 27}

@@ -67,6 +67,7 @@ parameters: {lr: {min: 1e30, max: 1e31}})");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("no winner"));
   EXPECT_EQ(cell(folder, "SELECT group_concat(DISTINCT state || epochs) FROM trials"), "DIVERGED1");
+  EXPECT_EQ(cell(folder, "SELECT count(value) FROM metrics WHERE name = 'val_accuracy'"), "0") << "all are NaN";
   EXPECT_TRUE(checkpoint_files(folder).empty());
 }
 
@@ -186,7 +187,8 @@ TEST(Run, ATrialThatIsTooWideFailsAloneWithItsReason) {
   EXPECT_EQ(cell(folder, "SELECT count(*) FROM trials WHERE state = 'COMPLETE'"), "2");
   EXPECT_THAT(column(folder.query("SELECT failure FROM runs WHERE state = 'FAIL'"), "failure"),
               ElementsAre(HasSubstr("memory"), HasSubstr("memory")));
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("failed"), HasSubstr("memory"), Not(HasSubstr("frame #"))));
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("failed"), HasSubstr("memory"), Not(HasSubstr("frame #")), Not(HasSubstr("unfused"))));
 }
 
 TEST(Run, OnFailureStopEndsWithStatusOneAndResumeGoesOn) {

@@ -65,11 +65,15 @@ TEST(Scores, ATestScoreNeedsEveryRun) {
   EXPECT_EQ(summarize(runs, kLast).test, (Metrics{{"test_loss", 1.5}}));
 }
 
-TEST(Scores, OnlyACompleteOrPrunedTrialWins) {
+TEST(Scores, ACompleteTrialWinsOrAPrunedOneOnceNoneIsLive) {
   Results results{.trials = {{.number = 0, .state = State::kDiverged},
                              {.number = 1, .state = State::kRunning, .scores = {{.value = 1}}}}};
   EXPECT_EQ(winner(results), std::nullopt);
   results.trials[1].state = State::kPruned;
+  EXPECT_EQ(winner(results), 1);
+  results.trials[0].state = State::kRunning;
+  EXPECT_EQ(winner(results), std::nullopt);
+  results.trials[1].state = State::kComplete;
   EXPECT_EQ(winner(results), 1);
 }
 

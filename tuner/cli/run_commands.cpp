@@ -57,6 +57,22 @@ void say_effort(const Effort& effort, int64_t threads, Clock::time_point start) 
       100 * effort.training_seconds / (seconds * static_cast<double>(threads)), count_of(threads, "thread")));
 }
 
+// The best of the live trials that have come furthest.
+void say_front_runner(const storage::Results& results) {
+  std::vector<search::Trial> live;
+  for (const search::Trial& trial : results.trials) {
+    if (!search::is_live(trial.state)) continue;
+    live.push_back({.number = trial.number, .state = search::State::kPruned, .scores = trial.scores});
+  }
+  if (live.empty()) return;
+  const search::Trial& first = live[search::rank(live, results.sweep.objective.goal).front()];
+  if (!search::has_result(first)) return;
+  say(fmt::format(
+      "No trial is complete. Trial {0} leads, with {1} {2:.4g} after {3}. `export --trial {0}` gives its weights.",
+      first.number, results.sweep.objective.metric, first.scores.back().value,
+      count_of(std::ssize(first.scores), "epoch")));
+}
+
 // Tells how the sweep ended, and returns the exit status.
 int conclude(Ending ending, const Sweep& sweep, const storage::Results& results, const RunFlags& flags) {
   const std::string resume =
@@ -75,12 +91,13 @@ int conclude(Ending ending, const Sweep& sweep, const storage::Results& results,
     return 1;
   }
   if (ending == Ending::kOutOfTime) say("The time limit is reached. To go on for as long again: " + resume);
+  if (ending == Ending::kOutOfTime && !storage::winner(results)) say_front_runner(results);
   if (search::reached_target(sweep.search, results.trials)) say("The metric's target is reached.");
 
   std::fputs(leaderboard_text(results).c_str(), stdout);
   if (ending == Ending::kOutOfTime || storage::winner(results)) return 0;
   std::fflush(stdout);
-  say("error: there is no winner, as every trial diverged or failed.");
+  say("error: no winner. `hfta-tune show --trial N` gives a trial's metrics, or the reason that it failed.");
   return 1;
 }
 
@@ -103,6 +120,10 @@ int go_on(storage::Database& database, storage::Sweep record, const Sweep& wante
   if (!ledger.results().trials.empty() && !ledger.results().sweep.finished) {
     say(fmt::format("Going on with the sweep \"{}\", in which {} ended.", sweep.name,
                     count_of(ledger.ended(), "trial")));
+  }
+
+  if (const int64_t stored = std::ssize(ledger.results().trials); stored > sweep.search.run_cap.value_or(stored)) {
+    say(fmt::format("note: the sweep already has {} trials, which is more than run_cap. They all stay.", stored));
   }
 
   const int64_t ended_before = ledger.ended();

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <stdexcept>
 
@@ -50,7 +51,7 @@ class Coordinator {
     effort_.ending = stop_.value_or(Ending::kFinished);
     commit();
     if (effort_.ending == Ending::kFinished || effort_.ending == Ending::kOutOfTime) {
-      test_leader(problem_, ledger_);
+      test_winner(problem_, ledger_);
       ledger_.commit(earlier_seconds_ + seconds(), effort_.ending == Ending::kFinished);
     }
     clear_status();
@@ -86,9 +87,7 @@ class Coordinator {
       captured_runs_ = candidates.size();
     }
     for (PlannedArray& array : plan_arrays(problem_, candidates)) {
-      if (array.plan.backend == fused::Backend::kUnfused) {
-        notice(fmt::format("note: some trials train unfused, which is slower: {}", array.plan.reason));
-      }
+      if (!array.plan.reason.empty()) unfused_reasons_[array.members.front().trial] = array.plan.reason;
       ledger_.add_array(to_text(array.plan.backend), std::move(array.members));
     }
     commit();
@@ -124,6 +123,9 @@ class Coordinator {
     const storage::Array array = ledger_.open_arrays().at(report.array);
     if (report.kind == Report::Kind::kStarted) {
       if (!report.message.empty()) notice("warning: " + report.message);
+      if (const auto reason = unfused_reasons_.extract(array.members.front().trial)) {
+        notice("note: some trials train unfused, which is slower: " + reason.mapped());
+      }
       for (const storage::Member& member : array.members) ledger_.start(member.trial);
       ++effort_.arrays;
       if (backend_from_text(array.backend) == fused::Backend::kLanes) ++effort_.lane_arrays;
@@ -186,7 +188,7 @@ class Coordinator {
     std::string text =
         fmt::format("{}{} trials, {}, {}", ledger_.ended(), planned_trials_ ? fmt::format("/{}", *planned_trials_) : "",
                     count_of(workers_.signals().epochs, "epoch"), duration_text(seconds()));
-    if (const search::Trial* best = ledger_.leader(); best != nullptr && !best->scores.empty()) {
+    if (const search::Trial* best = ledger_.leader(); best != nullptr && best->state == search::State::kComplete) {
       text += fmt::format(", best {} {:.4g} (trial {})", sweep_.metric.name, best->scores.back().value, best->number);
     }
     return text;
@@ -204,6 +206,7 @@ class Coordinator {
   size_t captured_runs_ = 0;
   std::optional<Ending> stop_;
   std::set<std::string> notices_;
+  std::map<int64_t, std::string> unfused_reasons_;  // By trial. Told once it starts, as it may not even be built.
   Effort effort_;
   Workers workers_;
 };

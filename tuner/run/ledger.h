@@ -26,7 +26,7 @@ class Ledger {
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   // The stored arrays that are not finished, by number.
   [[nodiscard]] const std::map<int64_t, storage::Array>& open_arrays() const { return open_arrays_; }
-  // As of the last commit: how many trials have ended, and the one that would win.
+  // As of the last commit: how many trials have ended, and the best of those.
   [[nodiscard]] int64_t ended() const { return ended_; }
   [[nodiscard]] const search::Trial* leader() const;
 

@@ -78,10 +78,10 @@ Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& data
   const bool reads_data_anew =
       std::ranges::any_of(changes.fields, [](const Change& change) { return change.field.starts_with("data."); });
   if (!reads_data_anew && dataset.fingerprint() != record.data.fingerprint) {
-    changes.fields.push_back({.kind = Change::Kind::kConflict,
-                              .field = "data.path",
-                              .text = fmt::format("data.path: {} no longer holds the table that the sweep ran on",
-                                                  wanted.data->path.string())});
+    changes.fields.push_back(
+        {.kind = Change::Kind::kConflict,
+         .field = "the table",
+         .text = fmt::format("data: {} no longer holds the table that the sweep ran on", wanted.data->path.string())});
   }
 
   const std::string refusal =

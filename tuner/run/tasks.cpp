@@ -116,7 +116,10 @@ std::vector<std::string> metric_names(TaskKind kind) {
 
 storage::Metrics name_metrics(TaskKind kind, const std::string& prefix, std::span<const double> outputs,
                               double target_scale) {
-  if (kind == TaskKind::kClassification) return {{prefix + "loss", outputs[0]}, {prefix + "accuracy", outputs[1]}};
+  if (kind == TaskKind::kClassification) {
+    // Outputs that are NaN name no class, though one of them is always picked.
+    return {{prefix + "loss", outputs[0]}, {prefix + "accuracy", std::isnan(outputs[0]) ? outputs[0] : outputs[1]}};
+  }
   return {{prefix + "loss", outputs[0]},
           {prefix + "rmse", std::sqrt(outputs[0]) * target_scale},
           {prefix + "mae", outputs[1] * target_scale}};
