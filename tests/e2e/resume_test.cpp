@@ -159,6 +159,17 @@ TEST(ChangedInputs, OtherDataIsNamedAndRefusedAndMovedDataCanBePointedAt) {
   EXPECT_EQ(cell(folder, "SELECT data_relative_path FROM sweeps"), "elsewhere/copy.csv");
 }
 
+TEST(ChangedInputs, SpellingOutWhatWasInferredChangesNothing) {
+  const Folder folder;
+  folder.sweep(kShort);
+  const std::vector<Row> before = stored_results(folder);
+  folder.succeed({"run", "sweep.yaml", "--set", "data.task=classification", "--set", "data.target=5"});
+  EXPECT_EQ(stored_results(folder), before);
+  const Outcome other = folder.run({"run", "sweep.yaml", "--set", "data.target=1", "--set", "metric=val_loss"});
+  EXPECT_EQ(other.status, 2);
+  EXPECT_THAT(other.err, testing::ContainsRegex("Undo the change to.*data.target"));
+}
+
 TEST(Resume, RetryTrainsOnlyTheTrialsThatFailed) {
   const Folder folder;
   folder.sweep(kShort, {"--kernels", "lanes"});

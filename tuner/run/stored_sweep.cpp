@@ -77,7 +77,14 @@ Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& data
   Changes changes = compare(sweep_from_json(record.settings, database_name), wanted);
   const bool reads_data_anew =
       std::ranges::any_of(changes.fields, [](const Change& change) { return change.field.starts_with("data."); });
-  if (!reads_data_anew && dataset.fingerprint() != record.data.fingerprint) {
+  if (dataset.fingerprint() == record.data.fingerprint) {
+    // These say how to read the table, and it reads the same: they only spell out what was inferred, or the reverse.
+    for (Change& change : changes.fields) {
+      if (change.field == "data.target" || change.field == "data.task" || change.field == "data.header") {
+        change.kind = Change::Kind::kHarmless;
+      }
+    }
+  } else if (!reads_data_anew) {
     changes.fields.push_back(
         {.kind = Change::Kind::kConflict,
          .field = "the table",
