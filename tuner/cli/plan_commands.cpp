@@ -13,6 +13,7 @@
 
 #include "search/plan.h"
 #include "tuner/cli/inputs.h"
+#include "tuner/data/cells.h"
 #include "tuner/run/console.h"
 #include "tuner/run/planner.h"
 
@@ -109,10 +110,10 @@ void print_work(const Sweep& sweep, const search::Plan& plan) {
 void print_layout(const Layout& layout, const search::Plan& plan, int64_t threads) {
   constexpr size_t kMostLines = 20;
   fmt::print("Arrays:  {}{}\n", layout.arrays.size(),
-             plan.trials == layout.trials ? "" : fmt::format(", for a sample of {}", count_of(layout.trials, "trial")));
+             plan.trials == layout.trials ? "" : fmt::format(", for a sample of {}", counted(layout.trials, "trial")));
   std::vector<std::pair<std::string, int64_t>> kinds;
   for (const auto& [members, array] : layout.arrays) {
-    std::string text = fmt::format("{} of {} weights, {}, {}", count_of(std::ssize(members), "run"),
+    std::string text = fmt::format("{} of {} weights, {}, {}", counted(std::ssize(members), "run"),
                                    array.weights_per_trial, to_text(array.backend), bytes_text(array.bytes));
     if (!array.reason.empty()) text += ": " + array.reason;
     if (const auto looped = looped_operators(array); !looped.empty()) {
@@ -126,7 +127,7 @@ void print_layout(const Layout& layout, const search::Plan& plan, int64_t thread
   }
   if (kinds.size() > kMostLines)
     fmt::print("         and {} more kinds, which --json lists\n", kinds.size() - kMostLines);
-  fmt::print("Memory:  about {} for the arrays of {}\n", bytes_text(layout.bytes), count_of(threads, "thread"));
+  fmt::print("Memory:  about {} for the arrays of {}\n", bytes_text(layout.bytes), counted(threads, "thread"));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "storage/scores.h"
 #include "storage/writer.h"
 #include "tuner/cli/inputs.h"
+#include "tuner/data/cells.h"
 #include "tuner/input/error.h"
 #include "tuner/report/leaderboard_text.h"
 #include "tuner/run/console.h"
@@ -53,8 +54,8 @@ void say_effort(const Effort& effort, int64_t threads, Clock::time_point start) 
   const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
   say(fmt::format(
       "Trained {} in {} ({} on lane kernels) in {}. Training and validation used {:.1f}% of the time of {}.",
-      count_of(effort.epochs, "epoch"), count_of(effort.arrays, "array"), effort.lane_arrays, duration_text(seconds),
-      100 * effort.training_seconds / (seconds * static_cast<double>(threads)), count_of(threads, "thread")));
+      counted(effort.epochs, "epoch"), counted(effort.arrays, "array"), effort.lane_arrays, duration_text(seconds),
+      100 * effort.training_seconds / (seconds * static_cast<double>(threads)), counted(threads, "thread")));
 }
 
 // The best of the live trials that have come furthest.
@@ -70,7 +71,7 @@ void say_front_runner(const storage::Results& results) {
   say(fmt::format(
       "No trial is complete. Trial {0} leads, with {1} {2:.4g} after {3}. `export --trial {0}` gives its weights.",
       first.number, results.sweep.objective.metric, first.scores.back().value,
-      count_of(std::ssize(first.scores), "epoch")));
+      counted(std::ssize(first.scores), "epoch")));
 }
 
 // Tells how the sweep ended, and returns the exit status.
@@ -115,11 +116,11 @@ int go_on(storage::Database& database, storage::Sweep record, const Sweep& wante
   // The winner is tested from its kept weights.
   Ledger ledger(database, writer, std::max<int64_t>(sweep.checkpoints.keep, sweep.data->test > 0 ? 1 : 0));
   const int64_t retried = flags.retry_failed ? reset_failed_trials(ledger) : 0;
-  if (flags.retry_failed) say(fmt::format("Trying {} again.", count_of(retried, "failed trial")));
+  if (flags.retry_failed) say(fmt::format("Trying {} again.", counted(retried, "failed trial")));
   if (retried > 0) ledger.commit(record.seconds, false);
   if (!ledger.results().trials.empty() && !ledger.results().sweep.finished) {
     say(fmt::format("Going on with the sweep \"{}\", in which {} ended.", sweep.name,
-                    count_of(ledger.ended(), "trial")));
+                    counted(ledger.ended(), "trial")));
   }
 
   if (const int64_t stored = std::ssize(ledger.results().trials); stored > sweep.search.run_cap.value_or(stored)) {

@@ -57,10 +57,6 @@ void clear_status() {
   status_is_shown = false;
 }
 
-std::string count_of(long long count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string duration_text(double seconds) {
   if (seconds < 60) return fmt::format("{:.1f} s", seconds);
   const auto whole = static_cast<long long>(seconds);

@@ -14,9 +14,6 @@ void say(std::string_view text);
 void show_status(std::string_view text);
 void clear_status();
 
-// "1 trial" or "12 trials".
-[[nodiscard]] std::string count_of(long long count, std::string_view noun);
-
 // "4.2 s", "3 min 20 s" or "2 h 5 min".
 [[nodiscard]] std::string duration_text(double seconds);
 

@@ -10,6 +10,7 @@
 #include "search/plan.h"
 #include "search/scheduler.h"
 #include "storage/scores.h"
+#include "tuner/data/cells.h"
 #include "tuner/run/console.h"
 #include "tuner/run/interrupt.h"
 #include "tuner/run/planner.h"
@@ -187,7 +188,7 @@ class Coordinator {
   [[nodiscard]] std::string status() {
     std::string text =
         fmt::format("{}{} trials, {}, {}", ledger_.ended(), planned_trials_ ? fmt::format("/{}", *planned_trials_) : "",
-                    count_of(workers_.signals().epochs, "epoch"), duration_text(seconds()));
+                    counted(workers_.signals().epochs, "epoch"), duration_text(seconds()));
     if (const search::Trial* best = ledger_.leader(); best != nullptr && best->state == search::State::kComplete) {
       text += fmt::format(", best {} {:.4g} (trial {})", sweep_.metric.name, best->scores.back().value, best->number);
     }
