@@ -10,9 +10,9 @@
 namespace hfta::fused {
 namespace {
 
-// The cost of a step through ATen, in multiply-adds of one lane. docs/performance.md has the measurements.
-constexpr double kAtenCostPerStep = 2.5e6;
-constexpr double kAtenCostPerMultiplyAdd = 1.75;
+// The cost of a step through ATen, in multiply-adds of a whole vector. docs/performance.md has the measurements.
+constexpr double kAtenCostPerStep = 3.2e5;
+constexpr double kAtenCostPerVector = 1.75;
 
 constexpr int64_t kMostAtenWidthOnCpu = 16;
 constexpr int64_t kMostAtenWidth = 64;
@@ -65,8 +65,9 @@ Backend choose_backend(const Capture& capture, int64_t waiting, const FuserOptio
   if (work < 0 || estimate_bytes(*capture.structure, Backend::kLanes, 1) > kMostBytesOnCpu) return Backend::kAten;
   // A pack costs the same however many of its lanes are in use.
   const int64_t trials = std::min(waiting, choose_width(*capture.structure, Backend::kLanes, options));
-  const double through_aten = kAtenCostPerStep + kAtenCostPerMultiplyAdd * static_cast<double>(trials * work);
-  return static_cast<double>(cpu::lanes() * work) <= through_aten ? Backend::kLanes : Backend::kAten;
+  const double share = static_cast<double>(trials) / static_cast<double>(cpu::lanes());
+  const auto on_lanes = static_cast<double>(work);
+  return on_lanes <= kAtenCostPerStep + kAtenCostPerVector * share * on_lanes ? Backend::kLanes : Backend::kAten;
 }
 
 int64_t choose_width(const Structure& structure, Backend backend, const FuserOptions& options) {
