@@ -48,13 +48,13 @@ method: random
 run_cap: 48
 early_terminate: {type: hyperband, min_iter: 2}
 parameters: {width: 8, lr: {min: 0.0001, max: 0.02}, seed: {min: 0, max: 1000}, epochs: 5})",
-                                       {"--width", "8"});
+                                       {"--width", "4"});  // Every machine has four lanes.
   const int complete = std::stoi(cell(folder, "SELECT count(*) FROM trials WHERE state = 'COMPLETE' AND epochs = 5"));
   const int pruned = std::stoi(cell(folder, "SELECT count(*) FROM trials WHERE state = 'PRUNED' AND epochs = 2"));
   EXPECT_EQ(complete + pruned, 48);
   EXPECT_GT(pruned, complete);
   EXPECT_EQ(cell(folder, "SELECT count(DISTINCT array) FROM members WHERE epochs = 5"),
-            std::to_string((complete + 7) / 8));
+            std::to_string((complete + 3) / 4));
   EXPECT_THAT(outcome.err, HasSubstr(fmt::format("Trained {} epochs", 5 * complete + 2 * pruned))) << "none twice";
 }
 

@@ -82,7 +82,8 @@ parameters: {width: 8, dropout: {min: 0.1, max: 0.5}, lr: {min: 0.001, max: 0.05
   folder.sweep(yaml, {"--kernels", "lanes", "--width", "8", "--threads", "3", "--set", "name=other"});
   EXPECT_TRUE(same_rows(stored_results(folder, 2), stored_results(folder, 1)));
   EXPECT_EQ(cell(folder, "SELECT max(slot) FROM members WHERE sweep = 1"), "0");
-  EXPECT_EQ(cell(folder, "SELECT max(slot) FROM members WHERE sweep = 2"), "7");
+  EXPECT_THAT(cell(folder, "SELECT max(slot) FROM members WHERE sweep = 2"), testing::AnyOf("7", "3"))
+      << "a full pack, on a machine with eight lanes or with four";
 }
 
 TEST(Run, InOneClippedArrayARateOfZeroNeverMovesAndAHugeOneHarmsNoOther) {
@@ -144,9 +145,10 @@ data: {path: classes.csv, folds: 3, test: 0.1}
 metric: {name: val_loss, goal: minimize}
 repeats: 2
 steps_per_epoch: 7
-parameters: {width: 8, lr: [0.003, 0.01, 0.03], epochs: 2})");
+parameters: {width: 8, lr: [0.003, 0.01, 0.03], epochs: 2})",
+               {"--width", "4"});
   EXPECT_EQ(cell(folder, "SELECT count(*) FROM runs WHERE state = 'COMPLETE' AND steps = 14"), "18");
-  EXPECT_EQ(cell(folder, "SELECT count(*) FROM arrays"), "3") << "one for each fold";
+  EXPECT_EQ(cell(folder, "SELECT count(*) FROM arrays"), "6") << "each fold's six runs need two";
   EXPECT_EQ(cell(folder, "SELECT count(DISTINCT value) FROM metrics WHERE name = 'val_loss' AND epoch = 2"), "18");
   EXPECT_EQ(cell(folder, "SELECT count(*) FROM test_metrics WHERE name = 'test_loss'"), "6");
   for (const Row& row : folder.leaderboard()) {

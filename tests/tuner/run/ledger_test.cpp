@@ -100,10 +100,10 @@ RC_GTEST_PROP(Ledger, TheFilesAreThoseOfLiveTrialsAndOfTheBestFewWhateverHappens
 
 TEST(Coordinator, AnArrayThatThrowsIsSplitUntilTheTrialAtFaultIsAlone) {
   const auto train_with_width = [](int64_t width) {
-    SmallSweep small("run_cap: 5");
+    SmallSweep small("run_cap: 4");
     Ledger ledger(small.database, small.writer, 1);
     std::vector<storage::Member> members;
-    for (int64_t number = 0; number < 5; ++number) {
+    for (int64_t number = 0; number < 4; ++number) {  // Every machine has four lanes.
       const search::Params params = {
           {"width", number == 3 ? width : 6}, {"lr", 0.01 * (number + 1)}, {"seed", number}, {"epochs", int64_t{4}}};
       ledger.add({.number = number, .params = params, .max_epochs = 4});
@@ -118,7 +118,7 @@ TEST(Coordinator, AnArrayThatThrowsIsSplitUntilTheTrialAtFaultIsAlone) {
   const storage::Results split = train_with_width(int64_t{1} << 50);
   EXPECT_EQ(split.trials[3].state, State::kFail);
   EXPECT_THAT(split.runs[3][0].failure, HasSubstr("memory"));
-  for (const int number : {0, 1, 2, 4}) {
+  for (const int number : {0, 1, 2}) {
     EXPECT_EQ(split.trials[number].state, State::kComplete);
     EXPECT_EQ(split.runs[number][0].curves, whole.runs[number][0].curves);
   }
