@@ -69,9 +69,11 @@ TEST_P(KilledRun, EndsAsAnUnbrokenRunBitForBit) {
     folder.write("sweep.yaml", GetParam().yaml);
     for (bool finished = false; !finished;) {
       const bool is_stored = cell(folder, "SELECT count(*) FROM sweeps") == "1";
+      // A finished sweep is left to exit: that can take longer than any wait below, so killing it might never end.
+      const bool may_kill = kills > 0 && cell(folder, "SELECT finished FROM sweeps") != "1";
       Process process(folder.path(), is_stored && generator() % 2 == 0 ? Arguments{"resume"} : run);
       // Loading LibTorch takes longer than these sweeps, so the clock starts at the first message.
-      if (kills > 0 && process.run_until([&] { return !process.err_so_far().empty(); })) {
+      if (may_kill && process.run_until([&] { return !process.err_so_far().empty(); })) {
         const auto moment = Clock::now() + Seconds(std::uniform_real_distribution(0.0, seconds / 2)(generator));
         if (process.run_until([&] { return Clock::now() >= moment; })) process.signal(SIGKILL);
       }
