@@ -36,6 +36,12 @@ HWY_INLINE Vector normal_cdf(Vector x, Vector bell_of_x) {
   return hn::IfThenElse(hn::Lt(x, all(0)), tail, all(1) - tail);
 }
 
+HWY_INLINE Vector relu6(Vector x) { return hn::IfThenElse(hn::Gt(x, all(6)), all(6), where_positive(x, x)); }
+
+HWY_INLINE Vector where_between(float low, Vector x, float high, Vector value) {
+  return hn::IfThenZeroElse(hn::Or(hn::Le(x, all(low)), hn::Ge(x, all(high))), value);
+}
+
 template <Kind kKind>
 HWY_INLINE Vector value(Vector x, Vector slope) {
   switch (kKind) {
@@ -53,6 +59,12 @@ HWY_INLINE Vector value(Vector x, Vector slope) {
       return keep_nan(x, hn::Tanh(kFloats, x));
     case Kind::kSigmoid:
       return sigmoid(x);
+    case Kind::kRelu6:
+      return relu6(x);
+    case Kind::kHardSigmoid:
+      return relu6(x + all(3)) * all(1.0F / 6);
+    case Kind::kHardSwish:
+      return x * (relu6(x + all(3)) * all(1.0F / 6));
   }
 }
 
@@ -78,6 +90,12 @@ HWY_INLINE Vector gradient(Vector x, Vector y, Vector dy, Vector slope) {
       return dy * hn::NegMulAdd(y, y, all(1));
     case Kind::kSigmoid:
       return dy * y * (all(1) - y);
+    case Kind::kRelu6:
+      return where_between(0, x, 6, dy);
+    case Kind::kHardSigmoid:
+      return where_between(-3, x, 3, dy * all(1.0F / 6));
+    case Kind::kHardSwish:
+      return hn::IfThenElse(hn::Ge(x, all(3)), dy, where_between(-3, x, 3, dy * hn::MulAdd(x, all(1.0F / 3), all(0.5F))));
   }
 }
 
@@ -96,7 +114,7 @@ void apply(Vector slope, const float* x, const float* y, const float* dy, float*
 void apply_activation(const Activation& activation, const float* x, const float* y, const float* dy, float* out,
                       int64_t count) {
   constexpr std::array kByKind = {apply<Kind::kRelu>, apply<Kind::kLeakyRelu>, apply<Kind::kElu>,    apply<Kind::kGelu>,
-                                  apply<Kind::kSilu>, apply<Kind::kTanh>,      apply<Kind::kSigmoid>};
+                                  apply<Kind::kSilu>, apply<Kind::kTanh>,      apply<Kind::kSigmoid>, apply<Kind::kRelu6>, apply<Kind::kHardSigmoid>, apply<Kind::kHardSwish>};
   kByKind[static_cast<size_t>(activation.kind)](load(activation.slope), x, y, dy, out, count);
 }
 

@@ -5,7 +5,7 @@
 namespace hfta::fused::cpu {
 
 struct Activation {
-  enum class Kind { kRelu, kLeakyRelu, kElu, kGelu, kSilu, kTanh, kSigmoid };
+  enum class Kind { kRelu, kLeakyRelu, kElu, kGelu, kSilu, kTanh, kSigmoid, kRelu6, kHardSigmoid, kHardSwish };
 
   Kind kind = Kind::kRelu;
   PerLane<float> slope{};  // Leaky ReLU's negative slope, or ELU's alpha.

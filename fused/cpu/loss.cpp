@@ -93,6 +93,12 @@ void mean_distance(Distance distance, const float* predictions, const float* tar
     if (distance == Distance::kSquared) {
       sum.add(error * error);
       if (slopes) store((error + error) * share, slopes, i);
+    } else if (distance == Distance::kLogistic) {
+      const Vector logit = load(predictions, i), target = all(targets[i]);
+      const Vector small = hn::Exp(kFloats, hn::Neg(hn::Abs(logit)));  // Cannot overflow.
+      sum.add(hn::NegMulAdd(logit, target, where_positive(logit, logit)) + hn::Log1p(kFloats, small));
+      const Vector chance = hn::IfThenElse(hn::Lt(logit, all(0)), small, all(1)) / (all(1) + small);
+      if (slopes) store((keep_nan(logit, chance) - target) * share, slopes, i);
     } else {
       sum.add(hn::Abs(error));
       if (slopes) store(hn::IfThenZeroElse(hn::Eq(error, all(0)), hn::CopySign(share, error)), slopes, i);

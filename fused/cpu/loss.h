@@ -16,7 +16,8 @@ struct CrossEntropy {
 // logits are [rows, classes].
 void cross_entropy(const CrossEntropy& loss, const float* logits, float* mean, float* slopes);
 
-enum class Distance { kSquared, kAbsolute };
+// kLogistic is the binary cross-entropy of a logit.
+enum class Distance { kSquared, kAbsolute, kLogistic };
 
 // targets are `count` single floats, for all trials.
 void mean_distance(Distance distance, const float* predictions, const float* targets, int64_t count, float* mean,

@@ -20,7 +20,7 @@ namespace {
 // A tile of the result is summed in registers. Its rows of `left`, the *panel*, stay in the first-level cache while
 // the columns of `right` stream past them from the second.
 constexpr int kTileRows = 4;
-constexpr int kTileColumns = HWY_ARCH_X86 && kLanes < 16 ? 3 : 6;  // For 16 registers, or for 32.
+constexpr int kTileColumns = kRegisters == 16 ? 3 : 6;
 constexpr int64_t kVectorBytes = kLanes * sizeof(float);
 constexpr int64_t kPanelDepth = 16384 / (kTileRows * kVectorBytes);
 constexpr int64_t kStreamBytes = 262144;
@@ -35,10 +35,6 @@ struct Tile {
   bool first;  // Whether this part of the depth starts the sums,
   bool last;   // and whether it ends them.
 };
-
-// A loop that is unrolled, so that the sums stay in registers.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `index`
-#define HFTA_EACH(index, count) HWY_UNROLL(8) for (int index = 0; (index) < (count); ++(index))
 
 template <bool kShared, int kRows, int kColumns>
 void multiply_tile(const Product& product, const Tile& tile) {
@@ -84,8 +80,6 @@ void multiply_tile(const Product& product, const Tile& tile) {
   }
   HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) store(sums[r][c], out, r * row_stride + c * column_stride);
 }
-
-#undef HFTA_EACH
 
 using TileKernel = void (*)(const Product&, const Tile&);
 

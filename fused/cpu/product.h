@@ -11,6 +11,8 @@ struct Matrix {
   Float* data = nullptr;
   int64_t row_stride = 0;
   int64_t column_stride = 0;
+
+  [[nodiscard]] Matrix transposed() const { return {data, column_stride, row_stride}; }
 };
 
 // out[r, c] = bias[r] + the sum over k of left[r, k] * right[c, k], in each lane. The terms are added in the order

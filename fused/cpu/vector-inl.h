@@ -10,6 +10,10 @@
 
 #include "fused/cpu/vector.h"
 
+// A loop that is unrolled, so that an array of vectors stays in registers.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `index`
+#define HFTA_EACH(index, count) HWY_UNROLL(8) for (int index = 0; (index) < (count); ++(index))
+
 HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
 
@@ -18,6 +22,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr hn::CappedTag<float, kMostLanes> kFloats;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 using Vector = hn::Vec<decltype(kFloats)>;
+inline constexpr int kRegisters = HWY_ARCH_X86 && kLanes < 16 ? 16 : 32;
 
 HWY_INLINE Vector all(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector load(const PerLane<float>& values) { return hn::LoadU(kFloats, values.data()); }
@@ -31,6 +36,21 @@ HWY_INLINE Vector where_positive(Vector gate, Vector value) { return hn::IfThenZ
 
 // Highway's exp, log and tanh turn a NaN into a number. This puts it back.
 HWY_INLINE Vector keep_nan(Vector input, Vector result) { return hn::IfThenElse(hn::IsNaN(input), input, result); }
+
+// The sum of term(i) for i below `count`, in four parts, since each addition waits for the one before it.
+template <typename Term>
+HWY_INLINE Vector sum_of(int64_t count, const Term& term) {
+  Vector a = all(0), b = a, c = a, d = a;
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    a += term(i);
+    b += term(i + 1);
+    c += term(i + 2);
+    d += term(i + 3);
+  }
+  for (; i < count; ++i) a += term(i);
+  return (a + b) + (c + d);
+}
 
 }  // namespace hfta::fused::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -17,6 +17,12 @@ inline constexpr int64_t kMostLanes = 16;
 template <typename T>
 using PerLane = std::array<T, kMostLanes>;
 
+// Consecutive rows of a batch.
+struct Rows {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
 // While one exists, this thread treats denormal floats as zero. Adam's moments decay into them, and some processors
 // take a hundred times longer over each.
 class FlushDenormals {

@@ -14,7 +14,7 @@ class LaneOp {
   virtual ~LaneOp() = default;
 
   virtual void forward(const Frame& frame) = 0;
-  // Called only if the result has a gradient, which it may overwrite. With an optimizer, it may update a weight
+  // Called only if a result needs a gradient, which it may overwrite. With an optimizer, it may update a weight
   // instead of storing the weight's gradient.
   virtual void backward(const Frame& frame, Optimizer* optimizer) = 0;
 };
@@ -22,7 +22,7 @@ class LaneOp {
 // Whether there is a lane kernel for this node, with these arguments.
 [[nodiscard]] bool has_lane_kernel(const FusedGraph& graph, const Node& node);
 
-// For a node that has one. The result is null if a later operator does this node's work too.
+// For a node that has one. The result is null if the workspace does all that the node needs.
 [[nodiscard]] std::unique_ptr<LaneOp> make_lane_op(const Node& node, Workspace& workspace);
 
 }  // namespace hfta::fused

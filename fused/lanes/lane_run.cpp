@@ -19,7 +19,7 @@ struct LaneRun::Bridge : torch::autograd::Function<Bridge> {
     run->forward(*run->frame_);
     variable_list results;
     variable_list constant;
-    for (const ValueId id : run->outputs_) {
+    for (const ValueId id : run->workspace_.outputs()) {
       results.push_back(run->workspace_.value_tensor(id).variable_data());
       if (!run->workspace_.graph().values[id].needs_gradient) constant.push_back(results.back());
     }
@@ -32,7 +32,7 @@ struct LaneRun::Bridge : torch::autograd::Function<Bridge> {
     auto* run = std::bit_cast<LaneRun*>(context->saved_data["run"].toInt());
     const Workspace& workspace = run->workspace_;
     for (size_t i = 0; i < gradients.size(); ++i) {
-      const ValueId id = run->outputs_[i];
+      const ValueId id = workspace.outputs()[i];
       if (workspace.graph().values[id].needs_gradient) workspace.gradient_tensor(id).copy_(gradients[i]);
     }
     run->backward(*run->frame_, nullptr);
@@ -45,20 +45,11 @@ struct LaneRun::Bridge : torch::autograd::Function<Bridge> {
 
 LaneRun::LaneRun(const FusedGraph& graph, Store& store, std::span<const Node* const> nodes, int64_t phase)
     : workspace_(graph, store, nodes, phase) {
-  std::vector<int> outside_uses = graph.uses();
-  for (const Node* node : nodes) {
-    for (const ValueId id : node->inputs()) --outside_uses[id];
-  }
-  for (const Node* node : nodes) {
-    const ValueId id = node->results[0];
-    if (outside_uses[id] == 0) continue;
-    outputs_.push_back(id);
-    if (phase < 0 || id == graph.outputs[0]) std::ignore = workspace_.gradient_target(id);
-  }
-
   for (const Node* node : std::views::reverse(nodes)) {
-    std::unique_ptr<LaneOp> op = make_lane_op(*node, workspace_);
-    if (op) steps_.push_back({std::move(op), workspace_.gradient(node->results[0]) != nullptr, workspace_.take_sums()});
+    Step step{.op = workspace_.is_absorbed(*node) ? nullptr : make_lane_op(*node, workspace_),
+              .has_backward = std::ranges::any_of(node->results, [&](ValueId id) { return graph.values[id].needs_gradient; })};
+    step.transfers = workspace_.finish(*node);
+    if (step.op || !step.transfers.empty()) steps_.push_back(std::move(step));
   }
   std::ranges::reverse(steps_);
   inputs_ = workspace_.inputs_with_gradients();
@@ -67,14 +58,22 @@ LaneRun::LaneRun(const FusedGraph& graph, Store& store, std::span<const Node* co
 void LaneRun::forward(Frame& frame) {
   workspace_.copy_inputs(frame);
   const cpu::FlushDenormals flush;
-  for (const Step& step : steps_) step.op->forward(frame);
+  for (const Step& step : steps_) {
+    if (step.op) step.op->forward(frame);
+  }
 }
 
 void LaneRun::backward(const Frame& frame, Optimizer* optimizer) {
   const cpu::FlushDenormals flush;
   for (const Step& step : std::views::reverse(steps_)) {
-    if (step.has_backward) step.op->backward(frame, optimizer);
-    for (const Workspace::Sum& sum : step.sums) cpu::add(sum.from, sum.to, sum.count);
+    if (step.op && step.has_backward) step.op->backward(frame, optimizer);
+    for (const auto& [from, to, count, adds] : step.transfers) {
+      if (adds) {
+        cpu::add(from, to, count);
+      } else {
+        std::copy_n(from, count * cpu::lanes(), to);
+      }
+    }
   }
 }
 
@@ -83,13 +82,13 @@ void LaneRun::run(Frame& frame) {
   variable_list inputs;
   for (const ValueId id : inputs_) inputs.push_back(frame.values[id]);
   const variable_list results = Bridge::apply(at::TensorList(inputs), this);
-  for (size_t i = 0; i < results.size(); ++i) frame.values[outputs_[i]] = results[i];
+  for (size_t i = 0; i < results.size(); ++i) frame.values[workspace_.outputs()[i]] = results[i];
 }
 
 void LaneRun::train(Frame& frame, Optimizer* optimizer) {
   const c10::NoGradGuard no_grad;
   forward(frame);
-  for (const ValueId id : outputs_) frame.values[id] = workspace_.value_tensor(id);
+  for (const ValueId id : workspace_.outputs()) frame.values[id] = workspace_.value_tensor(id);
   std::fill_n(workspace_.gradient(workspace_.graph().outputs[0]), cpu::lanes(), 1.0F);
   backward(frame, optimizer);
 }

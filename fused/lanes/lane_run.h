@@ -12,7 +12,7 @@ namespace hfta::fused {
 // their own. The graph and the store must outlive the run. Its results stay valid until its next pass.
 class LaneRun {
  public:
-  // With a `phase`, the nodes are all the per-trial work of a training step of that phase, and `train` runs them.
+  // With a `phase`, the nodes are all of that phase's training step that has a gradient, and `train` runs them.
   // With -1, `run` does.
   LaneRun(const FusedGraph& graph, Store& store, std::span<const Node* const> nodes, int64_t phase);
 
@@ -28,9 +28,9 @@ class LaneRun {
  private:
   struct Bridge;
   struct Step {
-    std::unique_ptr<LaneOp> op;
+    std::unique_ptr<LaneOp> op;  // May be null.
     bool has_backward = false;
-    std::vector<Workspace::Sum> sums;
+    std::vector<Workspace::Transfer> transfers;
   };
 
   void forward(Frame& frame);
@@ -39,7 +39,6 @@ class LaneRun {
   Workspace workspace_;
   std::vector<Step> steps_;
   std::vector<ValueId> inputs_;
-  std::vector<ValueId> outputs_;  // The results that are used outside the run.
   Frame* frame_ = nullptr;        // Of the pass that autograd may ask about.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "fused/cpu/vector.h"
 #include "fused/cuda/ops/ops.h"
@@ -81,6 +82,23 @@ bool has_large_convolution(const Structure& structure) {
   });
 }
 
+// Each change between lanes and ATen costs copies. So shared nodes come first, and then the two take turns, each
+// running all that it can. A batch norm's count of its steps, say, does not split the layers around it.
+void sort_into_turns(const FusedGraph& graph, std::vector<Choice>& choices) {
+  std::vector<int> made_in(graph.values.size());
+  std::map<const Node*, int> turns;
+  for (const Choice& choice : choices) {
+    int turn = 0;
+    for (const ValueId id : choice.node->inputs()) turn = std::max(turn, made_in[id]);
+    if (turn % 2 != (choice.rule == Rule::kLane)) ++turn;
+    for (const ValueId id : choice.node->results) {
+      if (id != kNoValue) made_in[id] = turn;
+    }
+    turns[choice.node] = choice.rule == Rule::kShared ? -1 : turn;
+  }
+  std::ranges::stable_sort(choices, {}, [&](const Choice& choice) { return turns[choice.node]; });
+}
+
 bool takes_cuda_kernels(const FuserOptions& options) {
   return options.kernels == Kernels::kCuda || (options.device.is_cuda() && options.kernels != Kernels::kAten);
 }
@@ -91,7 +109,7 @@ std::vector<Choice> choose_rules(const FusedGraph& graph, Backend backend, c10::
   std::vector<Choice> choices;
   choices.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) choices.push_back(choose_rule(graph, node, backend, device));
-  std::ranges::stable_partition(choices, [](const Choice& choice) { return choice.rule == Rule::kShared; });
+  sort_into_turns(graph, choices);
   return choices;
 }
 

@@ -37,10 +37,12 @@ class WholeProgram : public Program {
         steps_.emplace_back([this, choice = *next++] { run_node(graph_, choice, phase_ != kEvaluation, frame_); });
         continue;
       }
-      const bool follows_shared = next == choices.begin() || std::prev(next)->rule == Rule::kShared;
+      const bool has_all_gradients = std::none_of(choices.begin(), next, [&](const Choice& earlier) {
+        return std::ranges::any_of(earlier.node->results, [&](ValueId id) { return id != kNoValue && graph_.values[id].needs_gradient; });
+      });
       std::vector<const Node*> nodes;
       for (; next != choices.end() && is_lane(*next); ++next) nodes.push_back(next->node);
-      if (follows_shared && next == choices.end() && is_loss_made_by(nodes)) {
+      if (has_all_gradients && next == choices.end() && is_loss_made_by(nodes)) {
         whole_step_ = std::make_unique<LaneRun>(graph_, store, nodes, phase_);
       } else {
         steps_.emplace_back([this, run = std::make_shared<LaneRun>(graph_, store, nodes, -1)] { run->run(frame_); });
@@ -94,7 +96,7 @@ class WholeProgram : public Program {
   at::Tensor loss_scales_;
   std::string why_not_replayable_;
   std::vector<std::function<void()>> steps_;
-  std::unique_ptr<LaneRun> whole_step_;  // After the steps, if all the per-trial work is on lanes.
+  std::unique_ptr<LaneRun> whole_step_;  // After the steps, if all that has a gradient is on lanes.
 };
 
 class GraphExecutor : public Executor {

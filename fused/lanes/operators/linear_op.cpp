@@ -1,12 +1,12 @@
-#include "fused/lanes/linear_op.h"
-
 #include <algorithm>
 
 #include "fused/cpu/activation.h"
 #include "fused/cpu/product.h"
+#include "fused/lanes/operators/operators.h"
 #include "fused/optim/optimizer.h"
+#include "fused/rules/rules.h"
 
-namespace hfta::fused {
+namespace hfta::fused::lanes {
 namespace {
 
 // An early update takes the weight's gradient in blocks of at most this size, which stay in the cache.
@@ -17,7 +17,8 @@ constexpr int64_t kBlockColumns = 96;
 bool is_gated_by_user(ValueId id, const Workspace& workspace) {
   const Node* maker = workspace.maker(id);
   const Node* user = workspace.sole_user(id);
-  return maker && rectified_linear(*maker, workspace) && user && user->op == "aten::linear" && user->tensor(0) == id;
+  const Node* layer = is_relu(maker) ? workspace.feeder(*maker) : nullptr;
+  return layer && layer->op == "aten::linear" && user && user->op == "aten::linear" && user->tensor(0) == id;
 }
 
 // y[rows, outputs] = x[rows, inputs] times the transposed weight[outputs, inputs], plus the bias.
@@ -25,18 +26,19 @@ class LinearOp : public LaneOp {
  public:
   LinearOp(const Node& linear, ValueId result, Workspace& workspace)
       : input_(linear.tensor(0)),
-        outputs_(workspace.graph().values[linear.tensor(1)].sizes[0]),
-        inputs_(workspace.graph().values[linear.tensor(1)].sizes[1]),
-        rows_(workspace.graph().values[input_].count() / inputs_),
+        outputs_(workspace.value(linear.tensor(1)).sizes[0]),
+        inputs_(workspace.value(linear.tensor(1)).sizes[1]),
+        rows_(workspace.value(input_).count() / inputs_),
         shared_(!workspace.graph().is_per_trial(input_)),
         rectify_(result != linear.results[0]),
         gates_input_(is_gated_by_user(input_, workspace)),
         gates_result_(rectify_ && !is_gated_by_user(result, workspace)),
         x_(shared_ ? nullptr : workspace.vectors(input_)),
         weight_(workspace.vectors(linear.tensor(1))),
-        bias_(linear.tensor(2) == kNoValue ? nullptr : workspace.vectors(linear.tensor(2))),
+        bias_(workspace.vectors(linear.tensor(2))),
         y_(workspace.vectors(result)),
         dy_(workspace.gradient(result)) {
+    workspace.absorb(linear);
     if (shared_) workspace.need_contiguous(input_);
     if (!dy_) return;
     dx_ = workspace.gradient_target(input_);
@@ -129,21 +131,14 @@ class LinearOp : public LaneOp {
   int64_t early_weight_ = -1;
 };
 
+bool is_linear(const FusedGraph& graph, const Node& node) { return node.op == "aten::linear" && is_plain_linear(graph, node); }
+
+std::unique_ptr<LaneOp> make_linear(const Node& last, Workspace& workspace) {
+  return std::make_unique<LinearOp>(*before_relu(&last, workspace), last.results[0], workspace);
+}
+
 }  // namespace
 
-const Node* rectified_linear(const Node& node, const Workspace& workspace) {
-  if (node.op != "aten::relu" || !workspace.sole_user(node.tensor(0))) return nullptr;
-  const Node* linear = workspace.maker(node.tensor(0));
-  return linear && linear->op == "aten::linear" && linear->grad_mode == node.grad_mode ? linear : nullptr;
-}
+const Family kLinear{is_linear, make_linear};
 
-std::unique_ptr<LaneOp> make_linear_op(const Node& node, Workspace& workspace) {
-  if (const Node* linear = rectified_linear(node, workspace)) {
-    return std::make_unique<LinearOp>(*linear, node.results[0], workspace);
-  }
-  const Node* user = workspace.sole_user(node.results[0]);
-  if (user && rectified_linear(*user, workspace)) return nullptr;
-  return std::make_unique<LinearOp>(node, node.results[0], workspace);
-}
-
-}  // namespace hfta::fused
+}  // namespace hfta::fused::lanes
