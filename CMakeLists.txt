@@ -22,7 +22,8 @@ include(cmake/Targets.cmake)
 # What each folder may use: docs/architecture.md gives the reasons.
 hfta_library(hfta_search FOLDERS search USES fmt::fmt)
 hfta_library(hfta_storage FOLDERS storage USES hfta_search SQLite3::SQLite3 nlohmann_json::nlohmann_json)
-hfta_library(hfta_fused FOLDERS fused USES hfta_torch hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+hfta_library(hfta_kernels FOLDERS fused/cpu USES hwy::hwy)
+hfta_library(hfta_fused FOLDERS fused EXCEPT fused/cpu/* USES hfta_torch hfta_kernels Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(hfta_fused PUBLIC HFTA_CUDA=$<BOOL:${with_cuda}>)
 hfta_library(hfta_models FOLDERS models USES hfta_torch)
 hfta_library(hfta_sweep FOLDERS tuner/input tuner/sweep

@@ -1,5 +1,5 @@
 # hfta_library and hfta_program: NAME FOLDERS <folders whose .cpp files it holds> USES <targets>
-# FILES and EXCEPT add single files and leave them out.
+# FILES and EXCEPT add files and leave them out, by name or pattern.
 # In a build for CUDA, a target also holds its folders' .cu files, each compiled by itself.
 
 # Parsing LibTorch's headers is most of the time that a file takes, so the files of one folder compile as one.
@@ -22,8 +22,10 @@ function(hfta_fill_target name)
     endif()
   endforeach()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
-  list(TRANSFORM ARG_EXCEPT PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
-  list(REMOVE_ITEM sources ${ARG_EXCEPT})
+  if(ARG_EXCEPT)
+    file(GLOB_RECURSE left_out ${ARG_EXCEPT})
+    list(REMOVE_ITEM sources ${left_out})
+  endif()
   target_sources(${name} PRIVATE ${sources})
   foreach(source IN LISTS sources)
     hfta_join_folder(${source})

@@ -19,11 +19,21 @@ target_compile_options(test_support PRIVATE -O0)
 
 hfta_tests(search hfta_search)
 hfta_tests(storage hfta_storage)
+hfta_tests(kernels hfta_kernels)
+target_compile_options(test-kernels PRIVATE -O1)  # Their plain loops are long.
 hfta_tests(fused test_support EXCEPT ${fused_support})
 hfta_tests(models test_support)
 hfta_tests(sweep hfta_sweep)
 hfta_tests(data hfta_data)
 hfta_tests(tuner hfta_tuner)
+
+# For ./dev sanitize. It compiles the kernels again, and is left out of `all` and of the linter's list of files.
+hfta_program(test-kernels-sanitized FOLDERS kernels ${PROJECT_SOURCE_DIR}/fused/cpu USES hwy::hwy GTest::gtest_main)
+set_target_properties(test-kernels-sanitized PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+                      EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+target_compile_options(test-kernels-sanitized PRIVATE ${sanitizers} -Og -g1 -w)  # Sanitizers cause false warnings.
+target_link_options(test-kernels-sanitized PRIVATE ${sanitizers})
 
 # These drive the binary as a user does.
 hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3)
@@ -33,7 +43,8 @@ target_compile_definitions(test-e2e PRIVATE HFTA_TUNE="$<TARGET_FILE:hfta-tune>"
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME bench COMMAND Python3::Interpreter -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR}/bench)
-  set_tests_properties(bench PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench TIMEOUT 900)
+  set_tests_properties(bench PROPERTIES TIMEOUT 900
+                       ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench;HFTA_BUILD=${PROJECT_BINARY_DIR}")
 else()
   message(WARNING "There is no Python 3.10 or later, so the tests of the benchmark's scripts are left out.")
 endif()
