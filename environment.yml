@@ -23,6 +23,8 @@ dependencies:
   - rapidcheck=2023.4.13
   - python=3.12
   - scikit-learn=1.9
+  # The tuner that the benchmarks compare against
+  - optuna=4
   # Linters
   - clang-tools=22.1
   - clangxx=22.1

@@ -20,7 +20,7 @@ from arguments import names_among, positive
 from gpu import MPS_CLIENTS, private_mps
 from peers import PEERS, is_per_core
 from table import OURS, column_of, notes, table
-from team import Failure, Row, Team
+from team import Failure, Row, Team, stop_all
 from workloads import WORKLOADS
 
 BENCH = Path(__file__).resolve().parent
@@ -47,7 +47,7 @@ def make_team(column: str, args: argparse.Namespace, variables: dict[str, str]) 
         places = range(min(most, MPS_CLIENTS if args.gpu else most) if is_per_core(column) else 1)
         flags.append(f"--processes={len(places)}")
         commands = [[python, str(BENCH / "peers.py"), column, f"--process={place}", *flags] for place in places]
-    return Team(commands, variables, patience=150 if args.gpu else 900)
+    return Team(commands, variables, patience=150 if args.gpu else 900, gpu=args.gpu)
 
 
 def get_ready(teams: dict[str, Team], workloads: list[str]) -> dict[str, str]:
@@ -90,10 +90,7 @@ def running_teams(columns: list[str], args: argparse.Namespace) -> Iterator[tupl
                     get_ready({column: teams[column]}, args.workloads)
             yield teams, why_no_mps
         finally:
-            for team in teams.values():  # So that all exit side by side.
-                team.hang_up()
-            for team in teams.values():
-                team.stop()
+            stop_all(teams.values())
 
 
 def measure_all(teams: dict[str, Team], args: argparse.Namespace) -> Iterator[Row]:
@@ -117,8 +114,8 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--workloads", type=names_among(WORKLOADS), default=list(WORKLOADS))
     add("--peers", type=names_among([*PEERS, "none"]), help=f"default: all, or on a GPU {','.join(GPU_PEERS)}")
-    add("--rounds", type=positive(int), default=3, help="each measures every peer once (default: 3)")
-    add("--seconds", type=positive(float), help="per measurement (default: 2, or on a GPU 0.5)")
+    add("--rounds", type=positive(int), default=5, help="each measures every peer once (default: 5)")
+    add("--seconds", type=positive(float), help="per measurement (default: 1, or on a GPU 0.5)")
     add("--device", default="cpu", help="cpu or cuda[:N]")
     add("--trials", type=positive(int), help="in place of each workload's")
     add("--program", type=Path, default=BUILD / "hfta-bench")
@@ -128,7 +125,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--device is cpu, cuda or cuda:N, not {args.device!r}")
     args.gpu = args.device != "cpu"
     args.peers = [peer for peer in args.peers or (GPU_PEERS if args.gpu else PEERS) if peer != "none"]
-    args.seconds = args.seconds or (0.5 if args.gpu else 2)
+    args.seconds = args.seconds or (0.5 if args.gpu else 1)
     args.jax_python = args.jax_python or (sys.executable if args.gpu else BUILD / "peers/bin/python")
     args.program = args.program.resolve()
     return args

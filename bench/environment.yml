@@ -1,4 +1,4 @@
-# The tools that the benchmarks compare against. `./dev bench` installs it into build/peers.
+# A peer of the benchmarks, and what draws their plot. `./dev bench` installs it into build/peers.
 # PyTorch comes from the main environment: it is then the version that we link, which this JAX cannot sit beside.
 name: hfta-peers
 channels:
@@ -8,4 +8,4 @@ dependencies:
   - python=3.12
   - jaxlib=0.10.*=cpu*
   - jax=0.10
-  - optuna=4
+  - matplotlib-base=3

@@ -1,4 +1,4 @@
-"""Sums up the rows that compare.py prints."""
+"""Sums up the rows that compare.py and variants.py print."""
 
 from statistics import median
 
@@ -11,34 +11,51 @@ def column_of(row: Row) -> str:
     return "hfta-tf32" if row.get("precision") == "tf32" else row["peer"]
 
 
-def figure(value: float | None, digits: int) -> str:
-    return "failed" if value is None else f"{value:,.{digits}f}"
+def series(rows: list[Row], key: str) -> list[float]:
+    """A figure from each round. It is empty if any round failed."""
+    return [row[key] for row in rows] if all(key in row for row in rows) else []
 
 
-def ratio(ours: float | None, theirs: list[float | None], digits: int) -> str:
-    known = [rate for rate in theirs if rate]
-    return f"{ours / max(known):.{digits}f}" if ours and known else "-"
+def figure(values: list[float]) -> str:
+    return f"{median(values):,.{1 if median(values) < 100 else 0}f}" if values else "failed"
+
+
+def ratio(ours: list[float], rivals: list[list[float]]) -> str:
+    """The median and range of the rounds' own ratios, which a drift in speed hardly moves, to the closest rival."""
+    ratios = [[a / b for a, b in zip(ours, rival, strict=True)] for rival in rivals if ours and rival]
+    closest = min(ratios, key=median, default=None)
+    return f"{median(closest):.2f} ({min(closest):.2f} to {max(closest):.2f})" if closest else "-"
+
+
+ARITHMETIC = ["GFLOP/s", "Peak GFLOP/s", "Share of peak"]
+
+
+def arithmetic(rows: list[Row]) -> list[str]:
+    """The cells under those headings, from the rows of hfta-bench on a CPU."""
+    shares = series(rows, "share_of_peak")
+    return [figure(series(rows, key)) for key in ("gflops", "peak_gflops")] + [
+        f"{median(shares):.0%}" if shares else "-"
+    ]
+
+
+def markdown(headings: list[str], lines: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in [headings, ["---"] * len(headings), *lines])
 
 
 def table(rows: list[Row], workloads: list[str], peers: list[str], ours: list[str]) -> str:
-    """Medians, in Markdown. One failed round makes a cell "failed", and leaves it out of the ratios."""
-
-    def rate(workload: str, column: str) -> float | None:
-        rates = [
-            row.get("trial_steps_per_s") for row in rows if (row["workload"], column_of(row)) == (workload, column)
-        ]
-        return median(filter(None, rates)) if rates and all(rates) else None
-
-    rivals = {peers[0]: (peers[:1], 1), "fastest peer": (peers, 2)} if peers else {}
-    lines = [["Workload", *peers, *ours, *(f"{column} / {rival}" for column in ours for rival in rivals)]]
-    lines.append(["---"] * len(lines[0]))
+    """Medians. One failed round makes a cell "failed", and leaves it out of the ratios."""
+    rivals = {peers[0]: peers[:1], "fastest peer": peers} if peers else {}
+    has_peak = any("share_of_peak" in row for row in rows)
+    lines = []
     for workload in workloads:
-        rates = {column: rate(workload, column) for column in peers + ours}
-        cells = [figure(value, 1 if value and value < 100 else 0) for value in rates.values()]
-        for column in ours:
-            cells += [ratio(rates[column], [rates[peer] for peer in among], n) for among, n in rivals.values()]
-        lines.append([workload, *cells])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        rounds = {c: [row for row in rows if (row["workload"], column_of(row)) == (workload, c)] for c in peers + ours}
+        rates = {column: series(some, "trial_steps_per_s") for column, some in rounds.items()}
+        ratios = [ratio(rates[column], [rates[peer] for peer in among]) for column in ours for among in rivals.values()]
+        lines.append(
+            [workload, *map(figure, rates.values()), *ratios, *(arithmetic(rounds["hfta"]) if has_peak else [])]
+        )
+    headings = ["Workload", *peers, *ours, *(f"{column} / {rival}" for column in ours for rival in rivals)]
+    return markdown(headings + (ARITHMETIC if has_peak else []), lines)
 
 
 def notes(rows: list[Row]) -> list[str]:

@@ -11,7 +11,7 @@ import select
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -72,10 +72,12 @@ class Team:
     half of `patience`, as one hang does. `patience` is the seconds to wait for an answer, beyond those asked for.
     """
 
-    def __init__(self, commands: list[list[str]], variables: dict[str, str], patience: float) -> None:
+    def __init__(self, commands: list[list[str]], variables: dict[str, str], patience: float, gpu: bool) -> None:
         self._commands = commands
         self._env = {**os.environ, **variables}
         self._patience = patience
+        self._gpu = gpu
+        self._prepared: set[str] = set()
         self._processes: list[Process] = []
         self._about: Row = {}
         self._seconds_lost = 0.0
@@ -107,16 +109,18 @@ class Team:
                 process.send(f"0 {' '.join(workloads)}")
             for _ in workloads:
                 self._answers(self._processes)
+        self._prepared.update(workloads)
 
     def measure(self, workload: str, trials: int, seconds: float) -> Row:
         """The processes' rates added up. With fewer trials than processes, the others idle."""
+        if self._gpu or workload not in self._prepared:  # It also wakes a GPU. On a CPU, a step can take seconds.
+            self.prepare([workload])
         with self._attempt():
             working = self._processes[:trials]
-            for duration in 0, seconds:  # The first wakes the device, and lets all start the second together.
-                for process in working:
-                    process.send(f"{duration} {workload}")
-                rows = self._answers(working, duration)
-        return {**self._about, **rows[0], "trial_steps_per_s": round(sum(row["trial_steps_per_s"] for row in rows), 1)}
+            for process in working:
+                process.send(f"{seconds} {workload}")
+            rows = self._answers(working, seconds)
+        return {**self._about, **rows[0], "trial_steps_per_s": round(sum(row["trial_steps_per_s"] for row in rows), 3)}
 
     def hang_up(self) -> None:
         for process in self._processes:
@@ -127,7 +131,7 @@ class Team:
         deadline = time.monotonic() + 10
         for process in self._processes:
             process.close(deadline)
-        self._processes, self._about = [], {}
+        self._processes, self._about, self._prepared = [], {}, set()
 
     @contextmanager
     def _attempt(self) -> Iterator[None]:
@@ -144,3 +148,10 @@ class Team:
 
     def _answers(self, processes: list[Process], seconds: float = 0) -> list[Row]:
         return [process.receive(seconds + self._patience) for process in processes]
+
+
+def stop_all(teams: Collection[Team]) -> None:
+    for team in teams:  # So that all exit side by side.
+        team.hang_up()
+    for team in teams:
+        team.stop()

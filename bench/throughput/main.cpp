@@ -20,6 +20,8 @@ const std::map<std::string, fused::Precision> kPrecisions = {{"fp32", fused::Pre
                                                              {"bf16", fused::Precision::kBf16},
                                                              {"fp16", fused::Precision::kFp16}};
 
+constexpr double kPeakShare = 0.2;  // Of a measurement's time, spent in addition on the processor's peak.
+
 struct Flags {
   std::vector<std::string> workloads;
   double seconds = 2;
@@ -47,7 +49,7 @@ Workload workload_of(const std::string& name, const Flags& flags) {
   if (found == workloads().end()) throw std::runtime_error("there is no workload " + name);
   Workload workload = found->second;
   if (flags.trials > 0) workload.trials = flags.trials;
-  if (flags.hidden > 0 && workload.hidden > 0) workload.hidden = flags.hidden;
+  if (flags.hidden > 0) workload.hidden = flags.hidden;
   if (flags.batch_size > 0) workload.batch_size = flags.batch_size;
   return workload;
 }
@@ -73,26 +75,40 @@ std::string json_string(std::string text) {
 }
 
 void report(const std::string& name, Trainer& trainer, double seconds, const Flags& flags, const Method& method) {
+  const bool on_cpu = flags.fuser.device.is_cpu();
+  // On both sides of the training, because the machine's speed may drift.
+  const auto half_of_peak = [&] {
+    return on_cpu ? measure_peak(flags.fuser.threads, kPeakShare * seconds / 2) / 2 : 0;
+  };
+  double peak = half_of_peak();
   const double rate = trainer.measure(seconds);
-  std::string extras;
+  peak += half_of_peak();
+
+  const Workload workload = workload_of(name, flags);
+  const double gflops = rate * static_cast<double>(trainer.flops()) / 1e9;
+  std::string extras = fmt::format(R"(, "gflops": {:.2f})", gflops);
+  if (on_cpu) extras += fmt::format(R"(, "peak_gflops": {:.1f}, "share_of_peak": {:.3f})", peak, gflops / peak);
+  extras += fmt::format(R"(, "flops": {}, "hidden": {}, "batch_size": {}, "width": {}, "trials_on_lanes": {})",
+                        trainer.flops(), workload.hidden, workload.batch_size, trainer.widest_array(),
+                        trainer.trials_on_lanes());
   if (method.unfused_blocks) extras += fmt::format(R"(, "unfused_blocks": {})", *method.unfused_blocks);
   if (const std::string eager = trainer.why_eager(); !eager.empty()) extras += R"(, "eager": )" + json_string(eager);
   fmt::println(R"({{"workload": "{}", "peer": "{}", "precision": "{}", "trials": {}, "trial_steps_per_s": {:.{}f}{}}})",
-               name, method.serial ? "libtorch" : "hfta", flags.precision, workload_of(name, flags).trials, rate,
-               rate < 10 ? 3 : 1, extras);
+               name, method.serial ? "libtorch" : "hfta", flags.precision, workload.trials, rate, rate < 10 ? 3 : 1,
+               extras);
   std::fflush(stdout);
 }
 
-// Answers bench/compare.py, as bench/team.py describes.
+// Answers the scripts of bench/, as bench/team.py describes, by the first method that the flags ask for.
 void serve(const Flags& flags) {
   std::cout << R"({"library": "LibTorch )" TORCH_VERSION R"("})" << '\n' << std::flush;
-  const Method method{kPrecisions.at(flags.precision)};
   std::map<std::string, Trainer> trainers;
   for (std::string request; std::getline(std::cin, request);) {
     std::istringstream words(request);
     double seconds = 0;
     words >> seconds;
     for (std::string name; words >> name;) {
+      const Method method = methods_of(name, flags).front();
       Trainer& trainer = trainers.try_emplace(name, workload_of(name, flags), flags.fuser, method).first->second;
       report(name, trainer, seconds, flags, method);
     }
@@ -131,14 +147,14 @@ int run(int argc, char** argv) {
   app.add_option("--threads", flags.fuser.threads, "Default: one per core")->check(CLI::PositiveNumber);
   app.add_option("--width", flags.fuser.width, "Most trials per array")->check(CLI::PositiveNumber);
   app.add_option("--trials", flags.trials, "In place of the workload's")->check(CLI::PositiveNumber);
-  app.add_option("--hidden", flags.hidden, "Units per hidden layer of tab and mlp, in place of their own")
+  app.add_option("--hidden", flags.hidden, "The model's width (units, channels or embedding size), in place of its own")
       ->check(CLI::PositiveNumber);
   app.add_option("--batch-size", flags.batch_size, "In place of the workload's")->check(CLI::PositiveNumber);
   app.add_flag("--serial", flags.serial, "Also measure plain LibTorch, with one trial per core or GPU");
   app.add_option("--unfused-blocks", flags.unfused_blocks, "Counts of resnet18's blocks, separated by commas")
       ->delimiter(',')
       ->check(CLI::NonNegativeNumber);
-  app.add_flag("--serve", flags.serve)->group("");  // Hidden: it is for bench/compare.py alone.
+  app.add_flag("--serve", flags.serve)->group("");  // Hidden: it is for the scripts of bench/ alone.
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

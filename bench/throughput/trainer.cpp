@@ -4,13 +4,17 @@
 #include <chrono>
 #include <cmath>
 #include <future>
+#include <numeric>
+
+#include "bench/throughput/cpu/peak.h"
+#include "bench/throughput/flops.h"
+#include "fused/run/capture.h"
 
 namespace hfta::bench {
 namespace {
 
 constexpr size_t kBatches = 20;
-
-using Learners = std::vector<std::unique_ptr<Learner>>;
+constexpr int64_t kFlopsOfALongStep = 30'000'000;  // On a CPU, one such step is long enough to time.
 
 // Layers fuse only if their weights have the same names.
 void mark_blocks(fused::Task& task, std::span<const std::string> blocks, const std::string& mark) {
@@ -41,53 +45,53 @@ std::vector<fused::Recipe> make_recipes(const Workload& workload, const Method& 
   return recipes;
 }
 
-Learners make_arrays(std::span<const fused::Recipe> recipes, fused::Fuser& fuser, bool as_one) {
-  const std::vector<fused::ArrayPlan> plans = fuser.plan(recipes);
-  for (const fused::ArrayPlan& plan : plans) {
-    if (plan.backend == fused::Backend::kUnfused) throw std::runtime_error("not fused: " + plan.reason);
-  }
-  Learners arrays;
-  if (as_one) {
-    arrays.push_back(make_learner(fuser.make_array(recipes, plans[0].backend)));
-    return arrays;
-  }
-  for (const fused::ArrayPlan& plan : plans) {
-    std::vector<fused::Recipe> members;
-    for (const size_t member : plan.members) members.push_back(recipes[member]);
-    arrays.push_back(make_learner(fuser.make_array(members, plan.backend)));
-  }
-  return arrays;
+int64_t flops_of_step(const fused::Recipe& recipe, const fused::Examples& examples, c10::Device device) {
+  const fused::Capture capture = fused::capture(recipe, examples, device);
+  if (!capture.structure) throw std::runtime_error(capture.refusal);
+  int64_t flops = 0;
+  for (const fused::Structure::Pass& pass : capture.structure->passes) flops += count_flops(pass.graph);
+  return flops;
 }
 
-// Trains the learners in turn, each for a pass over the batches, and gives the trial-steps per second.
-double train(const Learners& learners, std::span<const fused::Batch> batches, double seconds) {
-  const auto start = std::chrono::steady_clock::now();
-  int64_t done = 0;
-  double elapsed = 0;
-  do {
-    for (const auto& learner : learners) {
-      for (const double loss : learner->train(batches)) {
-        if (!std::isfinite(loss)) throw std::runtime_error("a trial's loss is not finite");
-        done += std::ssize(batches);
-      }
-    }
-    elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  } while (elapsed < seconds);
-  return static_cast<double>(done) / elapsed;
+// Each thread calls `work` with its own number, once or until `seconds` have passed. Gives the sum of their rates.
+double total_rate(size_t threads, double seconds, const std::function<int64_t(size_t thread)>& work) {
+  const auto rate_of = [&](size_t thread) {
+    fused::use_one_core();
+    const auto start = std::chrono::steady_clock::now();
+    int64_t done = 0;
+    double elapsed = 0;
+    do {
+      done += work(thread);
+      elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    } while (elapsed < seconds);
+    return static_cast<double>(done) / elapsed;
+  };
+  // A single one is the caller's thread, which keeps cuDNN's plans from one measurement to the next.
+  const auto policy = threads == 1 ? std::launch::deferred : std::launch::async;
+  std::vector<std::future<double>> rates;
+  for (size_t thread = 0; thread < threads; ++thread) rates.push_back(std::async(policy, rate_of, thread));
+  double total = 0;
+  for (std::future<double>& rate : rates) total += rate.get();
+  return total;
 }
 
 }  // namespace
 
-Trainer::Trainer(const Workload& workload, const fused::FuserOptions& options, const Method& method)
-    // On a CPU, one step of any model but an MLP is long enough to time.
-    : steps_(options.device.is_cpu() && workload.hidden == 0 ? 1 : kBatches) {
+double measure_peak(int64_t threads, double seconds) {
+  return total_rate(threads, seconds, [](size_t /*thread*/) { return spin_multiply_adds(); }) / 1e9;
+}
+
+Trainer::Trainer(const Workload& workload, const fused::FuserOptions& options, const Method& method) {
   for (size_t i = 0; i < kBatches; ++i) {
     for (at::Tensor& tensor : batches_.emplace_back(workload.make_batch(workload.batch_size))) {
       tensor = tensor.to(options.device);
     }
   }
   const auto example = [batches = batches_](int64_t /*rows*/, int64_t variant) { return batches[variant % kBatches]; };
+  const fused::Examples examples{.train_rows = {workload.batch_size}, .make = example};
   const std::vector<fused::Recipe> recipes = make_recipes(workload, method);
+  flops_ = flops_of_step(recipes[0], examples, options.device);
+  steps_ = options.device.is_cpu() && flops_ > kFlopsOfALongStep ? 1 : kBatches;
   const size_t threads = options.device.is_cpu() ? options.threads : 1;
   Learners learners;
   if (method.serial) {  // The other trials would wait their turn.
@@ -95,26 +99,46 @@ Trainer::Trainer(const Workload& workload, const fused::FuserOptions& options, c
       learners.push_back(make_serial_learner(recipes[trial], options.device));
     }
   } else {
-    fused::Fuser fuser(options, {.train_rows = {workload.batch_size}, .make = example});
+    fused::Fuser fuser(options, examples);
     learners = make_arrays(recipes, fuser, method.unfused_blocks.has_value());
   }
   shares_.resize(std::min(threads, learners.size()));
   for (size_t i = 0; i < learners.size(); ++i) shares_[i % shares_.size()].push_back(std::move(learners[i]));
 }
 
-double Trainer::measure(double seconds) {
-  // A single share stays in the caller's thread, which keeps cuDNN's plans from one measurement to the next.
-  const auto policy = shares_.size() == 1 ? std::launch::deferred : std::launch::async;
-  std::vector<std::future<double>> rates;
-  for (const Learners& share : shares_) {
-    rates.push_back(std::async(policy, [&] {
-      fused::use_one_core();
-      return train(share, std::span(batches_).first(steps_), seconds);
-    }));
+Trainer::Learners Trainer::make_arrays(std::span<const fused::Recipe> recipes, fused::Fuser& fuser, bool as_one) {
+  std::vector<fused::ArrayPlan> plans = fuser.plan(recipes);
+  for (const fused::ArrayPlan& plan : plans) {
+    if (plan.backend == fused::Backend::kUnfused) throw std::runtime_error("not fused: " + plan.reason);
   }
-  double total = 0;
-  for (std::future<double>& rate : rates) total += rate.get();
-  return total;
+  if (as_one && plans.size() > 1) {  // Lanes take neither a partial array nor a wide one.
+    plans.resize(1);
+    plans[0].members.resize(recipes.size());
+    std::iota(plans[0].members.begin(), plans[0].members.end(), 0);
+    if (plans[0].backend == fused::Backend::kLanes) plans[0].backend = fused::Backend::kAten;
+  }
+  Learners arrays;
+  for (const fused::ArrayPlan& plan : plans) {
+    std::vector<fused::Recipe> members;
+    for (const size_t member : plan.members) members.push_back(recipes[member]);
+    arrays.push_back(make_learner(fuser.make_array(members, plan.backend)));
+    widest_array_ = std::max(widest_array_, std::ssize(members));
+    if (plan.backend == fused::Backend::kLanes) trials_on_lanes_ += std::ssize(members);
+  }
+  return arrays;
+}
+
+double Trainer::measure(double seconds) {
+  return total_rate(shares_.size(), seconds, [&](size_t thread) {
+    int64_t done = 0;
+    for (const auto& learner : shares_[thread]) {
+      for (const double loss : learner->train(std::span(batches_).first(steps_))) {
+        if (!std::isfinite(loss)) throw std::runtime_error("a trial's loss is not finite");
+        done += static_cast<int64_t>(steps_);
+      }
+    }
+    return done;
+  });
 }
 
 std::string Trainer::why_eager() const {

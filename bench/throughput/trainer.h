@@ -19,6 +19,9 @@ struct Method {
   std::optional<int64_t> unfused_blocks;
 };
 
+// GFLOP/s of nothing but multiply-adds, on that many threads at once.
+[[nodiscard]] double measure_peak(int64_t threads, double seconds);
+
 // The arrays of a workload's trials, each trial with a learning rate of its own, and random batches on the device.
 class Trainer {
  public:
@@ -31,10 +34,21 @@ class Trainer {
   // As fused::Array::why_eager, for the first array that has a reason.
   [[nodiscard]] std::string why_eager() const;
 
+  [[nodiscard]] int64_t flops() const { return flops_; }  // Of one trial-step: see flops.h.
+  [[nodiscard]] int64_t widest_array() const { return widest_array_; }
+  [[nodiscard]] int64_t trials_on_lanes() const { return trials_on_lanes_; }
+
  private:
+  using Learners = std::vector<std::unique_ptr<Learner>>;
+
+  Learners make_arrays(std::span<const fused::Recipe> recipes, fused::Fuser& fuser, bool as_one);
+
+  int64_t flops_ = 0;
+  int64_t widest_array_ = 1;
+  int64_t trials_on_lanes_ = 0;
   std::vector<fused::Batch> batches_;
-  size_t steps_ = 0;                                           // Between two waits for the device.
-  std::vector<std::vector<std::unique_ptr<Learner>>> shares_;  // One per thread.
+  size_t steps_ = 0;              // Between two waits for the device.
+  std::vector<Learners> shares_;  // One per thread.
 };
 
 }  // namespace hfta::bench

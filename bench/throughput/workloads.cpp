@@ -55,44 +55,63 @@ Workload mlp(int64_t inputs, int64_t hidden, int64_t depth, int64_t classes, int
 
 Workload images(models::Network (*make)(const models::SmallCnnOptions&)) {
   return {.make_task =
-              [make](int64_t) { return classifier(make({.channels = 1, .size = 28, .classes = 10, .width = 16})); },
+              [make](int64_t width) {
+                return classifier(make({.channels = 1, .size = 28, .classes = 10, .width = width}));
+              },
           .make_batch = numbers({1, 28, 28}, 10),
           .batch_size = 64,
-          .trials = 16};
+          .trials = 16,
+          .hidden = 16};
+}
+
+// A Transformer's or BERT's sizes at another width, with the feed-forward layers in proportion.
+template <typename Options>
+Options at_width(Options sizes, int64_t width) {
+  sizes.feedforward = sizes.feedforward * width / sizes.width;
+  sizes.width = width;
+  return sizes;
 }
 
 Workload language(const models::TransformerOptions& sizes, int64_t batch_size, int64_t trials) {
-  return {[sizes](int64_t) { return classifier(models::make_transformer(sizes)); },
-          text(sizes.vocabulary, sizes.tokens), batch_size, trials};
+  return {[sizes](int64_t width) { return classifier(models::make_transformer(at_width(sizes, width))); },
+          text(sizes.vocabulary, sizes.tokens), batch_size, trials, sizes.width};
 }
 
 Workload resnet() {
-  return {.make_task = [](int64_t) { return classifier(models::make_resnet()); },
+  return {.make_task = [](int64_t width) { return classifier(models::make_resnet({.width = width})); },
           .make_batch = numbers({3, 32, 32}, 10),
           .batch_size = 128,
           .trials = 8,
+          .hidden = models::ResNetOptions().width,
           .blocks = {"layer1.0.", "layer1.1.", "layer2.0.", "layer2.1.", "layer3.0.", "layer3.1.", "layer4.0.",
                      "layer4.1."}};
 }
 
 Workload mobilenet() {
-  return {.make_task = [](int64_t) { return classifier(models::make_mobilenet_v3()); },
+  constexpr int64_t kFirstChannels = 16;
+  const auto make = [](int64_t width) {
+    return classifier(models::make_mobilenet_v3({.multiplier = static_cast<double>(width) / kFirstChannels}));
+  };
+  return {.make_task = make,
           .make_batch = numbers({3, 32, 32}, 10),
           .batch_size = 1024,
-          .trials = 4};
+          .trials = 4,
+          .hidden = kFirstChannels};
 }
 
 Workload bert() {
-  return {.make_task = [](int64_t) { return classifier(models::make_bert()); },
-          .make_batch = text(models::BertOptions().vocabulary, 32, 0.15),
+  const models::BertOptions sizes;
+  return {.make_task = [sizes](int64_t width) { return classifier(models::make_bert(at_width(sizes, width))); },
+          .make_batch = text(sizes.vocabulary, 32, 0.15),
           .batch_size = 32,
-          .trials = 4};
+          .trials = 4,
+          .hidden = sizes.width};
 }
 
 Workload pointnet(const models::PointNetOptions& options) {
   constexpr int64_t kPoints = 2500;
-  const auto make = [options](int64_t /*hidden*/) {
-    const models::PointNet net = models::make_pointnet(options);
+  const auto make = [options](int64_t width) {
+    const models::PointNet net = models::make_pointnet({options.classes, options.segments, width});
     const auto loss = [net](const fused::Batch& batch) {
       const auto [logits, penalty] = net.forward(batch[0]);
       return std::vector{models::cross_entropy(logits, batch[1]).add(penalty.mul(0.001))};
@@ -102,12 +121,13 @@ Workload pointnet(const models::PointNetOptions& options) {
   return {.make_task = make,
           .make_batch = numbers({kPoints, 3}, options.classes, options.segments ? kPoints : 1),
           .batch_size = 32,
-          .trials = 2};
+          .trials = 2,
+          .hidden = options.width};
 }
 
 Workload dcgan() {
-  const auto make = [](int64_t /*hidden*/) {
-    const models::Dcgan gan = models::make_dcgan();
+  const auto make = [](int64_t width) {
+    const models::Dcgan gan = models::make_dcgan({.width = width});
     const auto judge = [gan](const fused::Batch& batch) {
       return std::vector{gan.discriminator_loss(batch[0], batch[1])};
     };
@@ -123,7 +143,12 @@ Workload dcgan() {
     return fused::Batch{at::randn({rows, sizes.channels, sizes.size, sizes.size}).tanh(),
                         at::randn({rows, sizes.latent})};
   };
-  return {.make_task = make, .make_batch = batch, .batch_size = 128, .trials = 4, .phases = 2};
+  return {.make_task = make,
+          .make_batch = batch,
+          .batch_size = 128,
+          .trials = 4,
+          .hidden = models::DcganOptions().width,
+          .phases = 2};
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ struct Workload {
   std::function<fused::Batch(int64_t rows)> make_batch;  // Of random numbers, on the CPU.
   int64_t batch_size = 0;
   int64_t trials = 0;
-  int64_t hidden = 0;  // Units per hidden layer of an MLP, and 0 for any other model.
+  int64_t hidden =
+      0;  // The model's width: an MLP's units, the `width` of other models, or 16 times MobileNet's multiplier.
   size_t phases = 1;
   std::vector<std::string> blocks;  // How the names of each block's weights start, if blocks can be left unfused.
 };

@@ -60,15 +60,15 @@ class WithScripts(unittest.TestCase):
 
 class TeamTest(WithScripts):
     def team(self, processes: int, patience: float = 60) -> Team:
-        team = Team([[self.script("worker", WORKER)]] * processes, {}, patience)
+        team = Team([[self.script("worker", WORKER)]] * processes, {}, patience, gpu=False)
         self.addCleanup(team.stop)
         return team
 
     def test_processes_stay_and_their_rates_add_up(self) -> None:
         team = self.team(3)
         self.assertEqual(team.measure("tab", 8, 0.1)["trial_steps_per_s"], 3 * 2)
-        self.assertEqual(team.measure("tab", 8, 0.1)["trial_steps_per_s"], 3 * 4)
-        self.assertEqual(team.measure("tab", 2, 0.1)["trial_steps_per_s"], 2 * 6)
+        self.assertEqual(team.measure("tab", 8, 0.1)["trial_steps_per_s"], 3 * 3)
+        self.assertEqual(team.measure("tab", 2, 0.1)["trial_steps_per_s"], 2 * 4)
 
     def test_a_crash_is_named_and_the_next_workload_runs(self) -> None:
         team = self.team(2)
@@ -105,7 +105,7 @@ class CompareTest(WithScripts):
         status, _, summary = self.compare("--workloads=lenet,tab")
         self.assertEqual(status, 1)
         self.assertIn("| lenet | failed | failed | failed | - |", summary)
-        self.assertIn("| tab | 3.0 | 3.0 | 3.0 | 1.0 |", summary)
+        self.assertIn("| tab | 3.0 | 3.0 | 3.0 | 1.00 (1.00 to 1.00) |", summary)
 
     def test_a_missing_peer_fails_the_run_after_we_are_measured(self) -> None:
         status, _, summary = self.compare("--workloads=tab", f"--jax-python={self.folder / 'absent'}")
@@ -115,12 +115,12 @@ class CompareTest(WithScripts):
 
 
 class TableTest(unittest.TestCase):
-    def test_ratios_are_of_medians_and_leave_out_a_peer_that_failed(self) -> None:
+    def test_ratios_are_taken_within_rounds_and_leave_out_a_peer_that_failed(self) -> None:
         rates = {"serial": [100, 900, 200], "vmap": [400, 500, 600], "jax": [9000], "hfta": [1000, 2000, 1500]}
         rows: list[Row] = [{"workload": "tab", "peer": "jax", "error": "lost"}]
         rows += [{"workload": "tab", "peer": peer, "trial_steps_per_s": x} for peer in rates for x in rates[peer]]
         last_line = table(rows, ["tab"], ["serial", "vmap", "jax"], ["hfta"]).splitlines()[-1]
-        self.assertEqual(last_line, "| tab | 200 | 500 | failed | 1,500 | 7.5 | 3.00 |")
+        self.assertEqual(last_line, "| tab | 200 | 500 | failed | 1,500 | 7.50 (2.22 to 10.00) | 2.50 (2.50 to 4.00) |")
 
 
 class MpsTest(WithScripts):
