@@ -8,6 +8,13 @@ namespace {
 // Those of tokens and points come row by row, and their logits one after another.
 at::Tensor labels_in(const fused::Batch& batch) { return batch[1].dim() > 1 ? batch[1].flatten() : batch[1]; }
 
+// The loss and the accuracy, over the places that have a label.
+std::vector<at::Tensor> class_scores(const at::Tensor& logits, const at::Tensor& labels, double labelled_share = 1) {
+  std::vector scores{models::cross_entropy(logits, labels), models::accuracy(logits, labels)};
+  if (labelled_share < 1) scores[1] = scores[1].div(labelled_share);
+  return scores;
+}
+
 fused::Task classification(const models::Network& network, double label_smoothing, double labelled_share) {
   return fused::make_task(
       network.module,
@@ -17,10 +24,7 @@ fused::Task classification(const models::Network& network, double label_smoothin
       },
       [network, labelled_share](const fused::Batch& batch) {
         const at::Tensor labels = labels_in(batch);
-        const at::Tensor logits = network.forward(batch[0]);
-        std::vector outputs{models::cross_entropy(logits, labels), models::accuracy(logits, labels)};
-        if (labelled_share < 1) outputs[1] = outputs[1].div(labelled_share);
-        return outputs;
+        return class_scores(network.forward(batch[0]), labels, labelled_share);
       });
 }
 
@@ -53,8 +57,7 @@ fused::Task pointnet_task(const models::PointNet& network, const TrialSettings& 
       },
       [network](const fused::Batch& batch) {
         const at::Tensor labels = labels_in(batch);
-        const at::Tensor logits = network.forward(batch[0]).logits;
-        return std::vector{models::cross_entropy(logits, labels), models::accuracy(logits, labels)};
+        return class_scores(network.forward(batch[0]).logits, labels);
       });
 }
 
