@@ -16,6 +16,7 @@ struct Case {
   std::string name;
   std::string yaml;
   Arguments flags;
+  bool has_partial_arrays = false;
 };
 
 // Every trial has its own seed and settings, some diverge, and several checkpoints fall in each array's life.
@@ -46,6 +47,12 @@ const std::vector<Case> kCases = {
     {"hyperband_on_aten",
      kClasses + "method: hyperband\nhyperband: {max_epochs: 9}\nsteps_per_epoch: 15" + kDrawn,
      {"--kernels", "aten", "--width", "4"}},
+    // Promotion gives each rung's array other graphs.
+    {"hyperband_in_partial_arrays",
+     kClasses + "method: hyperband\nhyperband: {max_epochs: 9}\nsteps_per_epoch: 15" + kDrawn +
+         "  activation: [relu, tanh]\n  depth: [1, 2]\n",
+     {"--kernels", "aten"},
+     true},
 };
 
 int from_environment(const char* name, int otherwise) {
@@ -62,6 +69,11 @@ TEST_P(KilledRun, EndsAsAnUnbrokenRunBitForBit) {
   unbroken.sweep(GetParam().yaml, GetParam().flags);
   const std::string leaderboard = unbroken.succeed({"leaderboard", "--csv", "-"}).out;
   const double seconds = std::stod(cell(unbroken, "SELECT seconds FROM sweeps"));
+
+  const std::string partial =
+      "SELECT 1 FROM members JOIN params USING (sweep, trial) WHERE name = 'activation' "
+      "GROUP BY array HAVING count(DISTINCT value) > 1";
+  ASSERT_EQ(!unbroken.query(partial).empty(), GetParam().has_partial_arrays);
 
   std::mt19937 generator(from_environment("HFTA_KILL_SEED", 1) + GetParam().name.size());
   for (int kills = from_environment("HFTA_KILLS", 3); kills > 0;) {
