@@ -27,7 +27,7 @@ target_compile_definitions(hfta_fused PUBLIC HFTA_CUDA=$<BOOL:${with_cuda}>)
 hfta_library(hfta_models FOLDERS models USES hfta_torch)
 hfta_library(hfta_sweep FOLDERS tuner/input tuner/sweep
              USES hfta_search yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB)
-hfta_library(hfta_data FOLDERS tuner/data tuner/checkpoint USES hfta_sweep hfta_torch)
+hfta_library(hfta_data FOLDERS tuner/data tuner/checkpoint USES hfta_sweep hfta_torch PNG::PNG JPEG::JPEG)
 hfta_library(hfta_tuner FOLDERS tuner/run tuner/report USES hfta_data hfta_storage hfta_fused hfta_models)
 
 hfta_program(hfta-tune FOLDERS tuner/cli USES hfta_tuner CLI11::CLI11)

@@ -18,6 +18,8 @@ dependencies:
   - nlohmann_json=3.12
   - cli11=2.7
   - zlib=1.3
+  - libpng=1.6
+  - libjpeg-turbo=3.2
   # Tests and the demo. scikit-learn carries the handwritten digits.
   - gtest=1.17
   - rapidcheck=2023.4.13

@@ -22,6 +22,8 @@ PACKAGES = {
     "fmt",
     "gtest",
     "libhwy",
+    "libjpeg-turbo",
+    "libpng",
     "libsqlite",
     "libzlib",
     "nlohmann_json",

@@ -5,6 +5,8 @@ find_package(yaml-cpp 0.8 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(PNG 1.6.32 REQUIRED)
+find_package(JPEG REQUIRED)
 find_package(SQLite3 REQUIRED)
 if(NOT TARGET SQLite3::SQLite3)  # CMake before 4.3 has only the older name.
   add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)

@@ -26,7 +26,7 @@ hfta_tests(data hfta_data)
 hfta_tests(tuner hfta_tuner)
 
 # These drive the binary as a user does.
-hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3)
+hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3 PNG::PNG JPEG::JPEG)
 add_dependencies(test-e2e hfta-tune)
 target_compile_definitions(test-e2e PRIVATE HFTA_TUNE="$<TARGET_FILE:hfta-tune>")
 

@@ -16,8 +16,9 @@ class ScratchFolder : public storage::TemporaryFolder {
  public:
   [[nodiscard]] std::ptrdiff_t count() const { return std::distance(std::filesystem::directory_iterator(path()), {}); }
 
-  // Returns the file's path.
+  // Makes any folders in the name, and returns the file's path.
   std::filesystem::path write(const std::string& name, std::string_view bytes) const {
+    std::filesystem::create_directories((path() / name).parent_path());
     std::ofstream(path() / name, std::ios::binary) << bytes;
     return path() / name;
   }

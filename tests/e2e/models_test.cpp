@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "tests/data/arrays/encoders.h"
 #include "tests/data/arrays/npy.h"
 #include "tests/e2e/sweeps.h"
 
@@ -21,6 +22,10 @@ void write_examples(const Folder& folder) {
     labels.push_back(row % 2);
     // Stripes that run across or down.
     for (size_t at = 0; at < 256; ++at) pixels.push_back((row % 2 == 0 ? at / 32 : at / 2) % 2 * 150 + random() % 100);
+    const std::vector<int> image(pixels.end() - 256, pixels.end());
+    const std::string name = (row % 2 == 0 ? "stripes/across/" : "stripes/down/") + std::to_string(row);
+    std::filesystem::create_directories((folder.path() / name).parent_path());
+    folder.write(name, row % 3 == 0 ? tuner::JpegImage{16, 16, image}.bytes() : tuner::PngImage{16, 16, image}.bytes());
     // A flat cloud, or a tall one.
     for (int at = 0; at < 12 * 3; ++at) {
       const float stretch = at % 3 == 2 && row % 2 == 1 ? 5 : 1;
@@ -52,6 +57,7 @@ struct ModelCase {
 const std::string kImages = "path: images.npy, flip: true, crop_padding: 1";
 const std::string kEncoder = "width: 16, depth: 1, feedforward: 16, heads: 2";
 const ModelCase kLenet = {"lenet", kImages, "model: lenet, width: 4"};
+const ModelCase kLenetOnFolder = {"lenet_on_a_folder", "path: stripes, resize: 14", "model: lenet, width: 4"};
 const ModelCase kTransformer = {"transformer", "path: text.txt, context: 8", "model: transformer, " + kEncoder};
 const ModelCase kBert = {"bert", "path: text.txt, context: 8", "model: bert, dropout: 0.05, " + kEncoder, 0.75};
 const ModelCase kGan = {"dcgan", kImages + ", resize: 8", "model: dcgan, width: 4, latent: 5, generator_lr: 0.02"};
@@ -82,7 +88,7 @@ TEST_P(EachModel, LearnsFusedAndIsTestedAndExported) {
 
 INSTANTIATE_TEST_SUITE_P(
     Models, EachModel,
-    testing::Values(ModelCase{"mlp", "path: images.npy", "width: 8"}, kLenet,
+    testing::Values(ModelCase{"mlp", "path: images.npy", "width: 8"}, kLenet, kLenetOnFolder,
                     ModelCase{"layers", kImages, "model: layers, filters: 4", 0.9,
                               "layers: [{conv: $filters}, batch_norm, relu, max_pool, {channel_dropout: 0.1}, "
                               "global_avg_pool, flatten, {linear: 8}]\nsteps_per_epoch: 8"},
@@ -115,7 +121,7 @@ TEST(Gan, ItsSamplesImproveAndItsGeneratorHasARateOfItsOwn) {
 TEST(RandomBatches, AreTheSameAfterAStopAndAMove) {
   ModelCase with_files = kLenet;
   with_files.data += ", labels: labels.npy, validation_path: images.npy";
-  for (const ModelCase& model : {with_files, kBert, kGan}) {
+  for (const ModelCase& model : {with_files, kLenetOnFolder, kBert, kGan}) {
     const std::string yaml = model.yaml() + "steps_per_epoch: 11";
     const Folder unbroken;
     write_examples(unbroken);

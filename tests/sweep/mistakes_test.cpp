@@ -87,6 +87,7 @@ TEST(Mistakes, InSettings) {
       {"method: grid", 1, "no parameters", "Add"},
       {"method: grid\ndata: {target: y}", 2, "no path", "path:"},
       {"method: grid\ndata: {path: a, validation: 20%}", 2, "a number", "fraction"},
+      {"method: grid\ndata: {path: a, validation: pets/val}", 2, "a share of the rows", "validation_path"},
       {"method: grid\ndata: {path: a, test: 0.8}", 2, "no rows to train on", "less than 1"},
   });
 }

@@ -19,7 +19,11 @@ Source read_source(const DataSettings& settings) {
   };
   if (is_text(settings.use)) {
     if (kind == FileKind::kOther || kind == FileKind::kText) return text_source(settings);
-    throw refuse("text", kind == FileKind::kTable ? "a table" : "arrays",
+    if (kind == FileKind::kFolder) throw refuse("text", "other files", "Name one of them, or join them into one.");
+    throw refuse("text",
+                 kind == FileKind::kTable   ? "a table"
+                 : kind == FileKind::kImage ? "an image"
+                                            : "arrays",
                  "Give it a text file, or choose another model.");
   }
   if (settings.use == DataUse::kRows &&
@@ -27,8 +31,9 @@ Source read_source(const DataSettings& settings) {
     return table_source(settings);
   }
   if (kind == FileKind::kTable || kind == FileKind::kText) {
-    throw refuse(settings.use == DataUse::kClouds ? "point clouds" : "images", "a table or text",
-                 "Give it NumPy, IDX or CIFAR files, or choose another model, such as mlp for a table.");
+    throw refuse(
+        settings.use == DataUse::kClouds ? "point clouds" : "images", "a table or text",
+        "Give it NumPy, IDX or CIFAR files or a folder of images, or choose another model, such as mlp for a table.");
   }
   return array_source(settings);
 }

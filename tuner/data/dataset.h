@@ -36,7 +36,7 @@ struct Fold {
 
 struct Source;
 
-// A table, arrays or text, read, checked and split. It depends on the settings and the files' contents alone.
+// A table, arrays, images or text, read, checked and split. It depends on the settings and the files' contents alone.
 // Thread-safe.
 class Dataset {
  public:

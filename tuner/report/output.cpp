@@ -43,6 +43,7 @@ void check_not_needed(const fs::path& path, const storage::Database& database) {
   const FileKind kind = kind_of_file(path);
   if ((kind == FileKind::kArray || kind == FileKind::kArchive) && !fs::is_empty(path))
     refuse_if_same(path, "a file of arrays");
+  if (kind == FileKind::kImage) refuse_if_same(path, "an image");
 }
 
 // A pipe or a device has to be written to, not replaced. /dev/stderr is a link that may end at an ordinary file.

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cctype>
+
 #include "tuner/sweep/scalars.h"
 #include "tuner/sweep/words.h"
 
@@ -22,11 +25,13 @@ void read_other_files(const Node& node, DataSettings& data) {
 void read_share(const Node& node, const std::string& part, const Limits& limits, double& share) {
   const Node* n = node.get(part);
   if (n == nullptr) return;
-  const size_t dot = n->text.rfind('.');
-  if (dot != std::string::npos && dot + 2 < n->text.size() && std::isalpha(n->text[dot + 1] & 0xff) != 0 &&
-      std::isalpha(n->text[dot + 2] & 0xff) != 0 && dot > 1) {
+  // No number has two letters in a row.
+  const auto are_letters = [](unsigned char one, unsigned char next) {
+    return std::isalpha(one) && std::isalpha(next);
+  };
+  if (std::ranges::adjacent_find(n->text, are_letters) != n->text.end()) {
     fail(*n, fmt::format("data.{} is a share of the rows, but is {}.", part, describe(*n)),
-         fmt::format("For a file, write `{}_path`.", part));
+         fmt::format("For a file or a folder, write `{}_path`.", part));
   }
   share = read_real(*n, "data." + part, limits);
 }

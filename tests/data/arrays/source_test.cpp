@@ -182,6 +182,22 @@ TEST_F(ArraySource, AnArchiveGivesItsPartsAndLabelsByTheirNames) {
   EXPECT_THAT(message_of<InputError>([&] { return Dataset(settings); }), HasSubstr(R"(Did you mean "weight_train"?)"));
 }
 
+TEST_F(ArraySource, AnArchivesTestRowsMayValidateAndANoteSaysIfTheyAlsoTest) {
+  const Dataset dataset(
+      {.path = HFTA_SOURCE_DIR "/tests/data/arrays/samples/two_parts.npz", .validation_path = "two_parts.npz"});
+  EXPECT_THAT(dataset.description(), HasSubstr("6 to train, 3 to validate, 3 to test"));
+  const auto note = testing::Contains(HasSubstr("the test rows are the validation rows again"));
+  EXPECT_THAT(dataset.notices(), note);
+  EXPECT_THAT(Dataset({.path = HFTA_SOURCE_DIR "/tests/data/arrays/samples/parts.npz"}).notices(), testing::Not(note));
+}
+
+TEST_F(ArraySource, LabelsMayBeTheOnlyArrayOfAnArchive) {
+  const std::filesystem::path samples = HFTA_SOURCE_DIR "/tests/data/arrays/samples";
+  EXPECT_THAT(load_counted({6, 4}, {.labels = samples / "labels.npz"}).fold(0).preprocessing,
+              HasSubstr(R"("classes":["3","5"])"));
+  EXPECT_THAT(refusal_of({6, 4}, {.labels = samples / "parts.npz"}), HasSubstr("which of these holds the labels"));
+}
+
 TEST_F(ArraySource, CloudsKeepTheirProportionsAndMayLabelPoints) {
   folder_.write("points.npy", counted_npy({10, 3, 4}));
   std::vector<int64_t> parts(40, 5);

@@ -80,10 +80,11 @@ class ArrayData {
                   .folds_share_host_memory = true,
                   .description = describe(),
                   .notices = arrays_.notices};
-    uint64_t hash = 0;
+    uint64_t hash = arrays_.images ? arrays_.images->hash : 0;
     for (const auto& [origin, part] : arrays_.parts) {
-      hash = hash_rows(hash_rows(search::derive(hash, static_cast<uint64_t>(origin)), part.inputs),
-                       labels_.parts.at(origin));
+      hash = search::derive(hash, static_cast<uint64_t>(origin));
+      if (!arrays_.images) hash = hash_rows(hash, part.inputs);
+      hash = hash_rows(hash, labels_.parts.at(origin));
       source.bytes += source.folds * static_cast<int64_t>(part.inputs.nbytes() + labels_.parts.at(origin).nbytes());
     }
     source.fingerprint = fmt::format("{:016x}", hash);
@@ -108,7 +109,8 @@ class ArrayData {
     } else if (labels_.task == TaskKind::kClassification) {
       json["target"]["classes"] = labels_.classes;
     }
-    fold.preprocessing = json.dump();
+    fold.preprocessing =
+        json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);  // Names may be any bytes.
 
     std::map<Origin, Rows> whole;
     for (const auto& [origin, part] : arrays_.parts) {
@@ -165,7 +167,8 @@ class ArrayData {
     std::string what = fmt::format("rows of {} inputs", shape[0]);
     if (form_.kind == Form::Kind::kImages) what = fmt::format("images of {}", fmt::join(shape, "x"));
     if (form_.kind == Form::Kind::kClouds) what = fmt::format("clouds of {} points", shape[1]);
-    if (settings_.resize > 0) what += fmt::format(", resized to {0}x{0}", settings_.resize);
+    const bool is_resized = settings_.resize > 0 && (shape[1] != settings_.resize || shape[2] != settings_.resize);
+    if (is_resized) what += fmt::format(", resized to {0}x{0}", settings_.resize);
     std::string task = word_for(labels_.task, kTaskWords);
     if (!labels_.classes.empty()) {
       task += fmt::format("{} into {} classes", labels_points() ? " of points" : "", labels_.classes.size());
@@ -188,7 +191,7 @@ class ArrayData {
 
 Source array_source(const DataSettings& settings) {
   if (settings.header) {
-    throw InputError(fmt::format("{}{} holds arrays, which have no header.\nRemove `header`.", settings.at(),
+    throw InputError(fmt::format("{}{} holds arrays or images, which have no header.\nRemove `header`.", settings.at(),
                                  settings.path.string()));
   }
   const auto data = std::make_shared<const ArrayData>(settings);

@@ -16,7 +16,7 @@ namespace hfta::tuner {
 
 // What a path seems to be, from its first bytes and its name. kArray is for `read_array`, and kArchive for NpzFile.
 // A missing file is kOther, and so is a pipe, of which nothing is read. Never throws.
-enum class FileKind { kFolder, kArray, kArchive, kCifar, kTable, kText, kOther };
+enum class FileKind { kFolder, kArray, kArchive, kCifar, kImage, kTable, kText, kOther };
 [[nodiscard]] FileKind kind_of_file(const std::filesystem::path& path);
 
 // The array of a NumPy .npy file, or of an IDX file such as MNIST's.

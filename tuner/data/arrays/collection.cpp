@@ -8,6 +8,7 @@
 #include <set>
 
 #include "tuner/data/arrays/arrays.h"
+#include "tuner/data/arrays/image_arrays.h"
 #include "tuner/data/arrays/names.h"
 #include "tuner/input/error.h"
 #include "tuner/input/suggest.h"
@@ -19,6 +20,8 @@ namespace fs = std::filesystem;
 using Holds = ArrayName::Holds;
 using Names = std::vector<ArrayName>;
 
+const std::map<Origin, std::string> kPartNames = {
+    {Origin::kMain, "training"}, {Origin::kValidation, "validation"}, {Origin::kTest, "test"}};
 const std::map<Origin, std::string> kLabelKeys = {
     {Origin::kMain, "labels"}, {Origin::kValidation, "validation_labels"}, {Origin::kTest, "test_labels"}};
 
@@ -33,6 +36,16 @@ std::string listed(const Names& names) {
   texts.reserve(names.size());
   for (const ArrayName& name : names) texts.push_back(name.text);
   return list_names(texts);
+}
+
+at::Tensor read_labels_file(const fs::path& path) {
+  if (kind_of_file(path) != FileKind::kArchive) return read_array(path);
+  const NpzFile archive(path);
+  const std::vector<std::string> names = archive.names();
+  if (names.size() == 1) return archive.read(names.front());
+  throw InputError(
+      fmt::format("{}: it is not clear which of these holds the labels: {}.\nSave them in a file of their own.",
+                  path.string(), list_names(names)));
 }
 
 // The arrays of an .npz file or the array files of a folder. A single file is in its folder, beside its labels.
@@ -64,6 +77,8 @@ class Collection {
     }
   }
 
+  [[nodiscard]] bool is_folder_without_arrays() const { return !only_ && names_.empty(); }
+
   // Whether it has inputs that are named for this part.
   [[nodiscard]] bool has(Origin origin) const { return !only_ && !inputs_named(origin).empty(); }
 
@@ -77,7 +92,7 @@ class Collection {
     }
     if (settings_.use == DataUse::kGeneration) return {.inputs = part.inputs, .inputs_name = part.inputs_name};
     if (!labels_file.empty()) {
-      part.labels = read_array(labels_file);
+      part.labels = read_labels_file(labels_file);
       part.labels_name = labels_file.string();
     } else if (!part.labels.defined()) {
       const ArrayName labels = labels_for(inputs.front(), origin);
@@ -128,12 +143,16 @@ class Collection {
     if (only_) return {*only_};
     Names found = inputs_named(origin);
     if (found.empty()) found = inputs_named(std::nullopt);
+    // What a file's maker held out for one use may be given for the other.
+    if (found.empty() && origin != Origin::kMain) {
+      found = inputs_named(origin == Origin::kTest ? Origin::kValidation : Origin::kTest);
+    }
     const auto is_batch = [&](const ArrayName& name) { return is_cifar(name); };
     if (found.size() == 1 || (!found.empty() && std::ranges::all_of(found, is_batch))) return found;
     if (names_.empty()) {
       throw InputError(
           fmt::format("{}: this is a folder, and has no NumPy .npy, IDX or CIFAR file.\n"
-                      "Name a file in it. PNG and JPEG images are not read: save them as one array.",
+                      "Name a file in it, or give every part as a folder of images.",
                       path_.string()));
     }
     throw InputError(fmt::format("{}: it is not clear which of these holds the inputs: {}.\n{}", path_.string(),
@@ -158,7 +177,8 @@ class Collection {
         found.empty() ? "no labels were found for it" : "its labels could be any of " + listed(found);
     throw InputError(fmt::format(
         "{}: {}.\n{}", place_of(inputs), cause,
-        archive_ ? fmt::format("Name their array with `target` under `data`. There are: {}.", listed(names_))
+        archive_ ? fmt::format("Name their array with `target` under `data`, or their file with `{}`. There are: {}.",
+                               kLabelKeys.at(origin), listed(names_))
                  : fmt::format("Name their file with `{}` under `data`.", kLabelKeys.at(origin))));
   }
 
@@ -170,32 +190,47 @@ class Collection {
   Names names_;
 };
 
-}  // namespace
-
-FoundArrays find_arrays(const DataSettings& settings) {
-  const Collection main(settings.path, settings);
+FoundArrays read_parts(const Collection& main, const DataSettings& settings) {
   FoundArrays found;
   found.parts[Origin::kMain] = main.read(Origin::kMain, settings.locate(settings.labels));
-  const auto add = [&](Origin origin, const fs::path& file, const fs::path& labels, bool is_drawn) {
-    if (!file.empty()) {
-      found.parts[origin] = Collection(settings.locate(file), settings).read(origin, settings.locate(labels));
+  for (const auto& [origin, path, labels, is_drawn] : other_parts(settings)) {
+    if (!path.empty()) {
+      found.parts[origin] = Collection(path, settings).read(origin, labels);
     } else if (!is_drawn && main.has(origin)) {
       found.parts[origin] = main.read(origin, {});
     }
-  };
-  add(Origin::kValidation, settings.validation_path, settings.validation_labels, settings.folds > 1);
-  add(Origin::kTest, settings.test_path, settings.test_labels, settings.test > 0);
+  }
+  return found;
+}
 
+void note_parts(FoundArrays& found) {
   const auto short_name = [](const std::string& name) { return fs::path(name).filename().string(); };
   for (const auto& [origin, part] : found.parts) {
     const bool has_own_labels = part.labels.defined() && part.labels_name != part.inputs_name;
-    found.notices.push_back(fmt::format("{} rows: {}{}.",
-                                        origin == Origin::kMain   ? "training"
-                                        : origin == Origin::kTest ? "test"
-                                                                  : "validation",
-                                        short_name(part.inputs_name),
+    found.notices.push_back(fmt::format("{} rows: {}{}.", kPartNames.at(origin), short_name(part.inputs_name),
                                         has_own_labels ? ", labelled by " + short_name(part.labels_name) : ""));
+    for (const auto& [earlier, other] : found.parts) {
+      if (earlier >= origin || part.inputs.dtype() != other.inputs.dtype() || !part.inputs.equal(other.inputs))
+        continue;
+      found.notices.push_back(fmt::format("the {0} rows are the {1} rows again, so the {0} score is too kind.",
+                                          kPartNames.at(origin), kPartNames.at(earlier)));
+    }
   }
+}
+
+}  // namespace
+
+std::array<OtherPart, 2> other_parts(const DataSettings& settings) {
+  return {
+      {{Origin::kValidation, settings.locate(settings.validation_path), settings.locate(settings.validation_labels),
+        settings.folds > 1},
+       {Origin::kTest, settings.locate(settings.test_path), settings.locate(settings.test_labels), settings.test > 0}}};
+}
+
+FoundArrays find_arrays(const DataSettings& settings) {
+  const Collection main(settings.path, settings);
+  FoundArrays found = main.is_folder_without_arrays() ? read_image_folders(settings) : read_parts(main, settings);
+  note_parts(found);
   return found;
 }
 

@@ -2,7 +2,10 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
+#include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,12 +22,27 @@ struct LabelledArray {
 };
 
 struct FoundArrays {
+  struct Images {
+    std::vector<std::string> classes;  // The labels are indices of these.
+    uint64_t hash = 0;                 // Of the files and the classes. Another machine may decode to other last bits.
+  };
+
   std::map<Origin, LabelledArray> parts;  // Has kMain.
   std::vector<std::string> notices;
+  std::optional<Images> images;  // If the inputs were decoded from images, and so have their channels last.
 };
 
+// What the settings say of the validation or the test rows.
+struct OtherPart {
+  Origin origin;
+  std::filesystem::path path, labels;  // Usable from the current folder, or empty.
+  bool is_drawn;                       // Whether they are taken from the main rows, so that none are looked for.
+};
+
+[[nodiscard]] std::array<OtherPart, 2> other_parts(const DataSettings& settings);
+
 // Reads the files, .npz archives or folders that the settings name, and finds labels and any validation and test rows
-// by their names: see docs/data.md. Throws InputError where that leaves no choice, or more than one.
+// by their names: see docs/images-and-text.md. Throws InputError where that leaves no choice, or more than one.
 [[nodiscard]] FoundArrays find_arrays(const DataSettings& settings);
 
 }  // namespace hfta::tuner

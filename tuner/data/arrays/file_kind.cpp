@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tuner/data/arrays/arrays.h"
+#include "tuner/data/arrays/decoders/decoder.h"
 #include "tuner/data/arrays/layout.h"
 #include "tuner/sweep/scalars.h"
 
@@ -31,6 +32,7 @@ FileKind kind_of_file(const std::filesystem::path& path) {
     return type == ".npz" || start.view.find(".npy") != std::string::npos ? FileKind::kArchive : FileKind::kOther;
   }
   if (is_npy(start) || (is_idx(start) && type != ".bin")) return FileKind::kArray;
+  if (is_png(start) || is_jpeg(start)) return FileKind::kImage;
   if (type == ".csv" || type == ".tsv") return FileKind::kTable;
   const auto is_text = [](unsigned char c) { return c >= ' ' || c == '\t' || c == '\n' || c == '\r'; };
   const bool has_lines = start.view.find_first_of("\r\n") != std::string::npos;

@@ -74,8 +74,8 @@ Form::Form(const FoundArrays& arrays, const DataSettings& settings) {
     if (stored.size() > 3)
       refuse_shape(main, "which has more axes than images.\nSave it as [rows, channels, height, width].");
     kind = Kind::kImages;
-    axes = stored.size() == 3 && has_channels_last(main) ? std::vector<int64_t>{0, 3, 1, 2}
-                                                         : std::vector<int64_t>{0, 1, 2, 3};
+    axes = stored.size() == 3 && (arrays.images || has_channels_last(main)) ? std::vector<int64_t>{0, 3, 1, 2}
+                                                                            : std::vector<int64_t>{0, 1, 2, 3};
     check_image_size(main, shape(), settings);
   }
 }

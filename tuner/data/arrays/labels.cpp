@@ -63,6 +63,12 @@ Labels read_labels(const FoundArrays& arrays, int64_t points, const DataSettings
     return labels;
   }
 
+  if (arrays.images) {
+    labels.classes = arrays.images->classes;
+    for (const auto& [origin, part] : arrays.parts) labels.parts[origin] = part.labels;
+    return labels;
+  }
+
   std::set<double> distinct;
   for (const auto& [origin, part] : arrays.parts) {
     const at::Tensor& plain = labels.parts[origin] = plain_labels(part, points);

@@ -13,7 +13,7 @@ struct Labels {
   TaskKind task = TaskKind::kClassification;
   // Indices of classes as int64 [rows] or [rows, points], or amounts as float64 [rows, 1]. For generation, zeros.
   std::map<Origin, at::Tensor> parts;
-  std::vector<std::string> classes;  // In numeric order.
+  std::vector<std::string> classes;  // In numeric order, or that of their folders.
 };
 
 // `points` is the size of a cloud, or 0. Throws InputError for labels that do not match their inputs or suit the task.

@@ -43,8 +43,14 @@ constexpr std::array kSignatures = std::to_array<Signature>({
     {0, "\x80\x04", "a Python pickle. Save the arrays with numpy.save"},
     {0, "\x80\x05", "a Python pickle. Save the arrays with numpy.save"},
     {0, "\x89HDF", "an HDF5 file. Save the arrays with numpy.save"},
-    {0, "\x89PNG", "a PNG image"},
-    {0, "\xff\xd8\xff", "a JPEG image"},
+    {0, "\x89PNG", "a PNG image. Name a folder of images, with a sub-folder for each class"},
+    {0, "\xff\xd8\xff", "a JPEG image. Name a folder of images, with a sub-folder for each class"},
+    {0, "GIF8", "a GIF image. Convert it to PNG"},
+    {0, "II*\0"sv, "a TIFF image. Convert it to PNG"},
+    {0, "MM\0*"sv, "a TIFF image. Convert it to PNG"},
+    {6, "\0\0\0\0\x36\0\0\0\x28"sv, "a BMP image. Convert it to PNG"},
+    {8, "WEBP", "a WebP image. Convert it to PNG"},
+    {4, "ftyp", "a HEIC or AVIF image, or a video. Convert it to PNG"},
     {0, "\xfd\x37zXZ", "compressed with xz. Unpack it, or use gzip"},
     {0, "\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it, or use gzip"},
     {0, "BZh", "compressed with bzip2. Unpack it, or use gzip"},
@@ -77,7 +83,7 @@ std::optional<SharedBytes> map_large_file(const std::filesystem::path& path) {
 }  // namespace
 
 std::string_view SharedBytes::slice(uint64_t offset, uint64_t count) const {
-  if (offset > view.size() || count > view.size() - offset) fail("it is cut short.\nCopy or download it again.");
+  if (offset > view.size() || count > view.size() - offset) fail_as_cut_short();
   return view.substr(offset, count);
 }
 
@@ -94,6 +100,8 @@ uint64_t SharedBytes::big_endian(uint64_t offset, uint64_t count) const {
 }
 
 void SharedBytes::fail(std::string_view message) const { throw InputError(fmt::format("{}: {}", name, message)); }
+
+void SharedBytes::fail_as_cut_short() const { fail("it is cut short.\nCopy or download it again."); }
 
 void SharedBytes::fail_if_known(std::string_view wanted) const {
   for (const Signature& signature : kSignatures) {

@@ -22,6 +22,7 @@ struct SharedBytes {
 
   // Each throws InputError, starting with the name.
   [[noreturn]] void fail(std::string_view message) const;
+  [[noreturn]] void fail_as_cut_short() const;
   // For bytes that are not of the format `wanted`, such as "an IDX file". It says what they are, if that is known.
   [[noreturn]] void fail_as_not(std::string_view wanted) const;
   // Only if they are of a known format.

@@ -67,7 +67,7 @@ std::vector<ZipMember> list_zip(const SharedBytes& file) {
   const uint64_t tail = file.view.size() - std::min<uint64_t>(file.view.size(), kEndSize + UINT16_MAX);
   const uint64_t end_in_tail = file.view.substr(tail).rfind(kDirectoryEnd);
   if (end_in_tail == std::string_view::npos || tail + end_in_tail + kEndSize > file.view.size()) {
-    file.fail("it is cut short.\nCopy or download it again.");
+    file.fail_as_cut_short();
   }
   const uint64_t end = tail + end_in_tail;
   uint64_t count = file.little_endian(end + 10, 2);

@@ -32,3 +32,5 @@ for part, rows in {"train": 6, "val": 2, "test": 3}.items():
     parts[f"y_{part}"] = np.eye(3, dtype="f4")[np.arange(rows) % 3]
     parts[f"weight_{part}"] = np.arange(rows)[:, None] + 0.5
 np.savez_compressed(HERE / "parts.npz", **parts)
+np.savez_compressed(HERE / "two_parts.npz", **{name: part for name, part in parts.items() if "_val" not in name})
+np.savez_compressed(HERE / "labels.npz", np.array([3, 5] * 3))
