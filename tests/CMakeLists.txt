@@ -36,7 +36,7 @@ target_compile_options(test-kernels-sanitized PRIVATE ${sanitizers} -Og -g1 -w) 
 target_link_options(test-kernels-sanitized PRIVATE ${sanitizers})
 
 # These drive the binary as a user does.
-hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3)
+hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3 PNG::PNG JPEG::JPEG)
 add_dependencies(test-e2e hfta-tune)
 target_compile_definitions(test-e2e PRIVATE HFTA_TUNE="$<TARGET_FILE:hfta-tune>")
 
