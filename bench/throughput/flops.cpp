@@ -1,30 +1,13 @@
 #include "bench/throughput/flops.h"
 
-#include <string_view>
-
-#include "fused/graph/operators.h"
+#include "fused/graph/work.h"
 
 namespace hfta::bench {
-namespace {
-
-// Those of the forward pass, or 0 if the node is no product.
-int64_t multiply_adds(const fused::Graph& graph, const fused::Node& node) {
-  const std::string_view name = fused::base_name(node.op);
-  const auto factor = [&](size_t place) -> const fused::Value& { return graph.values[node.tensor(place)]; };
-  const auto results = [&] { return graph.values[node.results[0]].count(); };
-  if (name == "linear" || name == "matmul" || name == "mm" || name == "bmm") return results() * factor(0).sizes.back();
-  if (name == "scaled_dot_product_attention") return (factor(0).count() + results()) * factor(1).sizes.end()[-2];
-  if (!name.starts_with("conv")) return 0;
-  // A convolution has a filter per output, and a transposed one has a filter per input.
-  return (name.starts_with("conv_transpose") ? factor(0).count() : results()) * factor(1).count() / factor(1).sizes[0];
-}
-
-}  // namespace
 
 int64_t count_flops(const fused::Graph& graph) {
   int64_t flops = 0;
   for (const fused::Node& node : graph.nodes) {
-    const int64_t forward = multiply_adds(graph, node);
+    const int64_t forward = fused::multiply_adds(graph, node);
     if (forward == 0) continue;
     const int passes = 1 + graph.values[node.tensor(0)].needs_gradient + graph.values[node.tensor(1)].needs_gradient;
     flops += 2 * forward * passes;

@@ -95,7 +95,8 @@ HWY_INLINE Vector gradient(Vector x, Vector y, Vector dy, Vector slope) {
     case Kind::kHardSigmoid:
       return where_between(-3, x, 3, dy * all(1.0F / 6));
     case Kind::kHardSwish:
-      return hn::IfThenElse(hn::Ge(x, all(3)), dy, where_between(-3, x, 3, dy * hn::MulAdd(x, all(1.0F / 3), all(0.5F))));
+      return hn::IfThenElse(hn::Ge(x, all(3)), dy,
+                            where_between(-3, x, 3, dy * hn::MulAdd(x, all(1.0F / 3), all(0.5F))));
   }
 }
 
@@ -113,8 +114,10 @@ void apply(Vector slope, const float* x, const float* y, const float* dy, float*
 
 void apply_activation(const Activation& activation, const float* x, const float* y, const float* dy, float* out,
                       int64_t count) {
-  constexpr std::array kByKind = {apply<Kind::kRelu>, apply<Kind::kLeakyRelu>, apply<Kind::kElu>,    apply<Kind::kGelu>,
-                                  apply<Kind::kSilu>, apply<Kind::kTanh>,      apply<Kind::kSigmoid>, apply<Kind::kRelu6>, apply<Kind::kHardSigmoid>, apply<Kind::kHardSwish>};
+  constexpr std::array kByKind = {apply<Kind::kRelu>,     apply<Kind::kLeakyRelu>, apply<Kind::kElu>,
+                                  apply<Kind::kGelu>,     apply<Kind::kSilu>,      apply<Kind::kTanh>,
+                                  apply<Kind::kSigmoid>,  apply<Kind::kRelu6>,     apply<Kind::kHardSigmoid>,
+                                  apply<Kind::kHardSwish>};
   kByKind[static_cast<size_t>(activation.kind)](load(activation.slope), x, y, dy, out, count);
 }
 

@@ -17,11 +17,11 @@ namespace {
 // A channel's statistics. Settling turns the sums among them into what the comments say.
 enum Statistic {
   kMean,
-  kSquares,   // Of the distances from the mean. Then one over the deviation.
-  kScale,     // The weight over the deviation.
-  kShift,     // The bias.
-  kSlopes,    // Of the result's gradient. Then what is taken from each.
-  kMoments,   // Of that times the distance from the mean. Then what is taken per distance.
+  kSquares,  // Of the distances from the mean. Then one over the deviation.
+  kScale,    // The weight over the deviation.
+  kShift,    // The bias.
+  kSlopes,   // Of the result's gradient. Then what is taken from each.
+  kMoments,  // Of that times the distance from the mean. Then what is taken per distance.
 };
 
 float* statistics_of(const BatchNorm& norm, int64_t channel) {
@@ -71,7 +71,8 @@ void observe(const BatchNorm& norm, Rows rows, const float* x) {
     if (rows.first > 0) {
       const Vector gap = mean - load(statistics, kMean);
       mean = hn::MulAdd(gap, all(share), load(statistics, kMean));
-      squares += hn::MulAdd(gap * gap, all(share * static_cast<float>(rows.first * places)), load(statistics, kSquares));
+      squares +=
+          hn::MulAdd(gap * gap, all(share * static_cast<float>(rows.first * places)), load(statistics, kSquares));
     }
     store(mean, statistics, kMean);
     store(squares, statistics, kSquares);
@@ -174,13 +175,21 @@ void observe(const BatchNorm& norm, Rows rows, const float* x) { HWY_DYNAMIC_DIS
 
 void settle(const BatchNorm& norm, const NormSettings& settings) { HWY_DYNAMIC_DISPATCH(settle)(norm, settings); }
 
-void normalise(const BatchNorm& norm, Rows rows, const float* x, float* y) { HWY_DYNAMIC_DISPATCH(normalise)(norm, rows, x, y); }
+void normalise(const BatchNorm& norm, Rows rows, const float* x, float* y) {
+  HWY_DYNAMIC_DISPATCH(normalise)(norm, rows, x, y);
+}
 
-void observe_gradient(const BatchNorm& norm, Rows rows, const float* x, const float* dy) { HWY_DYNAMIC_DISPATCH(observe_gradient)(norm, rows, x, dy); }
+void observe_gradient(const BatchNorm& norm, Rows rows, const float* x, const float* dy) {
+  HWY_DYNAMIC_DISPATCH(observe_gradient)(norm, rows, x, dy);
+}
 
-void settle_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_gradient) { HWY_DYNAMIC_DISPATCH(settle_gradient)(norm, weight_gradient, bias_gradient); }
+void settle_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_gradient) {
+  HWY_DYNAMIC_DISPATCH(settle_gradient)(norm, weight_gradient, bias_gradient);
+}
 
-void normalise_backward(const BatchNorm& norm, Rows rows, const float* x, const float* dy, float* dx) { HWY_DYNAMIC_DISPATCH(normalise_backward)(norm, rows, x, dy, dx); }
+void normalise_backward(const BatchNorm& norm, Rows rows, const float* x, const float* dy, float* dx) {
+  HWY_DYNAMIC_DISPATCH(normalise_backward)(norm, rows, x, dy, dx);
+}
 
 }  // namespace hfta::fused::cpu
 #endif

@@ -59,7 +59,8 @@ void contract_tiles(const Contraction& given) {
     HFTA_EACH(c, kColumns) rights[c] = part.right + part.columns[first + c].right * kLanes;
     HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = all(0);
     for (const Offsets& term : part.terms) {
-      add_term<kDepthwise>(part.left + term.other * kLanes, part.left_stride, rights, term.right, part.right_stride, sums);
+      add_term<kDepthwise>(part.left + term.other * kLanes, part.left_stride, rights, term.right, part.right_stride,
+                           sums);
     }
 
     float* outs[kColumns];

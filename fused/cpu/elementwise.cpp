@@ -11,7 +11,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
 
-void combine(const PerLane<float>& a, const float* x, const PerLane<float>& b, const float* z, float* y, int64_t count) {
+void combine(const PerLane<float>& a, const float* x, const PerLane<float>& b, const float* z, float* y,
+             int64_t count) {
   const Vector of_x = load(a), of_z = load(b);
   if (z) {
     for (int64_t i = 0; i < count; ++i) store(hn::MulAdd(of_z, load(z, i), of_x * load(x, i)), y, i);
@@ -75,19 +76,32 @@ HWY_EXPORT(gather);
 HWY_EXPORT(gather_backward);
 HWY_EXPORT(add_channel_sums);
 
-void combine(const PerLane<float>& a, const float* x, const PerLane<float>& b, const float* z, float* y, int64_t count) { HWY_DYNAMIC_DISPATCH(combine)(a, x, b, z, y, count); }
+void combine(const PerLane<float>& a, const float* x, const PerLane<float>& b, const float* z, float* y,
+             int64_t count) {
+  HWY_DYNAMIC_DISPATCH(combine)(a, x, b, z, y, count);
+}
 
-void multiply_each(const float* x, const float* z, float* y, int64_t count) { HWY_DYNAMIC_DISPATCH(multiply_each)(x, z, y, count); }
+void multiply_each(const float* x, const float* z, float* y, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(multiply_each)(x, z, y, count);
+}
 
-void fill_masked(const float* x, const float* mask, bool where, const PerLane<float>& value, float* y, int64_t count) { HWY_DYNAMIC_DISPATCH(fill_masked)(x, mask, where, value, y, count); }
+void fill_masked(const float* x, const float* mask, bool where, const PerLane<float>& value, float* y, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(fill_masked)(x, mask, where, value, y, count);
+}
 
 void broadcast(const float* numbers, float* y, int64_t count) { HWY_DYNAMIC_DISPATCH(broadcast)(numbers, y, count); }
 
-void gather(std::span<const Stretch> stretches, const float* x, float* y) { HWY_DYNAMIC_DISPATCH(gather)(stretches, x, y); }
+void gather(std::span<const Stretch> stretches, const float* x, float* y) {
+  HWY_DYNAMIC_DISPATCH(gather)(stretches, x, y);
+}
 
-void gather_backward(std::span<const Stretch> stretches, const float* dy, float* dx) { HWY_DYNAMIC_DISPATCH(gather_backward)(stretches, dy, dx); }
+void gather_backward(std::span<const Stretch> stretches, const float* dy, float* dx) {
+  HWY_DYNAMIC_DISPATCH(gather_backward)(stretches, dy, dx);
+}
 
-void add_channel_sums(const float* x, int64_t rows, int64_t channels, int64_t places, float* sums) { HWY_DYNAMIC_DISPATCH(add_channel_sums)(x, rows, channels, places, sums); }
+void add_channel_sums(const float* x, int64_t rows, int64_t channels, int64_t places, float* sums) {
+  HWY_DYNAMIC_DISPATCH(add_channel_sums)(x, rows, channels, places, sums);
+}
 
 }  // namespace hfta::fused::cpu
 #endif

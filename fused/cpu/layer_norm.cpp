@@ -93,7 +93,9 @@ HWY_EXPORT(layer_norm_backward);
 
 void layer_norm(const LayerNorm& norm, const float* x, float* y) { HWY_DYNAMIC_DISPATCH(layer_norm)(norm, x, y); }
 
-void layer_norm_backward(const LayerNorm& norm, const float* x, const float* dy, float* dx) { HWY_DYNAMIC_DISPATCH(layer_norm_backward)(norm, x, dy, dx); }
+void layer_norm_backward(const LayerNorm& norm, const float* x, const float* dy, float* dx) {
+  HWY_DYNAMIC_DISPATCH(layer_norm_backward)(norm, x, dy, dx);
+}
 
 }  // namespace hfta::fused::cpu
 #endif

@@ -63,21 +63,23 @@ void max_pool(const Windows& windows, int64_t planes, bool rectify, const float*
 
 void max_pool_backward(const Windows& windows, int64_t planes, const float* winners, const float* dy, float* dx) {
   const bool adds = !windows.partition;
-  for_each_window(windows, planes, adds ? dx : nullptr, [=](int64_t start, int64_t output, Window window, size_t) HWY_ATTR {
-    const Vector winner = load(winners, output), slope = load(dy, output);
-    Vector number = all(0);
-    for (const int32_t place : window) {
-      put(hn::IfThenElseZero(hn::Eq(winner, number), slope), adds, dx, start + place);
-      number += all(1);
-    }
-  });
+  for_each_window(windows, planes, adds ? dx : nullptr,
+                  [=](int64_t start, int64_t output, Window window, size_t) HWY_ATTR {
+                    const Vector winner = load(winners, output), slope = load(dy, output);
+                    Vector number = all(0);
+                    for (const int32_t place : window) {
+                      put(hn::IfThenElseZero(hn::Eq(winner, number), slope), adds, dx, start + place);
+                      number += all(1);
+                    }
+                  });
 }
 
 void share_among_largest(const Windows& windows, int64_t planes, const float* x, const float* y, const float* dy,
                          float* dx) {
   for_each_window(windows, planes, nullptr, [=](int64_t start, int64_t output, Window window, size_t) HWY_ATTR {
     const Vector best = load(y, output);
-    const auto is_best = [=](int64_t i) HWY_ATTR { return hn::IfThenElseZero(hn::Eq(load(x, start + window[i]), best), all(1)); };
+    const auto is_best = [=](int64_t i)
+                             HWY_ATTR { return hn::IfThenElseZero(hn::Eq(load(x, start + window[i]), best), all(1)); };
     const Vector share = load(dy, output) / sum_of(std::ssize(window), is_best);
     for (int64_t i = 0; i < std::ssize(window); ++i) store(is_best(i) * share, dx, start + window[i]);
   });
@@ -89,7 +91,8 @@ void sum_pool(const Windows& windows, int64_t planes, const float* x, float* y) 
   for_each_window(windows, planes, nullptr, [=](int64_t start, int64_t output, Window window, size_t number) HWY_ATTR {
     Vector sum = all(0);
     for (int64_t first = 0; first < std::ssize(window); first += kRun) {
-      sum += sum_of(std::min(kRun, std::ssize(window) - first), [=](int64_t i) HWY_ATTR { return load(x, start + window[first + i]); });
+      sum += sum_of(std::min(kRun, std::ssize(window) - first),
+                    [=](int64_t i) HWY_ATTR { return load(x, start + window[first + i]); });
     }
     store(sum * all(factors[number]), y, output);
   });
@@ -98,10 +101,11 @@ void sum_pool(const Windows& windows, int64_t planes, const float* x, float* y) 
 void sum_pool_backward(const Windows& windows, int64_t planes, const float* dy, float* dx) {
   const bool adds = !windows.partition;
   const float* factors = windows.factors.data();
-  for_each_window(windows, planes, adds ? dx : nullptr, [=](int64_t start, int64_t output, Window window, size_t number) HWY_ATTR {
-    const Vector slope = load(dy, output) * all(factors[number]);
-    for (const int32_t place : window) put(slope, adds, dx, start + place);
-  });
+  for_each_window(windows, planes, adds ? dx : nullptr,
+                  [=](int64_t start, int64_t output, Window window, size_t number) HWY_ATTR {
+                    const Vector slope = load(dy, output) * all(factors[number]);
+                    for (const int32_t place : window) put(slope, adds, dx, start + place);
+                  });
 }
 
 }  // namespace hfta::fused::cpu::HWY_NAMESPACE
@@ -116,16 +120,26 @@ HWY_EXPORT(share_among_largest);
 HWY_EXPORT(sum_pool);
 HWY_EXPORT(sum_pool_backward);
 
-void max_pool(const Windows& windows, int64_t planes, bool rectify, const float* x, float* y, float* winners) { HWY_DYNAMIC_DISPATCH(max_pool)(windows, planes, rectify, x, y, winners); }
+void max_pool(const Windows& windows, int64_t planes, bool rectify, const float* x, float* y, float* winners) {
+  HWY_DYNAMIC_DISPATCH(max_pool)(windows, planes, rectify, x, y, winners);
+}
 
-void max_pool_backward(const Windows& windows, int64_t planes, const float* winners, const float* dy, float* dx) { HWY_DYNAMIC_DISPATCH(max_pool_backward)(windows, planes, winners, dy, dx); }
+void max_pool_backward(const Windows& windows, int64_t planes, const float* winners, const float* dy, float* dx) {
+  HWY_DYNAMIC_DISPATCH(max_pool_backward)(windows, planes, winners, dy, dx);
+}
 
 void share_among_largest(const Windows& windows, int64_t planes, const float* x, const float* y, const float* dy,
-                         float* dx) { HWY_DYNAMIC_DISPATCH(share_among_largest)(windows, planes, x, y, dy, dx); }
+                         float* dx) {
+  HWY_DYNAMIC_DISPATCH(share_among_largest)(windows, planes, x, y, dy, dx);
+}
 
-void sum_pool(const Windows& windows, int64_t planes, const float* x, float* y) { HWY_DYNAMIC_DISPATCH(sum_pool)(windows, planes, x, y); }
+void sum_pool(const Windows& windows, int64_t planes, const float* x, float* y) {
+  HWY_DYNAMIC_DISPATCH(sum_pool)(windows, planes, x, y);
+}
 
-void sum_pool_backward(const Windows& windows, int64_t planes, const float* dy, float* dx) { HWY_DYNAMIC_DISPATCH(sum_pool_backward)(windows, planes, dy, dx); }
+void sum_pool_backward(const Windows& windows, int64_t planes, const float* dy, float* dx) {
+  HWY_DYNAMIC_DISPATCH(sum_pool_backward)(windows, planes, dy, dx);
+}
 
 }  // namespace hfta::fused::cpu
 #endif

@@ -47,7 +47,8 @@ LaneRun::LaneRun(const FusedGraph& graph, Store& store, std::span<const Node* co
     : workspace_(graph, store, nodes, phase) {
   for (const Node* node : std::views::reverse(nodes)) {
     Step step{.op = workspace_.is_absorbed(*node) ? nullptr : make_lane_op(*node, workspace_),
-              .has_backward = std::ranges::any_of(node->results, [&](ValueId id) { return graph.values[id].needs_gradient; })};
+              .has_backward =
+                  std::ranges::any_of(node->results, [&](ValueId id) { return graph.values[id].needs_gradient; })};
     step.transfers = workspace_.finish(*node);
     if (step.op || !step.transfers.empty()) steps_.push_back(std::move(step));
   }

@@ -39,7 +39,7 @@ class LaneRun {
   Workspace workspace_;
   std::vector<Step> steps_;
   std::vector<ValueId> inputs_;
-  Frame* frame_ = nullptr;        // Of the pass that autograd may ask about.
+  Frame* frame_ = nullptr;  // Of the pass that autograd may ask about.
 };
 
 }  // namespace hfta::fused

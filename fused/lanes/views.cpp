@@ -11,15 +11,15 @@
 namespace hfta::fused {
 
 bool keeps_order(const Node& node) {
-  static const std::set<std::string_view> names = {"reshape", "flatten", "unflatten", "squeeze", "unsqueeze",
+  static const std::set<std::string_view> names = {"reshape", "flatten", "unflatten", "squeeze",   "unsqueeze",
                                                    "alias",   "clone",   "detach",    "contiguous"};
   return names.contains(base_name(node.op)) || (node.op == "aten::dropout" && node.random_site < 0);
 }
 
 bool rearranges(const Node& node) {
   static const std::set<std::string_view> names = {
-      "t",      "transpose", "permute", "movedim", "select", "slice", "narrow", "unbind", "chunk", "split", "split_with_sizes",
-      "expand", "repeat",    "flip",    "roll",    "cat",    "stack"};
+      "t",     "transpose",        "permute", "movedim", "select", "slice", "narrow", "unbind", "chunk",
+      "split", "split_with_sizes", "expand",  "repeat",  "flip",   "roll",  "cat",    "stack"};
   return names.contains(base_name(node.op)) && node.op != "aten::narrow.Tensor";
 }
 

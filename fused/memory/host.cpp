@@ -1,11 +1,13 @@
 #include "fused/memory/host.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <fstream>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -98,6 +100,13 @@ int64_t peak_resident_memory() {
     if (int64_t kib = 0; word == "VmHWM:" && status >> kib) return std::max<int64_t>(0, kib * 1024 - mapped_data);
   }
   return resident_memory().total();
+}
+
+void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, memory, bytes)) madvise(memory, bytes - bytes % kHugePage, MADV_HUGEPAGE);
+#endif
 }
 
 }  // namespace hfta::fused

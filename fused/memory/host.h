@@ -27,4 +27,8 @@ void set_mapped_data(int64_t bytes);
 // The highest total so far.
 [[nodiscard]] int64_t peak_resident_memory();
 
+// Asks the system for huge pages wherever a whole one fits in this memory, which is yet to be written. They take fewer
+// faults to fill, and fewer lookups to stream through.
+void ask_for_huge_pages(void* memory, size_t bytes);
+
 }  // namespace hfta::fused

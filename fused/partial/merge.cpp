@@ -8,6 +8,7 @@
 #include "fused/partial/alignment.h"
 #include "fused/partial/sections.h"
 #include "fused/run/choice.h"
+#include "fused/run/estimates.h"
 
 namespace hfta::fused {
 namespace {

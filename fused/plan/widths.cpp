@@ -4,6 +4,7 @@
 #include <string>
 
 #include "fused/run/choice.h"
+#include "fused/run/estimates.h"
 
 namespace hfta::fused {
 namespace {

@@ -35,10 +35,4 @@ struct Choice {
 // For a backend other than lanes, if the options leave the width to us.
 [[nodiscard]] PredictedWidths predict_widths(const Structure& structure, Backend backend, const FuserOptions& options);
 
-// What one slot takes in a store of these weights.
-[[nodiscard]] int64_t store_bytes(std::span<const WeightInfo> weights);
-
-// The tensors of an array at their peak, without copies of its state.
-[[nodiscard]] int64_t estimate_bytes(const Structure& structure, Backend backend, int64_t width, c10::Device device);
-
 }  // namespace hfta::fused

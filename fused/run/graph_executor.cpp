@@ -38,7 +38,8 @@ class WholeProgram : public Program {
         continue;
       }
       const bool has_all_gradients = std::none_of(choices.begin(), next, [&](const Choice& earlier) {
-        return std::ranges::any_of(earlier.node->results, [&](ValueId id) { return id != kNoValue && graph_.values[id].needs_gradient; });
+        return std::ranges::any_of(earlier.node->results,
+                                   [&](ValueId id) { return id != kNoValue && graph_.values[id].needs_gradient; });
       });
       std::vector<const Node*> nodes;
       for (; next != choices.end() && is_lane(*next); ++next) nodes.push_back(next->node);

@@ -1,5 +1,6 @@
 #include "fused/run/store.h"
 
+#include <ATen/ops/empty.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
 
@@ -7,6 +8,7 @@
 #include <stdexcept>
 
 #include "fused/cpu/vector.h"
+#include "fused/memory/host.h"
 #include "fused/shapes.h"
 
 namespace hfta::fused {
@@ -36,7 +38,9 @@ std::vector<WeightInfo> describe_weights(const Task& task) {
 at::Tensor lane_zeros(int64_t width, at::IntArrayRef sizes) {
   std::vector<int64_t> stored = sizes.vec();
   stored.push_back(cpu::lanes());
-  return at::zeros(stored, at::kFloat).movedim(-1, 0).narrow(0, 0, width);
+  const at::Tensor memory = at::empty(stored, at::kFloat);
+  ask_for_huge_pages(memory.data_ptr(), memory.nbytes());
+  return memory.zero_().movedim(-1, 0).narrow(0, 0, width);
 }
 
 Store::Store(std::vector<WeightInfo> weights, int64_t phases, int64_t width, Layout layout, c10::Device device)

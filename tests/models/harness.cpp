@@ -5,8 +5,11 @@
 
 #include <cmath>
 
+#include "fused/cpu/targets.h"
 #include "tests/fused/solo.h"
 #include "tests/fused/support.h"
+// This must follow our list of targets.
+#include <hwy/targets.h>
 
 namespace hfta::fused::test {
 namespace {
@@ -67,6 +70,13 @@ void OnDevice::SetUp() {
   skip_if_absent(GetParam());
   use_one_core();
 }
+
+OnInstructionSet::OnInstructionSet(int64_t turn) {
+  const std::vector<int64_t> all = hwy::SupportedAndGeneratedTargets();
+  hwy::SetSupportedTargetsForTest(all[turn % all.size()]);
+}
+
+OnInstructionSet::~OnInstructionSet() { hwy::SetSupportedTargetsForTest(0); }
 
 void convert(torch::nn::Module& module, at::ScalarType dtype) {
   for (const auto& tensors : {module.parameters(), module.buffers()}) {

@@ -23,6 +23,16 @@ class OnDevice : public testing::TestWithParam<c10::DeviceType> {
   INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(c10::kCPU, c10::kCUDA), \
                            [](const auto& one) { return one.param == c10::kCPU ? "Cpu" : "Cuda"; })
 
+// While it exists, lane kernels use one of the instruction sets that this machine has. They take turns as `turn` counts
+// up.
+class OnInstructionSet {
+ public:
+  explicit OnInstructionSet(int64_t turn);
+  OnInstructionSet(const OnInstructionSet&) = delete;
+  OnInstructionSet& operator=(const OnInstructionSet&) = delete;
+  ~OnInstructionSet();
+};
+
 // A batch on the CPU. It is called with LibTorch's generator seeded, and its real numbers may be of any type.
 using BatchMaker = std::function<Batch()>;
 

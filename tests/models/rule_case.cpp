@@ -3,7 +3,6 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/zeros.h>
-#include <gmock/gmock.h>
 #include <torch/nn/module.h>
 
 namespace hfta::fused::test {
@@ -70,15 +69,23 @@ void RuleTest::expect_rule(const std::string& op, const std::vector<Operand>& op
       batch.push_back(role == Operand::kShared && make ? make() : at::zeros({1}));
     return batch;
   };
-  std::vector<Comparison> comparisons = {{.device = device()}};
-  if (device().is_cpu() && case_ % 3 == 0) comparisons.push_back({.dtype = at::kFloat, .kernels = Kernels::kLanes});
-  for (const Comparison& how : comparisons) {
+  const auto compare = [&](const Comparison& how) {
     const auto build = [&](int64_t trial) { return task_of(operands, function, trial, how.dtype); };
-    ArrayPlan plan = expect_same_as_solo(recipes_of(build), make_batch, how);
-    if (!op.empty() && how.kernels == Kernels::kAten) {
-      EXPECT_THAT(plan.operators[Rule::kAten], testing::Contains(op));
-    }
+    return expect_same_as_solo(recipes_of(build), make_batch, how).operators;
+  };
+  if (rule_ == Rule::kAten) {
+    auto operators = compare({.device = device()});
+    EXPECT_TRUE(op.empty() || std::ranges::count(operators[Rule::kAten], op) > 0) << op;
   }
+  if (!device().is_cpu()) return;
+  const OnInstructionSet in_turn(case_);
+  auto operators = compare({.dtype = at::kFloat, .kernels = Kernels::kLanes});
+  on_lanes_[op] += std::ranges::count(operators[Rule::kLane], op) > 0;
+  EXPECT_TRUE(rule_ != Rule::kLane || op.empty() || std::ranges::count(operators[Rule::kLane], op) > 0) << op;
+}
+
+void RuleTest::expect_lanes_ran(const std::string& op, int least) {
+  EXPECT_TRUE(!device().is_cpu() || on_lanes_[op] >= least) << op << " ran on lanes in " << on_lanes_[op] << " cases";
 }
 
 Sizes operator+(Sizes a, const Sizes& b) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <random>
 #include <string>
 #include <vector>
@@ -47,11 +48,17 @@ class RuleTest : public OnDevice {
   Operand maybe(const Sizes& sizes);
 
   // Trains on a loss of the function's result, fused and alone. Our own rule must run `op`, if one is named. Some
-  // operand must be trained. On a CPU, a third of the cases run again in float32 with their weights in lanes.
+  // operand must be trained. On a CPU, each case runs again in float32 on lanes, with each instruction set in turn.
   void expect_rule(const std::string& op, const std::vector<Operand>& operands,
                    const std::function<at::Tensor(const Inputs&)>& function);
 
+  // Of the cases so far, at least this many ran `op` on a lane kernel.
+  void expect_lanes_ran(const std::string& op, int least);
+
+  Rule rule_ = Rule::kAten;  // With kLane, cases run only on lanes, where a kernel must run `op`.
+
  private:
+  std::map<std::string, int> on_lanes_;
   int case_ = 0;
   std::mt19937_64 random_{static_cast<uint64_t>(case_)};
 };

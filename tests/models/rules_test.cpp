@@ -78,6 +78,7 @@ TEST_P(Rules, Convolutions) {
       return at::convolution(in[0], in[1], in[2], stride, padding, dilation, false, Sizes(axes), groups);
     });
   });
+  for (const char* op : {"convolution", "conv1d", "conv2d", "conv3d", "conv2d.padding"}) expect_lanes_ran(op, 2);
 }
 
 TEST_P(Rules, TransposedConvolutions) {
@@ -95,6 +96,7 @@ TEST_P(Rules, TransposedConvolutions) {
       return convolve(in[0], in[1], in[2], stride, padding, extra, groups, dilation);
     });
   });
+  for (const char* op : {"convolution", "conv_transpose1d", "conv_transpose2d.input"}) expect_lanes_ran(op, 2);
 }
 
 TEST_P(Rules, AConvolutionOrPoolOfOneImageWithNoRowsIsLeftToLibTorch) {
@@ -134,6 +136,8 @@ TEST_P(Rules, Pools) {
                   [&, &apply = pool](const Inputs& in) { return apply(in[0], size, stride); });
     }
   });
+  for (const char* op : {"max_pool1d", "max_pool2d", "avg_pool2d", "avg_pool3d", "adaptive_avg_pool2d"})
+    expect_lanes_ran(op, 4);
 }
 
 TEST_P(Rules, BatchNorm) {
@@ -151,6 +155,7 @@ TEST_P(Rules, BatchNorm) {
                             0.1 + momentum_step * in.trial, 1e-2 + eps_step * in.trial, /*cudnn_enabled=*/true);
     });
   });
+  expect_lanes_ran("batch_norm", 80);
 }
 
 TEST_P(Rules, GroupNorm) {
@@ -165,6 +170,7 @@ TEST_P(Rules, GroupNorm) {
       return at::group_norm(in[0], groups, in[1], in[2], 1e-2 + eps_step * in.trial);
     });
   });
+  expect_lanes_ran("group_norm", 40);
 }
 
 TEST_P(Rules, LayerNorm) {
@@ -177,6 +183,7 @@ TEST_P(Rules, LayerNorm) {
       return at::layer_norm(in[0], normalised, in[1], in[2], 1e-2 + eps_step * in.trial);
     });
   });
+  expect_lanes_ran("layer_norm", 40);
 }
 
 TEST_P(Rules, Embedding) {
@@ -189,6 +196,7 @@ TEST_P(Rules, Embedding) {
     expect_rule("embedding", {trained({words, draw(1, 5)}), tokens},
                 [=](const Inputs& in) { return at::embedding(in[0], in[1], padding, by_frequency); });
   });
+  expect_lanes_ran("embedding", 8);
 }
 
 TEST_P(Rules, Attention) {
@@ -212,6 +220,7 @@ TEST_P(Rules, Attention) {
       return at::scaled_dot_product_attention(in[0], in[1], in[2], given, 0, masking == 2, scale, shares_heads);
     });
   });
+  expect_lanes_ran("scaled_dot_product_attention", 50);
 }
 
 TEST_P(Rules, ElementwiseLosses) {
@@ -231,6 +240,14 @@ TEST_P(Rules, ElementwiseLosses) {
       return at::binary_cross_entropy_with_logits(in[0], in[1].sigmoid(), in[2], in[3], reduction);
     });
   });
+}
+
+TEST_P(Rules, TheMeanLogisticLossOfSharedTargets) {
+  for_random_cases(2, [&] {
+    expect_rule("binary_cross_entropy_with_logits", {trained({7, 5}), positive(Operand::kShared, {7, 5})},
+                [](const Inputs& in) { return at::binary_cross_entropy_with_logits(in[0] * 20, in[1] - 0.5); });
+  });
+  expect_lanes_ran("binary_cross_entropy_with_logits", 2);
 }
 
 TEST_P(Rules, CrossEntropyAndLogLikelihood) {

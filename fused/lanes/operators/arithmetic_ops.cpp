@@ -84,7 +84,8 @@ class AffineOp : public LaneOp {
       a_ = per_lane(workspace.graph(), node.arguments[1]);
       if (name == "div") std::ranges::transform(a_, a_.begin(), [](float divisor) { return 1 / divisor; });
     } else {
-      std::ranges::transform(per_lane(workspace.graph(), node.arguments[1]), factor_of_term(workspace.graph(), node), b_.begin(), std::multiplies());
+      std::ranges::transform(per_lane(workspace.graph(), node.arguments[1]), factor_of_term(workspace.graph(), node),
+                             b_.begin(), std::multiplies());
     }
   }
 

@@ -33,7 +33,9 @@ class AttentionOp : public LaneOp {
         operands_(find_heads(node, workspace)),
         y_(workspace.vectors(node.results[0])),
         dy_(workspace.gradient(node.results[0])) {
-    const auto from_end = [&](size_t place, size_t axis) { return workspace.value(node.tensor(place)).sizes.rbegin()[static_cast<ptrdiff_t>(axis)]; };
+    const auto from_end = [&](size_t place, size_t axis) {
+      return workspace.value(node.tensor(place)).sizes.rbegin()[static_cast<ptrdiff_t>(axis)];
+    };
     queries_ = from_end(kQuery, 1);
     keys_ = from_end(kKey, 1);
     key_size_ = from_end(kKey, 0);

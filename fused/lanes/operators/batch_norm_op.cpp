@@ -68,7 +68,8 @@ class BatchNormOp : public LaneOp, Outlet {
                  .momentum = per_lane(workspace.graph(), node.arguments[kMomentum]),
                  .eps = per_lane(workspace.graph(), node.arguments[kEps])};
     for (size_t i = 0; i < node.writes.size(); ++i) {
-      (node.writes[i] == kMean ? settings_.next_mean : settings_.next_variance) = workspace.vectors(node.results[1 + i]);
+      (node.writes[i] == kMean ? settings_.next_mean : settings_.next_variance) =
+          workspace.vectors(node.results[1 + i]);
     }
 
     if (!workspace.value(result).needs_gradient) return;

@@ -13,8 +13,8 @@ namespace hfta::fused::lanes {
 namespace {
 
 bool is_convolution(const FusedGraph& graph, const Node& node) {
-  static const std::set<std::string_view> names = {
-      "convolution", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"};
+  static const std::set<std::string_view> names = {"convolution",      "conv1d",           "conv2d",          "conv3d",
+                                                   "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"};
   return names.contains(base_name(node.op)) &&
          graph.values[node.tensor(0)].sizes.size() == graph.values[node.tensor(1)].sizes.size();
 }
@@ -30,12 +30,15 @@ Sliding windows_of(const Node& node, const OperatorCall& call, at::IntArrayRef l
     const int64_t padding = !named.isString()               ? argument("padding")
                             : named.toStringRef() == "same" ? dilation * (kernel - 1) / 2
                                                             : 0;
-    sliding = sliding.then(Sliding::along({large[2 + axis], small[2 + axis], kernel, argument("stride"), padding, dilation}));
+    sliding =
+        sliding.then(Sliding::along({large[2 + axis], small[2 + axis], kernel, argument("stride"), padding, dilation}));
   }
   return sliding;
 }
 
-cpu::Offsets offsets(int64_t right, int64_t other) { return {static_cast<int32_t>(right), static_cast<int32_t>(other)}; }
+cpu::Offsets offsets(int64_t right, int64_t other) {
+  return {static_cast<int32_t>(right), static_cast<int32_t>(other)};
+}
 
 // One whose result is stored.
 class ConvolutionOp : public LaneOp, Outlet {
@@ -103,7 +106,8 @@ Convolution::Convolution(const Node& node, Workspace& workspace)
   bias_gradient_ = workspace.gradient_target(node.tensor(2));
 }
 
-std::vector<Convolution::Region> Convolution::regions_of(const Sliding& sliding, const Side& from, const Side& to) const {
+std::vector<Convolution::Region> Convolution::regions_of(const Sliding& sliding, const Side& from,
+                                                         const Side& to) const {
   std::map<std::vector<Sliding::Link>, std::vector<cpu::Offsets>> places_by_pattern;
   for (int64_t place = 0; place < to.places; ++place) {
     std::vector<Sliding::Link> pattern = sliding.windows[place];
@@ -183,7 +187,8 @@ void Convolution::backward(const Frame& frame, Outlet& outlet) const {
   clear(bias_gradient_, groups_ * result_.channels);
   chunks_.for_each([&](cpu::Rows rows) {
     const float* dy = outlet.gradient(rows);
-    if (bias_gradient_) cpu::add_channel_sums(dy, rows.count, groups_ * result_.channels, result_.places, bias_gradient_);
+    if (bias_gradient_)
+      cpu::add_channel_sums(dy, rows.count, groups_ * result_.channels, result_.places, bias_gradient_);
     if (weight_gradient_) add_weight_gradient(rows.count, inlet_->values(frame, rows), dy);
     if (float* dx = inlet_->gradient_room(rows)) {
       convolve(to_input_, rows.count, result_, dy, input_, dx, nullptr);

@@ -131,7 +131,9 @@ class LinearOp : public LaneOp {
   int64_t early_weight_ = -1;
 };
 
-bool is_linear(const FusedGraph& graph, const Node& node) { return node.op == "aten::linear" && is_plain_linear(graph, node); }
+bool is_linear(const FusedGraph& graph, const Node& node) {
+  return node.op == "aten::linear" && is_plain_linear(graph, node);
+}
 
 std::unique_ptr<LaneOp> make_linear(const Node& last, Workspace& workspace) {
   return std::make_unique<LinearOp>(*before_relu(&last, workspace), last.results[0], workspace);

@@ -23,15 +23,18 @@ bool is_loss(const FusedGraph& graph, const Node& node) {
   const Value &x = graph.values[node.tensor(0)], &targets = graph.values[node.tensor(1)];
   if (graph.is_per_trial(node.tensor(1))) return false;
   if (distance_of(node)) {
-    return targets.sizes == x.sizes && targets.dtype == at::kFloat && node.is(node.arguments.size() - 1, at::Reduction::Mean);
+    return targets.sizes == x.sizes && targets.dtype == at::kFloat &&
+           node.is(node.arguments.size() - 1, at::Reduction::Mean);
   }
-  return x.sizes.size() == 2 && targets.dtype == at::kLong && node.tensor(2) == kNoValue && node.is(3, at::Reduction::Mean);
+  return x.sizes.size() == 2 && targets.dtype == at::kLong && node.tensor(2) == kNoValue &&
+         node.is(3, at::Reduction::Mean);
 }
 
 // A loss finds its slopes in the forward pass. The backward pass scales them.
 class LossOp : public LaneOp {
  public:
-  LossOp(const Node& node, Workspace& workspace) : targets_(node.tensor(1)), at_(node, workspace), slopes_(at_.dx ? workspace.scratch(at_.count) : nullptr) {
+  LossOp(const Node& node, Workspace& workspace)
+      : targets_(node.tensor(1)), at_(node, workspace), slopes_(at_.dx ? workspace.scratch(at_.count) : nullptr) {
     workspace.need_contiguous(targets_);
   }
 
@@ -69,9 +72,7 @@ class CrossEntropyOp : public LossOp {
 
 class DistanceOp : public LossOp {
  public:
-  DistanceOp(const Node& node, Workspace& workspace)
-      : LossOp(node, workspace),
-        distance_(*distance_of(node)) {}
+  DistanceOp(const Node& node, Workspace& workspace) : LossOp(node, workspace), distance_(*distance_of(node)) {}
 
   void forward(const Frame& frame) override {
     cpu::mean_distance(distance_, at_.x, frame.values[targets_].const_data_ptr<float>(), at_.count, at_.y, slopes_);

@@ -33,7 +33,8 @@ class MatrixProductOp : public LaneOp {
     for (int64_t i = 0; i < pairs_; ++i) {
       const cpu::Matrix dy = like_y(at_.dy, i);
       if (at_.dx) cpu::multiply({rows_, depth_, columns_, dy, like_b(b_, i), false, like_a(at_.dx, i)});
-      if (db_) cpu::multiply({depth_, columns_, rows_, like_a(at_.x, i).transposed(), dy.transposed(), false, like_b(db_, i)});
+      if (db_)
+        cpu::multiply({depth_, columns_, rows_, like_a(at_.x, i).transposed(), dy.transposed(), false, like_b(db_, i)});
     }
   }
 

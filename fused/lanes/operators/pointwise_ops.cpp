@@ -12,11 +12,17 @@ namespace {
 
 std::optional<cpu::Activation> activation_of(const FusedGraph& graph, const Node& node) {
   using Kind = cpu::Activation::Kind;
-  static const std::map<std::string_view, Kind> kinds = {
-      {"aten::relu", Kind::kRelu},      {"aten::leaky_relu", Kind::kLeakyRelu},
-      {"aten::elu", Kind::kElu},        {"aten::gelu", Kind::kGelu},
-      {"aten::silu", Kind::kSilu},      {"aten::tanh", Kind::kTanh},
-      {"aten::sigmoid", Kind::kSigmoid}, {"aten::relu6", Kind::kRelu6}, {"aten::hardtanh", Kind::kRelu6}, {"aten::hardsigmoid", Kind::kHardSigmoid}, {"aten::hardswish", Kind::kHardSwish}};
+  static const std::map<std::string_view, Kind> kinds = {{"aten::relu", Kind::kRelu},
+                                                         {"aten::leaky_relu", Kind::kLeakyRelu},
+                                                         {"aten::elu", Kind::kElu},
+                                                         {"aten::gelu", Kind::kGelu},
+                                                         {"aten::silu", Kind::kSilu},
+                                                         {"aten::tanh", Kind::kTanh},
+                                                         {"aten::sigmoid", Kind::kSigmoid},
+                                                         {"aten::relu6", Kind::kRelu6},
+                                                         {"aten::hardtanh", Kind::kRelu6},
+                                                         {"aten::hardsigmoid", Kind::kHardSigmoid},
+                                                         {"aten::hardswish", Kind::kHardSwish}};
   const auto found = kinds.find(node.op);
   if (found == kinds.end()) return std::nullopt;
   cpu::Activation activation{found->second};
@@ -81,7 +87,9 @@ std::unique_ptr<LaneOp> make_activation(const Node& node, Workspace& workspace) 
   return make<ActivationOp>(node, workspace);
 }
 
-bool is_dropout(const FusedGraph& /*graph*/, const Node& node) { return node.op == "aten::dropout" && node.random_site >= 0; }
+bool is_dropout(const FusedGraph& /*graph*/, const Node& node) {
+  return node.op == "aten::dropout" && node.random_site >= 0;
+}
 
 }  // namespace
 

@@ -23,7 +23,8 @@ class PoolOp : public LaneOp, Outlet {
 
     // A ReLU before a maximum can as well follow it, on fewer numbers.
     const Node* feeder = keeps_rows && pooling_.kind != Kind::kAllLargest ? workspace.feeder(node) : nullptr;
-    convolution_ = Convolution::absorb(pooling_.kind == Kind::kSum ? feeder : before_relu(feeder, workspace), workspace);
+    convolution_ =
+        Convolution::absorb(pooling_.kind == Kind::kSum ? feeder : before_relu(feeder, workspace), workspace);
     if (convolution_) {
       rectify_ = is_relu(feeder);
       workspace.absorb(*feeder);

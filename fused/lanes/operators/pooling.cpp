@@ -61,7 +61,8 @@ Pooling reduction_of(const Graph& graph, const Node& node, std::string_view name
   const std::vector<int64_t>& sizes = graph.values[node.tensor(0)].sizes;
   std::set<int64_t> axes;  // None stands for all.
   if (constant(node, 1).isList()) {
-    for (const int64_t axis : constant(node, 1).toIntVector()) axes.insert(c10::maybe_wrap_dim(axis, std::ssize(sizes)));
+    for (const int64_t axis : constant(node, 1).toIntVector())
+      axes.insert(c10::maybe_wrap_dim(axis, std::ssize(sizes)));
   }
   Sliding sliding;
   for (int64_t axis = axes.empty() ? 0 : *axes.begin(); axis < std::ssize(sizes); ++axis) {
@@ -75,9 +76,9 @@ Pooling reduction_of(const Graph& graph, const Node& node, std::string_view name
 }  // namespace
 
 std::optional<Pooling> pooling_of(const Graph& graph, const Node& node) {
-  static const std::set<std::string_view> pools = {
-      "max_pool1d", "max_pool2d",          "max_pool3d",          "avg_pool1d",         "avg_pool2d",
-      "avg_pool3d", "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"};
+  static const std::set<std::string_view> pools = {"max_pool1d",          "max_pool2d",          "max_pool3d",
+                                                   "avg_pool1d",          "avg_pool2d",          "avg_pool3d",
+                                                   "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"};
   static const std::set<std::string_view> reductions = {"aten::sum", "aten::sum.dim_IntList", "aten::mean",
                                                         "aten::mean.dim", "aten::amax"};
   const std::string_view name = base_name(node.op);

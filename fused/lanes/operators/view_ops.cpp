@@ -17,14 +17,16 @@ class RearrangeOp : public LaneOp {
     for (const ValueId id : node.inputs()) {
       if (firsts.try_emplace(id, total).second) total += workspace.value(id).count();
     }
-    const std::vector<at::Tensor> results =
-        rearranged(workspace.graph(), node, [&](ValueId id) { return numbered(workspace.value(id).sizes, firsts[id]); });
+    const std::vector<at::Tensor> results = rearranged(
+        workspace.graph(), node, [&](ValueId id) { return numbered(workspace.value(id).sizes, firsts[id]); });
     for (const auto& [id, first] : firsts) {
-      Source& source = sources_.emplace_back(workspace.vectors(id), workspace.gradient_target(id), workspace.value(id).count());
+      Source& source =
+          sources_.emplace_back(workspace.vectors(id), workspace.gradient_target(id), workspace.value(id).count());
       for (size_t i = 0; i < results.size(); ++i) {
         const ValueId result = node.results[i];
         if (!workspace.is_stored(result)) continue;
-        source.copies.push_back({stretches_of(results[i], first, source.count), workspace.vectors(result), workspace.gradient(result)});
+        source.copies.push_back(
+            {stretches_of(results[i], first, source.count), workspace.vectors(result), workspace.gradient(result)});
       }
     }
   }
@@ -89,8 +91,11 @@ class EmbeddingOp : public LaneOp {
     const int64_t words = at_.count / width_;
     rows_.clear();
     for (const int64_t token : std::span(tokens.const_data_ptr<int64_t>(), tokens.numel())) {
-      TORCH_CHECK_INDEX(token >= 0 && token < words, "the token ", token, " is out of range for an embedding of ", words);
-      rows_.push_back({.to = static_cast<int32_t>(rows_.size()) * width_, .from = static_cast<int32_t>(token) * width_, .count = width_});
+      TORCH_CHECK_INDEX(token >= 0 && token < words, "the token ", token, " is out of range for an embedding of ",
+                        words);
+      rows_.push_back({.to = static_cast<int32_t>(rows_.size()) * width_,
+                       .from = static_cast<int32_t>(token) * width_,
+                       .count = width_});
     }
     cpu::gather(rows_, at_.x, at_.y);
   }

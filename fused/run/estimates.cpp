@@ -1,0 +1,110 @@
+#include "fused/run/estimates.h"
+
+#include <algorithm>
+#include <array>
+
+#include "fused/cpu/vector.h"
+#include "fused/graph/work.h"
+#include "fused/lanes/lane_op.h"
+#include "fused/lanes/views.h"
+
+namespace hfta::fused {
+namespace {
+
+// What a training step costs, in units of a pack's cost per multiply-add of the forward pass. These are fitted to the
+// measurements in docs/performance.md.
+struct Costs {
+  double per_node, per_multiply_add, per_weight, per_result;
+};
+constexpr Costs kOnLanes = {0, 1, 8, 4};
+constexpr Costs kOnAten = {6.5e4, 1.75, 14, 40};  // But for the nodes, for as many trials as a vector has lanes.
+constexpr Costs kOnAtenInAPack = {6.5e4, 8, 14, 100};
+
+int64_t bytes_of(const WeightInfo& weight) {
+  return weight.count() * static_cast<int64_t>(c10::elementSize(weight.dtype));
+}
+
+// One trial's activations in a pass, with their gradients.
+int64_t value_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.results) {
+      if (id == kNoValue) continue;
+      const Value& value = graph.values[id];
+      bytes += value.count() * static_cast<int64_t>(c10::elementSize(value.dtype)) * (value.needs_gradient ? 2 : 1);
+    }
+  }
+  return bytes;
+}
+
+// A pack keeps one trial's activations, but for those that share memory, and has a few gradients at a time.
+int64_t value_bytes_on_lanes(const Structure::Pass& pass) {
+  int64_t all = 0, largest = 0;
+  for (const Node& node : pass.graph.nodes) {
+    for (const ValueId id : node.results) {
+      if (id == kNoValue || keeps_order(node)) continue;
+      all += pass.graph.values[id].count();
+      largest = std::max(largest, pass.graph.values[id].count());
+    }
+  }
+  const int64_t few = std::min(all, 3 * largest);
+  return (pass.phase == kEvaluation ? few : all + few) * static_cast<int64_t>(sizeof(float));
+}
+
+}  // namespace
+
+bool lanes_pay(const Capture& capture, int64_t trials) {
+  const FusedGraph graph(capture.structure->passes[0].graph, std::array{capture.literals.data()});
+  const double share = static_cast<double>(trials) / static_cast<double>(cpu::lanes());
+  double on_lanes = 0, on_aten = 0;
+  for (const Node& node : graph.nodes) {
+    if (graph.is_shared(node)) continue;
+    int64_t weights = 0, results = 0;
+    for (const ValueId id : node.inputs()) {
+      const bool is_trained = graph.values[id].needs_gradient && std::ranges::count(graph.weights, id) > 0;
+      weights += is_trained ? graph.values[id].count() : 0;
+    }
+    for (const ValueId id : node.results) results += id == kNoValue || keeps_order(node) ? 0 : graph.values[id].count();
+    const auto cost = [&, work = multiply_adds(graph, node)](const Costs& costs, double vectors) {
+      return costs.per_node + vectors * (costs.per_multiply_add * static_cast<double>(work) +
+                                         costs.per_weight * static_cast<double>(weights) +
+                                         costs.per_result * static_cast<double>(results));
+    };
+    const bool has_kernel = has_lane_kernel(graph, node);
+    if (!has_kernel && weights > 0) return false;                 // A layer such as `lstm`, whose work we cannot tell.
+    on_lanes += cost(has_kernel ? kOnLanes : kOnAtenInAPack, 1);  // The same however many lanes are in use.
+    on_aten += cost(kOnAten, share);
+  }
+  return on_lanes <= on_aten;
+}
+
+int64_t store_bytes(std::span<const WeightInfo> weights) {
+  int64_t bytes = 0;  // A trained weight has a gradient and two moments.
+  for (const WeightInfo& weight : weights) bytes += bytes_of(weight) * (weight.phase < 0 ? 1 : 4);
+  return bytes;
+}
+
+int64_t estimate_bytes(const Structure& structure, Backend backend, int64_t width, c10::Device device) {
+  const int64_t store = store_bytes(structure.weights);
+  if (backend == Backend::kLanes) {
+    int64_t bytes = store;
+    for (const Structure::Pass& pass : structure.passes) bytes += value_bytes_on_lanes(pass);
+    return bytes * cpu::lanes();
+  }
+  int64_t trained = 0;
+  for (const WeightInfo& weight : structure.weights) trained += weight.phase < 0 ? 0 : bytes_of(weight);
+  int64_t training = 0;  // The largest pass, with the gradients that autograd makes before they go to the store.
+  int64_t evaluation = 0;
+  for (const Structure::Pass& pass : structure.passes) {
+    const int64_t bytes = value_bytes(pass.graph);
+    if (pass.phase == kEvaluation) {
+      evaluation = std::max(evaluation, bytes);
+    } else {
+      training = std::max(training, bytes + trained);
+    }
+  }
+  // A GPU keeps the memory of its graphs while it evaluates.
+  return width * (store + (device.is_cpu() ? std::max(training, evaluation) : training + evaluation));
+}
+
+}  // namespace hfta::fused

@@ -1,0 +1,196 @@
+// Lane operators together: what they absorb, the chunks that they hand on, and the memory that they share.
+#include <ATen/ops/avg_pool2d.h>
+#include <ATen/ops/batch_norm.h>
+#include <ATen/ops/conv2d.h>
+#include <ATen/ops/conv_transpose2d.h>
+#include <ATen/ops/layer_norm.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/max_pool2d.h>
+#include <ATen/ops/rand.h>
+#include <ATen/ops/randint.h>
+#include <ATen/ops/randn.h>
+#include <gmock/gmock.h>
+
+#include "fused/cpu/vector.h"
+#include "models/layers.h"
+#include "models/losses.h"
+#include "models/mobilenet.h"
+#include "models/resnet.h"
+#include "models/transformer.h"
+#include "tests/fused/support.h"
+#include "tests/models/rule_case.h"
+
+namespace hfta::fused::test {
+namespace {
+
+class LaneRuns : public RuleTest {
+ protected:
+  LaneRuns() { rule_ = Rule::kLane; }
+
+  // Of about the size that keeps a layer's results near 1.
+  static Operand filters(const Sizes& sizes) {
+    return {Operand::kTrained, [=] { return at::randn(sizes).div(std::sqrt(c10::numelements_from_dim(1, sizes))); }};
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, LaneRuns, testing::Values(c10::kCPU), [](const auto&) { return "Cpu"; });
+
+// Each step takes the value before it, or at times an earlier one, and keeps the shape.
+TEST_P(LaneRuns, RandomGraphs) {
+  enum Place : size_t { kX, kDense, kDepthwise, kScale, kShift, kMean, kVariance, kRow };
+  for_random_cases(120, [&] {
+    const int64_t channels = draw(2, 5), side = flip() ? draw(2, 4) : draw(15, 18);  // The large ones take chunks.
+    const Sizes sizes = {draw(5, 9), channels, side, side + 1}, one = {1, 1}, three = {3, 3};
+    struct Step {
+      int64_t kind, back, other_back;
+    };
+    std::vector<Step> steps;
+    while (steps.size() < 9) {
+      steps.push_back({draw(0, 13), draw(0, 4) == 0 ? draw(0, 3) : 0, draw(0, 3)});
+      for (const int64_t follower : {3, 4}) {  // A batch norm, a ReLU.
+        if (steps.back().kind < follower && flip()) steps.push_back({follower, 0, 0});
+      }
+    }
+    const Operand statistic{Operand::kBuffer, [=] { return at::rand({channels}).add(0.5); }};
+    const std::vector operands = {any(sizes),
+                                  filters({channels, channels, 3, 3}),
+                                  filters({channels, 1, 3, 3}),
+                                  trained({channels}),
+                                  trained({channels}),
+                                  statistic,
+                                  statistic,
+                                  filters({side + 1, side + 1})};
+    expect_rule("", operands, [=](const Inputs& in) {
+      const auto apply = [&](int64_t kind, const at::Tensor& x, const at::Tensor& other) {
+        switch (kind) {
+          case 0:
+            return at::conv2d(x, in[kDense], in[kShift], one, one, one);
+          case 1:
+            return at::conv2d(x, in[kDepthwise], {}, one, one, one, channels);
+          case 2:
+            return at::conv_transpose2d(x, in[kDense], {}, one, one, {0, 0}, 1, one);
+          case 3:
+            return at::batch_norm(x, in[kScale], in[kShift], in[kMean], in[kVariance], in.training, 0.2, 0.1, false);
+          case 4:
+            return x.relu();
+          case 5:
+            return at::max_pool2d(x, three, one, one, one);
+          case 6:
+            return at::avg_pool2d(x, three, one, one);
+          case 7:
+            return x + other;
+          case 8:
+            return x.mean({2, 3}, true).sigmoid() * other;
+          case 9:
+            return x.flatten(1).view(sizes);
+          case 10:
+            return at::linear(x, in[kRow]);
+          case 11:
+            return at::layer_norm(x, {side, side + 1}, {}, {}, 0.1);
+          case 12:
+            return x.detach() + other.flip(1);
+          default:
+            return x.sin();  // It has no lane kernel, so the run ends here.
+        }
+      };
+      std::vector<at::Tensor> values(4, in[kX]);
+      for (const auto [kind, back, other_back] : steps) {
+        values.push_back(apply(kind, values.rbegin()[back], values.rbegin()[other_back]));
+      }
+      return values.back() + in[kShift].view({-1, 1, 1});
+    });
+  });
+}
+
+// With more terms and columns than a block has, and last chunks that are short.
+TEST_P(LaneRuns, ConvolutionsOfManyChannels) {
+  for_random_cases(12, [&] {
+    const int64_t inputs = draw(17, 45), outputs = draw(5, 23), stride = draw(1, 2), kernel = draw(1, 3);
+    expect_rule(
+        "conv2d", {trained({draw(3, 7), inputs, 11, 12}), filters({outputs, inputs, kernel, 3}), any({outputs})},
+        [=](const Inputs& in) { return at::conv2d(in[0], in[1], in[2], {stride, stride}, Sizes{1, 1}, {1, 1}) * 99; });
+  });
+}
+
+struct SmallModel {
+  const char* name;
+  std::function<models::Network()> make;
+  BatchMaker batch;
+
+  [[nodiscard]] Recipe recipe(int64_t trial) const {
+    const auto build = [make = make] {
+      const models::Network network = make();
+      const auto step = [=](const Batch& given) {
+        return std::vector{models::cross_entropy(network.forward(given[0]), given[1])};
+      };
+      return make_task(network.module, step, step);
+    };
+    return {build, name, static_cast<uint64_t>(trial), {settings_of(OptimizerKind::kAdam, trial)}};
+  }
+};
+
+std::vector<SmallModel> small_models() {
+  const auto pictures = [] { return Batch{at::randn({6, 1, 16, 16}), at::randint(3, {6}, at::kLong)}; };
+  const auto tokens = [] { return Batch{at::randint(3, {2, 9}, at::kLong), at::randint(3, {18}, at::kLong)}; };
+  const auto transformer = [](double dropout) {
+    return [=] {
+      return models::make_transformer(
+          {.vocabulary = 3, .tokens = 9, .width = 6, .heads = 2, .feedforward = 5, .dropout = dropout});
+    };
+  };
+  return {
+      {"lenet", [] { return models::make_lenet({.size = 16, .classes = 3, .width = 4}); }, pictures},
+      {"convbn", [] { return models::make_convbn({.size = 16, .classes = 3, .width = 3}); }, pictures},
+      {"mobile", [] { return models::make_mobile({.size = 16, .classes = 3, .width = 3}); }, pictures},
+      {"resnet", [] { return models::make_resnet({.channels = 1, .classes = 3, .width = 2, .blocks = 1}); }, pictures},
+      {"mobilenet", [] { return models::make_mobilenet_v3({.channels = 1, .classes = 3, .multiplier = 0.02}); },
+       pictures},
+      {"transformer", transformer(0), tokens},
+      {"transformer with dropout", transformer(0.2), tokens},
+      {"bert",
+       [] {
+         return models::make_bert(
+             {.vocabulary = 3, .tokens = 9, .width = 6, .heads = 2, .layers = 1, .feedforward = 5});
+       },
+       tokens}};
+}
+
+TEST(WholeModelsOnLanes, StayThereAndGiveTheSameBitsInAnySlotBesideANan) {
+  use_one_core();
+  for (const SmallModel& model : small_models()) {
+    SCOPED_TRACE(model.name);
+    std::vector<Recipe> recipes;
+    for (int64_t trial = 0; trial < cpu::lanes(); ++trial) recipes.push_back(model.recipe(trial));
+    const Examples batches = examples_of(model.batch, c10::kCPU, at::kFloat);
+    Fuser fuser({}, batches);
+    ArrayPlan plan = fuser.plan(recipes).at(0);
+    ASSERT_EQ(plan.backend, Backend::kLanes) << plan.reason;
+    for (const Rule rule : {Rule::kAten, Rule::kBatching, Rule::kLoop}) {  // But for batch norm's count of its steps.
+      EXPECT_THAT(plan.operators[rule], testing::Each("add.Scalar"));
+    }
+
+    Array pack = fuser.make_array(recipes, Backend::kLanes),
+          alone = fuser.make_array({&recipes.back(), 1}, Backend::kLanes);
+    const std::vector<NamedTensor> poisoned = pack.weights(0);
+    poisoned[0].tensor.fill_(NAN);
+    pack.set_weights(0, poisoned);
+    for (int64_t step = 0; step < 3; ++step) {
+      for (Array* array : {&pack, &alone}) array->train_step(batches.make(0, step));
+    }
+    const std::vector<Batch> validation = {batches.make(0, 0)};
+    EXPECT_TRUE(std::isnan(pack.take_train_loss()[0]));
+    EXPECT_TRUE(near(pack.weights(cpu::lanes() - 1), alone.weights(0), 0));
+    EXPECT_EQ(pack.evaluate(validation).back(), alone.evaluate(validation)[0]);
+  }
+}
+
+TEST(WholeModelsOnLanes, ATokenOutOfRangeIsAnError) {
+  const SmallModel model = small_models().back();
+  const Examples batches = examples_of(model.batch, c10::kCPU, at::kFloat);
+  Array array = Fuser({}, batches).make_array(std::vector{model.recipe(0)}, Backend::kLanes);
+  const Batch batch = batches.make(0, 0);
+  EXPECT_THAT([&] { array.train_step({batch[0].add(3), batch[1]}); },
+              testing::ThrowsMessage<c10::IndexError>(testing::HasSubstr("out of range")));
+}
+
+}  // namespace
+}  // namespace hfta::fused::test
