@@ -58,6 +58,10 @@ std::vector<int> Graph::uses() const {
   return counts;
 }
 
+bool Graph::needs_gradient(const Node& node) const {
+  return std::ranges::any_of(node.results, [&](ValueId id) { return id != kNoValue && values[id].needs_gradient; });
+}
+
 void Graph::replace(ValueId from, ValueId to) {
   for (Node& node : nodes) node.replace(from, to);
   std::ranges::replace(outputs, from, to);

@@ -71,6 +71,8 @@ struct Graph {
 
   // How often each value is an argument, an output or an update.
   [[nodiscard]] std::vector<int> uses() const;
+  // Whether any of a node's results does.
+  [[nodiscard]] bool needs_gradient(const Node& node) const;
   // Makes all that used `from` use `to`.
   void replace(ValueId from, ValueId to);
   // Two graphs have the same text if, and only if, they are the same.

@@ -46,9 +46,8 @@ struct LaneRun::Bridge : torch::autograd::Function<Bridge> {
 LaneRun::LaneRun(const FusedGraph& graph, Store& store, std::span<const Node* const> nodes, int64_t phase)
     : workspace_(graph, store, nodes, phase) {
   for (const Node* node : std::views::reverse(nodes)) {
-    Step step{.op = workspace_.is_absorbed(*node) ? nullptr : make_lane_op(*node, workspace_),
-              .has_backward =
-                  std::ranges::any_of(node->results, [&](ValueId id) { return graph.values[id].needs_gradient; })};
+    workspace_.begin(*node);
+    Step step{workspace_.is_absorbed(*node) ? nullptr : make_lane_op(*node, workspace_), graph.needs_gradient(*node)};
     step.transfers = workspace_.finish(*node);
     if (step.op || !step.transfers.empty()) steps_.push_back(std::move(step));
   }

@@ -99,7 +99,7 @@ float* Workspace::gradient(ValueId id) const {
 }
 
 float* Workspace::gradient_target(ValueId id) {
-  if (id == kNoValue || !value(id).needs_gradient) return nullptr;
+  if (!has_backward_ || id == kNoValue || !value(id).needs_gradient) return nullptr;
   const int64_t count = value(id).count();
   if (float* earlier = gradient(id)) {
     float* part = temporary(count);

@@ -45,7 +45,8 @@ class Workspace {
 
   // The gradient of a result, or null if nothing gives it one.
   [[nodiscard]] float* gradient(ValueId id) const;
-  // Where a backward pass writes its part of an argument's gradient, or null if that has none. Call once per use.
+  // Where a backward pass writes its part of an argument's gradient, or null if the argument or the node has none.
+  // Call once per use.
   [[nodiscard]] float* gradient_target(ValueId id);
   // In place of that, for a part that is the result's gradient itself.
   void pass_gradient(ValueId result, ValueId argument);
@@ -64,7 +65,8 @@ class Workspace {
   // Says that the operator being made does an earlier node's work too.
   void absorb(const Node& node) { absorbed_.insert(&node); }
   [[nodiscard]] bool is_absorbed(const Node& node) const { return absorbed_.contains(&node); }
-  // Call for each node, after making any operator for it.
+  // Call these for each node, before and after making any operator for it.
+  void begin(const Node& node) { has_backward_ = graph_->needs_gradient(node); }
   [[nodiscard]] std::vector<Transfer> finish(const Node& node);
 
   // Once all operators are made.
@@ -91,6 +93,7 @@ class Workspace {
   std::set<const Node*> absorbed_;
   std::vector<ValueId> outputs_;
   bool reuses_values_ = false;
+  bool has_backward_ = true;  // Whether the present node has.
 
   std::map<ValueId, at::Tensor> values_;  // Each is [width, sizes...] in the lane layout.
   std::map<ValueId, at::Tensor> gradients_;

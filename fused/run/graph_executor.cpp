@@ -37,10 +37,8 @@ class WholeProgram : public Program {
         steps_.emplace_back([this, choice = *next++] { run_node(graph_, choice, phase_ != kEvaluation, frame_); });
         continue;
       }
-      const bool has_all_gradients = std::none_of(choices.begin(), next, [&](const Choice& earlier) {
-        return std::ranges::any_of(earlier.node->results,
-                                   [&](ValueId id) { return id != kNoValue && graph_.values[id].needs_gradient; });
-      });
+      const bool has_all_gradients = std::none_of(
+          choices.begin(), next, [&](const Choice& earlier) { return graph_.needs_gradient(*earlier.node); });
       std::vector<const Node*> nodes;
       for (; next != choices.end() && is_lane(*next); ++next) nodes.push_back(next->node);
       if (has_all_gradients && next == choices.end() && is_loss_made_by(nodes)) {

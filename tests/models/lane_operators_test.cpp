@@ -105,8 +105,8 @@ TEST_P(LaneOperators, ReductionsAndSoftmax) {
                  {"mean.dim", [=](auto& in) { return in[0].mean(axes, keeps); }},
                  {"sum", [=](auto& in) { return in[0].sum(); }},
                  {"amax", [=](auto& in) { return at::cat({in[0], in[0]}).amax(axes, keeps); }},  // With ties.
-                 {"softmax.int", [=](auto& in) { return (in[0] * 9).softmax(axis); }},
-                 {"log_softmax.int", [=](auto& in) { return (in[0] * 9).log_softmax(axis); }}});
+                 {"softmax.int", [=](auto& in) { return (in[0] * 3 + 100).softmax(axis); }},
+                 {"log_softmax.int", [=](auto& in) { return (in[0] * 3 + 100).log_softmax(axis); }}});
   });
 }
 

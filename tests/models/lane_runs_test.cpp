@@ -50,6 +50,9 @@ TEST_P(LaneRuns, RandomGraphs) {
         if (steps.back().kind < follower && flip()) steps.push_back({follower, 0, 0});
       }
     }
+    std::string listed = c10::str(at::IntArrayRef(sizes));
+    for (const auto [kind, back, other_back] : steps) listed += c10::str(" ", kind, "(", back, ", ", other_back, ")");
+    SCOPED_TRACE(listed);
     const Operand statistic{Operand::kBuffer, [=] { return at::rand({channels}).add(0.5); }};
     const std::vector operands = {any(sizes),
                                   filters({channels, channels, 3, 3}),

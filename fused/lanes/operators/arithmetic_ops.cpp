@@ -23,7 +23,6 @@ class Operand {
       stretches_ = stretches_of(numbered(workspace.value(id).sizes).expand(whole.sizes), 0, count_);
       copy_ = workspace.temporary(whole.count());
     }
-    if (!whole.needs_gradient) return;
     if (passes_gradient && !broadcasts) {
       workspace.pass_gradient(result, id);
       return;

@@ -72,7 +72,6 @@ class BatchNormOp : public LaneOp, Outlet {
           workspace.vectors(node.results[1 + i]);
     }
 
-    if (!workspace.value(result).needs_gradient) return;
     dy_ = workspace.gradient(y_ ? result : input);
     weight_gradient_ = workspace.gradient_target(node.tensor(kNormWeight));
     bias_gradient_ = workspace.gradient_target(node.tensor(kNormBias));

@@ -100,7 +100,6 @@ Convolution::Convolution(const Node& node, Workspace& workspace)
   chunks_ = Chunks::of(x.sizes[0], (x.count() + y.count()) / x.sizes[0], weight.count());
   inlet_ = make_inlet(node, chunks_, workspace);
   to_result_ = regions_of(transposed ? windows.turned() : windows, input_, result_);
-  if (!y.needs_gradient) return;
   if (x.needs_gradient) to_input_ = regions_of(transposed ? windows : windows.turned(), result_, input_);
   weight_gradient_ = workspace.gradient_target(node.tensor(1));
   bias_gradient_ = workspace.gradient_target(node.tensor(2));

@@ -72,14 +72,13 @@ std::array<Heads, 3> find_heads(const Node& attention, Workspace& workspace) {
       });
   if (in_place) std::ranges::for_each(views, [&](const Node* view) { workspace.absorb(*view); });
 
-  const bool has_gradient = workspace.value(attention.results[0]).needs_gradient;
   std::array<Heads, 3> heads;
   std::map<ValueId, float*> gradients;
   for (size_t place = 0; place < 3; ++place) {
     const ValueId id = in_place ? operands[place].root : attention.tensor(place);
     heads[place] = *heads_at(in_place ? operands[place].indices : numbered(workspace.value(id).sizes));
     heads[place].values = workspace.vectors(id);
-    if (has_gradient && !(in_place && gradients.contains(id))) gradients[id] = workspace.gradient_target(id);
+    if (!in_place || !gradients.contains(id)) gradients[id] = workspace.gradient_target(id);
     heads[place].gradient = gradients[id];
   }
   return heads;

@@ -25,7 +25,6 @@ class LayerNormOp : public LaneOp {
     norm_.weight = workspace.vectors(node.tensor(kWeight));
     norm_.bias = workspace.vectors(node.tensor(kBias));
     norm_.moments = workspace.scratch(2 * norm_.rows * norm_.groups);
-    if (!at_.dy) return;
     norm_.weight_gradient = workspace.gradient_target(node.tensor(kWeight));
     norm_.bias_gradient = workspace.gradient_target(node.tensor(kBias));
   }

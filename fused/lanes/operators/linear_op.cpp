@@ -40,7 +40,6 @@ class LinearOp : public LaneOp {
         dy_(workspace.gradient(result)) {
     workspace.absorb(linear);
     if (shared_) workspace.need_contiguous(input_);
-    if (!dy_) return;
     dx_ = workspace.gradient_target(input_);
     weight_gradient_ = workspace.gradient_target(linear.tensor(1));
     bias_gradient_ = workspace.gradient_target(linear.tensor(2));

@@ -17,7 +17,7 @@ class MatrixProductOp : public LaneOp {
   MatrixProductOp(const Node& node, Workspace& workspace)
       : at_(node, workspace),
         b_(workspace.vectors(node.tensor(1))),
-        db_(at_.dy ? workspace.gradient_target(node.tensor(1)) : nullptr),
+        db_(workspace.gradient_target(node.tensor(1))),
         depth_(workspace.value(node.tensor(0)).sizes.back()),
         columns_(workspace.value(node.tensor(1)).sizes.back()),
         pairs_(workspace.value(node.tensor(1)).count() / (depth_ * columns_)),

@@ -66,7 +66,7 @@ struct Buffers {
       : x(workspace.vectors(node.tensor(0))),
         y(workspace.vectors(node.results[0])),
         dy(workspace.gradient(node.results[0])),
-        dx(dy ? workspace.gradient_target(node.tensor(0)) : nullptr),
+        dx(workspace.gradient_target(node.tensor(0))),
         count(workspace.value(node.tensor(0)).count()) {}
 
   const float* x;
