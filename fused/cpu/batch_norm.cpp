@@ -52,7 +52,7 @@ struct Channel {
 }  // namespace
 
 // The rows' own mean and squares are merged with those of the rows before, as Chan, Golub and LeVeque do it.
-void observe(const BatchNorm& norm, Rows rows, const float* x) {
+void observe(const BatchNorm& norm, Range rows, const float* x) {
   if (!norm.from_batch) return;
   const int64_t places = norm.places;
   const float share = static_cast<float>(rows.count) / static_cast<float>(rows.first + rows.count);
@@ -102,7 +102,7 @@ void settle(const BatchNorm& norm, const NormSettings& settings) {
   }
 }
 
-void normalise(const BatchNorm& norm, Rows rows, const float* x, float* y) {
+void normalise(const BatchNorm& norm, Range rows, const float* x, float* y) {
   for (int64_t row = 0; row < rows.count; ++row) {
     for (int64_t c = 0; c < norm.channels; ++c) {
       const Channel channel(norm, c);
@@ -114,7 +114,7 @@ void normalise(const BatchNorm& norm, Rows rows, const float* x, float* y) {
   }
 }
 
-void observe_gradient(const BatchNorm& norm, Rows rows, const float* x, const float* dy) {
+void observe_gradient(const BatchNorm& norm, Range rows, const float* x, const float* dy) {
   for (int64_t c = 0; c < norm.channels; ++c) {
     const Channel channel(norm, c);
     Vector slopes = all(0), moments = all(0);
@@ -145,7 +145,7 @@ void settle_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_
   }
 }
 
-void normalise_backward(const BatchNorm& norm, Rows rows, const float* x, const float* dy, float* dx) {
+void normalise_backward(const BatchNorm& norm, Range rows, const float* x, const float* dy, float* dx) {
   for (int64_t row = 0; row < rows.count; ++row) {
     for (int64_t c = 0; c < norm.channels; ++c) {
       const Channel channel(norm, c);
@@ -171,15 +171,15 @@ HWY_EXPORT(observe_gradient);
 HWY_EXPORT(settle_gradient);
 HWY_EXPORT(normalise_backward);
 
-void observe(const BatchNorm& norm, Rows rows, const float* x) { HWY_DYNAMIC_DISPATCH(observe)(norm, rows, x); }
+void observe(const BatchNorm& norm, Range rows, const float* x) { HWY_DYNAMIC_DISPATCH(observe)(norm, rows, x); }
 
 void settle(const BatchNorm& norm, const NormSettings& settings) { HWY_DYNAMIC_DISPATCH(settle)(norm, settings); }
 
-void normalise(const BatchNorm& norm, Rows rows, const float* x, float* y) {
+void normalise(const BatchNorm& norm, Range rows, const float* x, float* y) {
   HWY_DYNAMIC_DISPATCH(normalise)(norm, rows, x, y);
 }
 
-void observe_gradient(const BatchNorm& norm, Rows rows, const float* x, const float* dy) {
+void observe_gradient(const BatchNorm& norm, Range rows, const float* x, const float* dy) {
   HWY_DYNAMIC_DISPATCH(observe_gradient)(norm, rows, x, dy);
 }
 
@@ -187,7 +187,7 @@ void settle_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_
   HWY_DYNAMIC_DISPATCH(settle_gradient)(norm, weight_gradient, bias_gradient);
 }
 
-void normalise_backward(const BatchNorm& norm, Rows rows, const float* x, const float* dy, float* dx) {
+void normalise_backward(const BatchNorm& norm, Range rows, const float* x, const float* dy, float* dx) {
   HWY_DYNAMIC_DISPATCH(normalise_backward)(norm, rows, x, dy, dx);
 }
 

@@ -30,12 +30,13 @@ struct NormSettings {
 };
 
 // In these, x, y, dy and dx point at the first of `rows`.
-void observe(const BatchNorm& norm, Rows rows, const float* x);
+void observe(const BatchNorm& norm, Range rows, const float* x);
 void settle(const BatchNorm& norm, const NormSettings& settings);
-void normalise(const BatchNorm& norm, Rows rows, const float* x, float* y);
+void normalise(const BatchNorm& norm, Range rows, const float* x, float* y);
 
-void observe_gradient(const BatchNorm& norm, Rows rows, const float* x, const float* dy);
+void observe_gradient(const BatchNorm& norm, Range rows, const float* x, const float* dy);
 void settle_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_gradient);  // Either may be null.
-void normalise_backward(const BatchNorm& norm, Rows rows, const float* x, const float* dy, float* dx);  // dx may be dy.
+void normalise_backward(const BatchNorm& norm, Range rows, const float* x, const float* dy,
+                        float* dx);  // dx may be dy.
 
 }  // namespace hfta::fused::cpu

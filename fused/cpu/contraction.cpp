@@ -15,103 +15,137 @@ HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
 namespace {
 
-// A tile of the result is summed in registers. A block of terms of its rows of `left` stays in the first-level cache,
-// and the part of `right` that a block of columns reads stays in the second.
+// A tile of the result is summed in registers. Its rows of `left`, for a block of terms, are packed into a *panel* that
+// stays in the first-level cache. The part of `right` that a block of columns reads stays in the second.
 constexpr int kMostRows = 4;
-constexpr int kMostColumns = kRegisters == 16 ? 4 : 6;
-constexpr size_t kBlockTerms = 160;
-constexpr size_t kBlockColumns = 96;
+constexpr size_t kBlockTerms = 1344 / kLanes;
+constexpr size_t kBlockColumns = 120;
 
-constexpr int columns_for(int64_t rows) { return kRegisters == 16 && rows == kMostRows ? 3 : kMostColumns; }
+// Where a kernel takes the factors of `left` from.
+enum class Left {
+  kInPlace,
+  kDepthwise,  // In place, and each row has its own part of `right`.
+  kPacking,    // In place, and it copies them to the panel for the tiles that follow.
+  kPacked,
+};
 
-template <bool kDepthwise, int kRows, int kColumns>
-HWY_INLINE void add_term(const float* left, int64_t left_stride, const float* const (&rights)[kColumns], int64_t offset,
-                         int64_t right_stride, Vector (&sums)[kRows][kColumns]) {
-  if constexpr (kDepthwise) {
+struct Factors {
+  const float* left;
+  int64_t left_stride;
+  const float* right;
+  int64_t right_stride;
+};
+
+template <Left kLeft, int kRows, int kColumns>
+HWY_INLINE void add_term(const Factors& from, Offsets term, const int64_t (&columns)[kColumns], float* panel,
+                         Vector (&sums)[kRows][kColumns]) {
+  const float* left = from.left + term.other * kLanes;
+  const float* right = from.right + term.right * kLanes;
+  const auto factor_of = [&](int r) HWY_ATTR {
+    const Vector factor = kLeft == Left::kPacked ? load(panel, r) : load(left, r * from.left_stride);
+    if (kLeft == Left::kPacking) store(factor, panel, r);
+    return factor;
+  };
+  if constexpr (kLeft == Left::kDepthwise) {
     HFTA_EACH(r, kRows) {
-      const Vector factor = load(left, r * left_stride);
-      HFTA_EACH(c, kColumns) sums[r][c] = hn::MulAdd(factor, load(rights[c], offset + r * right_stride), sums[r][c]);
+      const Vector factor = factor_of(r);
+      HFTA_EACH(c, kColumns) sums[r][c] = hn::MulAdd(factor, load(right, columns[c]), sums[r][c]);
+      right += from.right_stride * kLanes;
     }
   } else if constexpr (kRows <= kColumns) {  // The shorter side waits in registers.
     Vector factors[kRows];
-    HFTA_EACH(r, kRows) factors[r] = load(left, r * left_stride);
+    HFTA_EACH(r, kRows) factors[r] = factor_of(r);
     HFTA_EACH(c, kColumns) {
-      const Vector right = load(rights[c], offset);
-      HFTA_EACH(r, kRows) sums[r][c] = hn::MulAdd(factors[r], right, sums[r][c]);
+      const Vector other = load(right, columns[c]);
+      HFTA_EACH(r, kRows) sums[r][c] = hn::MulAdd(factors[r], other, sums[r][c]);
     }
   } else {
-    Vector factors[kColumns];
-    HFTA_EACH(c, kColumns) factors[c] = load(rights[c], offset);
+    Vector others[kColumns];
+    HFTA_EACH(c, kColumns) others[c] = load(right, columns[c]);
     HFTA_EACH(r, kRows) {
-      const Vector factor = load(left, r * left_stride);
-      HFTA_EACH(c, kColumns) sums[r][c] = hn::MulAdd(factor, factors[c], sums[r][c]);
+      const Vector factor = factor_of(r);
+      HFTA_EACH(c, kColumns) sums[r][c] = hn::MulAdd(factor, others[c], sums[r][c]);
     }
   }
 }
 
 // For kRows rows, and a multiple of kColumns columns.
-template <bool kDepthwise, int kRows, int kColumns>
-void contract_tiles(const Contraction& given) {
-  const Contraction part = given;  // A copy, which no store can change.
-  for (size_t first = 0; first < part.columns.size(); first += kColumns) {
-    const float* rights[kColumns];
+template <Left kLeft, int kRows, int kColumns>
+void contract_tiles(const Contraction& part, std::span<const Offsets> columns, float* panel) {
+  for (const Offsets* tile = columns.data(); tile != columns.data() + columns.size(); tile += kColumns) {
+    int64_t rights[kColumns];
     Vector sums[kRows][kColumns];
-    HFTA_EACH(c, kColumns) rights[c] = part.right + part.columns[first + c].right * kLanes;
+    HFTA_EACH(c, kColumns) rights[c] = tile[c].right;
     HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = all(0);
+    HFTA_EACH(r, kRows) prefetch<kColumns>(part.out + (tile->other + r * part.out_stride) * kLanes);
+    const Factors factors{part.left, part.left_stride, part.right,
+                          part.right_stride};  // A copy, which no store can change.
+    float* packed = panel;
     for (const Offsets& term : part.terms) {
-      add_term<kDepthwise>(part.left + term.other * kLanes, part.left_stride, rights, term.right, part.right_stride,
-                           sums);
+      add_term<kLeft>(factors, term, rights, packed, sums);
+      if (kLeft == Left::kPacking || kLeft == Left::kPacked) packed += kRows * kLanes;
     }
 
-    float* outs[kColumns];
-    HFTA_EACH(c, kColumns) outs[c] = part.out + part.columns[first + c].other * kLanes;
-    if (part.adds) {
-      HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] += load(outs[c], r * part.out_stride);
-    } else if (part.bias) {
+    const int64_t out_stride = part.out_stride;
+    float* const corner = part.out;
+    if (part.bias && !part.adds) {
       HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] += load(part.bias, r);
     }
-    HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) store(sums[r][c], outs[c], r * part.out_stride);
+    if (part.adds) {
+      HFTA_EACH(c, kColumns) {
+        float* out = corner + tile[c].other * kLanes;
+        HFTA_EACH(r, kRows) store(sums[r][c] + load(out, r * out_stride), out, r * out_stride);
+      }
+    } else {
+      HFTA_EACH(c, kColumns) {
+        float* out = corner + tile[c].other * kLanes;
+        HFTA_EACH(r, kRows) store(sums[r][c], out, r * out_stride);
+      }
+    }
   }
 }
 
-using TilesKernel = void (*)(const Contraction&);
-
-template <bool kDepthwise, int... kIndex>
-constexpr auto tiles_kernels(std::integer_sequence<int, kIndex...> /*unused*/) {
-  return std::array<TilesKernel, sizeof...(kIndex)>{
-      contract_tiles<kDepthwise, kIndex / kMostColumns + 1,
-                     std::min(kIndex % kMostColumns + 1, columns_for(kIndex / kMostColumns + 1))>...};
+template <Left kLeft, int kRows, int... kIndex>
+constexpr auto kernels_by_columns(std::integer_sequence<int, kIndex...> /*unused*/) {
+  return std::array{contract_tiles<kLeft, kRows, kIndex + 1>...};
 }
 
-// For at most kMostRows rows.
-void contract_panel(Contraction& panel) {
-  constexpr auto kShapes = std::make_integer_sequence<int, kMostRows * kMostColumns>();
-  static constexpr std::array kKernels = {tiles_kernels<false>(kShapes), tiles_kernels<true>(kShapes)};
-  const TilesKernel* by_columns = &kKernels[panel.right_stride != 0][(panel.rows - 1) * kMostColumns];
-  const std::span<const Offsets> columns = panel.columns;
-  const size_t rest = panel.rows == kMostRows ? columns.size() % columns_for(kMostRows) : columns.size() % kMostColumns;
-  panel.columns = columns.first(columns.size() - rest);
-  if (!panel.columns.empty()) by_columns[columns_for(panel.rows) - 1](panel);
-  panel.columns = columns.last(rest);
-  if (rest > 0) by_columns[rest - 1](panel);
+template <int kRows>
+void contract_panel(const Contraction& part) {
+  constexpr int kColumns = kRegisters == 32 ? 6 : kRows == kMostRows ? 3 : 4;
+  constexpr auto kCounts = std::make_integer_sequence<int, kColumns>();
+  static constexpr std::array kKernels = {kernels_by_columns<Left::kInPlace, kRows>(kCounts),
+                                          kernels_by_columns<Left::kDepthwise, kRows>(kCounts)};
+  const bool depthwise = part.right_stride != 0;
+  const size_t rest = part.columns.size() % kColumns;
+  const std::span<const Offsets> whole = part.columns.first(part.columns.size() - rest);
+  if (!depthwise && whole.size() > size_t{kColumns} * 2) {
+    HWY_ALIGN float panel[kBlockTerms * kRows * kLanes];
+    contract_tiles<Left::kPacking, kRows, kColumns>(part, whole.first(kColumns), panel);
+    contract_tiles<Left::kPacked, kRows, kColumns>(part, whole.subspan(kColumns), panel);
+  } else if (!whole.empty()) {
+    kKernels[depthwise][kColumns - 1](part, whole, nullptr);
+  }
+  if (rest > 0) kKernels[depthwise][rest - 1](part, part.columns.last(rest), nullptr);
 }
 
 void contract_block(const Contraction& block) {
-  for (int64_t row = 0; row < block.rows;) {
-    const int64_t remaining = block.rows - row;
-    Contraction panel = block;
+  static constexpr std::array kByRows = {contract_panel<1>, contract_panel<2>, contract_panel<3>,
+                                         contract_panel<kMostRows>};
+  Contraction panel = block;
+  for (int64_t remaining = block.rows; remaining > 0; remaining -= panel.rows) {
     // Panels of one or two rows are slow.
     panel.rows = remaining == 5 || remaining == 6 || remaining == 9 ? 3 : std::min<int64_t>(kMostRows, remaining);
-    panel.left += row * block.left_stride * kLanes;
-    panel.right += row * block.right_stride * kLanes;
-    panel.out += row * block.out_stride * kLanes;
-    if (block.bias) panel.bias += row * kLanes;
-    contract_panel(panel);
-    row += panel.rows;
+    kByRows[panel.rows - 1](panel);
+    if (remaining == panel.rows) break;
+    panel.left += panel.rows * block.left_stride * kLanes;
+    panel.right += panel.rows * block.right_stride * kLanes;
+    panel.out += panel.rows * block.out_stride * kLanes;
+    if (block.bias) panel.bias += panel.rows * kLanes;
   }
 }
 
-// Takes up to `most` from the front of a list, and leaves no small remainder.
+// Takes up to `most`, a multiple of 12, from the front of a list, and leaves no small remainder.
 std::span<const Offsets> take_block(std::span<const Offsets>& list, size_t most) {
   const size_t count = list.size() <= most ? list.size() : list.size() < 2 * most ? (list.size() + 23) / 24 * 12 : most;
   return std::exchange(list, list.subspan(count)).first(count);
@@ -120,8 +154,9 @@ std::span<const Offsets> take_block(std::span<const Offsets>& list, size_t most)
 }  // namespace
 
 void contract(const Contraction& contraction) {
+  Contraction block = contraction;
   for (std::span<const Offsets> columns = contraction.columns; !columns.empty();) {
-    Contraction block = contraction;
+    block.adds = contraction.adds;
     block.columns = take_block(columns, kBlockColumns);
     std::span<const Offsets> terms = contraction.terms;
     do {

@@ -1,7 +1,5 @@
 #include "fused/cpu/product.h"
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -17,152 +15,177 @@ HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
 namespace {
 
-// A tile of the result is summed in registers. Its rows of `left`, the *panel*, stay in the first-level cache while
-// the columns of `right` stream past them from the second.
+// A tile of the result is summed in registers. Its rows of `left` are packed into a *panel*, [depth, kTileRows], which
+// stays in the first-level cache while the columns of `right` stream past it from the second.
 constexpr int kTileRows = 4;
 constexpr int kTileColumns = kRegisters == 16 ? 3 : 6;
+
 constexpr int64_t kVectorBytes = kLanes * sizeof(float);
 constexpr int64_t kPanelDepth = 16384 / (kTileRows * kVectorBytes);
-constexpr int64_t kStreamBytes = 262144;
-constexpr int64_t kLineFloats = 16;
+// A block of `right` this large stays in the second-level cache while all the panels pass it.
+constexpr int64_t kBlockBytes = 262144;
 
-struct Tile {
-  Matrix<const float> left;  // Strides here are in floats.
-  Matrix<const float> right;
-  int64_t depth;
-  int64_t row;
-  int64_t column;
-  bool first;  // Whether this part of the depth starts the sums,
-  bool last;   // and whether it ends them.
+// Memory that is wanted soon. Each tile fetches a share of it.
+struct Wanted {
+  const float* data = nullptr;
+  int64_t steps = 0;
+  int64_t steps_per_tile = 0;
+  int64_t step = 0;   // In floats, as the next is.
+  int64_t apart = 0;  // Of the kTileRows places at each step.
+
+  HWY_INLINE void fetch_share() {
+    for (const int64_t end = std::max<int64_t>(0, steps - steps_per_tile); steps > end; --steps, data += step) {
+      HFTA_EACH(r, kTileRows) __builtin_prefetch(data + r * apart, 0, 2);
+    }
+  }
 };
 
-template <bool kShared, int kRows, int kColumns>
-void multiply_tile(const Product& product, const Tile& tile) {
-  const int64_t row_stride = product.out.row_stride;
-  const int64_t column_stride = product.out.column_stride;
-  const int64_t corner = (tile.row * row_stride + tile.column * column_stride) * kLanes;
-  float* out = product.out.data + corner;
+// A panel against some columns. The kernels move it on as they do them.
+struct Strip {
+  Product product;
+  float* panel;
+  bool starts;  // Whether this part of the depth starts the sums.
+  Wanted wanted;
+};
 
-  Vector sums[kRows][kColumns];
-  if (tile.first) {
-    HFTA_EACH(r, kRows) {
-      const Vector start = product.bias ? load(product.bias, tile.row + r) : all(0);
-      HFTA_EACH(c, kColumns) sums[r][c] = start;
+// The first tile of a strip packs the panel as it goes, since those stores cost nothing beside its multiply-adds.
+template <bool kShared, bool kPacks, int kRows, int kColumns>
+void multiply_tiles(Strip& strip, int64_t tiles) {
+  constexpr int64_t kElement = kShared ? 1 : kLanes;
+  Product& product = strip.product;
+  for (; tiles > 0; --tiles) {
+    const auto for_each_sum = [&](auto* corner, const auto& visit) HWY_ATTR {
+      const int64_t row_stride = product.out.row_stride, column_stride = product.out.column_stride;
+      HFTA_EACH(c, kColumns) {
+        HFTA_EACH(r, kRows) visit(r, c, corner + r * row_stride * kLanes);
+        corner += column_stride * kLanes;
+      }
+    };
+    Vector sums[kRows][kColumns];
+    if (!strip.starts) {
+      for_each_sum(product.out.data, [&](int r, int c, const float* at) HWY_ATTR { sums[r][c] = load(at, 0); });
+    } else if (product.bias) {
+      HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = load(product.bias, r);
+    } else {
+      HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = all(0);
     }
-  } else {
-    HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = load(out, r * row_stride + c * column_stride);
-  }
+    strip.wanted.fetch_share();
+    if (product.out.row_stride == 1) {  // The columns are then far apart, where the processor does not look ahead.
+      HFTA_EACH(c, kColumns) {
+        prefetch<kRows>(product.out.data + c * product.out.column_stride * kLanes);
+        if (product.gate) prefetch<kRows>(product.gate + c * product.out.column_stride * kLanes);
+      }
+    }
 
-  const float* left = tile.left.data;
-  const float* right = tile.right.data;
-  int64_t remaining = tile.depth;
-  do {
-    Vector rights[kColumns];
-    HFTA_EACH(c, kColumns) {
-      const float* element = right + c * tile.right.row_stride;
-      rights[c] = kShared ? all(*element) : load(element, 0);
-    }
-    HFTA_EACH(r, kRows) {
-      const Vector factor = load(left + r * tile.left.row_stride, 0);
-      HFTA_EACH(c, kColumns) sums[r][c] = hn::MulAdd(factor, rights[c], sums[r][c]);
-    }
-    left += tile.left.column_stride;
-    right += tile.right.column_stride;
-  } while (--remaining != 0);
+    Matrix<const float> left = product.left, right = product.right;
+    float* panel = strip.panel;
+    const float* end = panel + product.depth * kTileRows * kLanes;
+    do {
+      Vector rights[kColumns];
+      HFTA_EACH(c, kColumns) {
+        const float* element = right.data + c * right.row_stride * kElement;
+        rights[c] = kShared ? all(*element) : load(element, 0);
+      }
+      HFTA_EACH(r, kRows) {
+        const Vector factor = kPacks ? load(left.data, r * left.row_stride) : load(panel, r);
+        if (kPacks) store(factor, panel, r);
+        HFTA_EACH(c, kColumns) sums[r][c] = hn::MulAdd(factor, rights[c], sums[r][c]);
+      }
+      left.data += left.column_stride * kLanes;
+      right.data += right.column_stride * kElement;
+      panel += kTileRows * kLanes;
+    } while (panel != end);
 
-  if (tile.last && product.rectify) {
-    HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = where_positive(sums[r][c], sums[r][c]);
-  }
-  if (tile.last && product.gate) {
-    HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) {
-      sums[r][c] = where_positive(load(product.gate + corner, r * row_stride + c * column_stride), sums[r][c]);
+    if (product.rectify) {
+      HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = where_positive(sums[r][c], sums[r][c]);
     }
+    if (product.gate) {
+      for_each_sum(product.gate, [&](int r, int c, const float* at)
+                                     HWY_ATTR { sums[r][c] = where_positive(load(at, 0), sums[r][c]); });
+      product.gate += kColumns * product.out.column_stride * kLanes;
+    }
+    for_each_sum(product.out.data, [&](int r, int c, float* at) HWY_ATTR { store(sums[r][c], at, 0); });
+    product.out.data += kColumns * product.out.column_stride * kLanes;
+    product.right.data += kColumns * product.right.row_stride * kElement;
   }
-  HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) store(sums[r][c], out, r * row_stride + c * column_stride);
 }
-
-using TileKernel = void (*)(const Product&, const Tile&);
 
 template <bool kShared, int... kIndex>
 constexpr auto tile_kernels(std::integer_sequence<int, kIndex...> /*unused*/) {
-  return std::array<TileKernel, sizeof...(kIndex)>{
-      multiply_tile<kShared, kIndex / kTileColumns + 1, kIndex % kTileColumns + 1>...};
+  return std::array{multiply_tiles<kShared, false, kIndex / kTileColumns + 1, kIndex % kTileColumns + 1>...};
 }
 
-TileKernel tile_kernel(bool shared, int64_t rows, int64_t columns) {
-  constexpr auto kShapes = std::make_integer_sequence<int, kTileRows * kTileColumns>();
-  static constexpr std::array kKernels = {tile_kernels<false>(kShapes), tile_kernels<true>(kShapes)};
-  return kKernels[shared][(rows - 1) * kTileColumns + columns - 1];
-}
-
-void prefetch(const float* data, int64_t rows, int64_t row_floats, int64_t floats) {
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < floats; i += kLineFloats) __builtin_prefetch(data + row * row_floats + i, 0, 2);
-  }
-}
-
-// A panel whose rows are not contiguous is copied, since strides of a power of two would evict it from the cache.
-Matrix<const float> panel_of(const Matrix<const float>& left, int64_t row, int64_t rows, int64_t k, int64_t depth,
-                             float* copy) {
-  const float* corner = left.data + (row * left.row_stride + k * left.column_stride) * kLanes;
-  if (left.column_stride == 1) return {corner, left.row_stride * kLanes, kLanes};
-  for (int64_t j = 0; j < depth; ++j) {
-    for (int64_t r = 0; r < rows; ++r) {
-      store(load(corner, r * left.row_stride + j * left.column_stride), copy, j * kTileRows + r);
+template <bool kShared>
+void multiply_strip(Strip& strip) {
+  static constexpr auto kKernels = tile_kernels<kShared>(std::make_integer_sequence<int, kTileRows * kTileColumns>());
+  const Product& product = strip.product;
+  int64_t tiles = product.columns / kTileColumns;
+  const int64_t rest = product.columns % kTileColumns;
+  if (product.rows == kTileRows && tiles > 0) {
+    multiply_tiles<kShared, true, kTileRows, kTileColumns>(strip, 1);
+    --tiles;
+  } else {
+    for (int64_t k = 0; k < product.depth; ++k) {
+      for (int64_t r = 0; r < product.rows; ++r) {
+        store(load(product.left.data, r * product.left.row_stride + k * product.left.column_stride), strip.panel,
+              k * kTileRows + r);
+      }
     }
   }
-  return {copy, kLanes, kTileRows * kLanes};
+  const auto* by_columns = &kKernels[(product.rows - 1) * kTileColumns];
+  if (tiles > 0) by_columns[kTileColumns - 1](strip, tiles);
+  if (rest > 0) by_columns[rest - 1](strip, 1);
 }
 
-// One panel, from `row` and depth `k`, against the columns from `begin` to `end`.
-void multiply_panel(const Product& product, int64_t row, int64_t k, int64_t begin, int64_t end) {
-  const int64_t rows = std::min<int64_t>(kTileRows, product.rows - row);
-  const int64_t depth = std::min(kPanelDepth, product.depth - k);
-  const int64_t element = product.right_is_shared ? 1 : kLanes;
-  HWY_ALIGN float copy[kPanelDepth * kTileRows * kLanes];
-  Tile tile{.left = panel_of(product.left, row, rows, k, depth, copy),
-            .right = {nullptr, product.right.row_stride * element, product.right.column_stride * element},
-            .depth = depth,
-            .row = row,
-            .first = k == 0,
-            .last = k + depth == product.depth};
+// The size of equal parts of `count` that are at most about `most`, and a multiple of `unit`.
+int64_t part_of(int64_t count, int64_t most, int64_t unit) {
+  return count <= most ? count : hwy::DivCeil(count, hwy::DivCeil(count, most) * unit) * unit;
+}
 
-  // Each tile fetches its share of the panel below, so that large weights arrive from memory while we compute.
-  const int64_t rows_below = std::min<int64_t>(kTileRows, product.rows - row - rows);
-  const bool fetch_below = product.left.column_stride == 1 && rows_below > 0;
-  const int64_t share = hwy::DivCeil(depth, hwy::DivCeil(end - begin, kTileColumns));
-  int64_t fetched = 0;
-
-  for (tile.column = begin; tile.column < end; tile.column += kTileColumns) {
-    const int64_t columns = std::min<int64_t>(kTileColumns, end - tile.column);
-    if (fetch_below && fetched < depth) {
-      prefetch(tile.left.data + rows * tile.left.row_stride + fetched * kLanes, rows_below, tile.left.row_stride,
-               std::min(share, depth - fetched) * kLanes);
-      fetched += share;
-    }
-    for (const float* wanted : product.wanted_next) {
-      if (!wanted || !tile.last) continue;
-      prefetch(wanted + (row * product.wanted_row_stride + tile.column) * kLanes, rows,
-               product.wanted_row_stride * kLanes, columns * kLanes);
-    }
-    tile.right.data = product.right.data + tile.column * tile.right.row_stride + k * tile.right.column_stride;
-    tile_kernel(product.right_is_shared, rows, columns)(product, tile);
+// The panel of these terms from `row` on, against all the columns of `block`. It fetches any panel at `next`.
+void multiply_panel(const Product& block, int64_t row, Range terms, const float* next) {
+  HWY_ALIGN float panel[kPanelDepth * kTileRows * kLanes];
+  Strip strip{block.part({row, std::min<int64_t>(kTileRows, block.rows - row)}, {0, block.columns}, terms, kLanes),
+              panel,
+              terms.first == 0,
+              {}};
+  if (terms.first + terms.count < block.depth) {
+    strip.product.rectify = false;
+    strip.product.gate = nullptr;
   }
+  if (next) {
+    const bool along_rows = block.left.column_stride == 1;  // A cache line then holds several steps.
+    const int64_t per_step = along_rows ? std::max<int64_t>(1, 64 / kVectorBytes) : 1;
+    const auto steps = static_cast<uint32_t>(terms.count / per_step);
+    strip.wanted = {next, steps, steps * kTileColumns / static_cast<uint32_t>(block.columns) + 1,
+                    per_step * block.left.column_stride * kLanes, block.left.row_stride * kLanes};
+  }
+  (block.right_is_shared ? multiply_strip<true> : multiply_strip<false>)(strip);
 }
 
 }  // namespace
 
 void multiply(const Product& product) {
-  const int64_t column_bytes = product.depth * (product.right_is_shared ? kVectorBytes / kLanes : kVectorBytes);
-  const int64_t blocks = hwy::DivCeil(product.columns, std::max<int64_t>(kStreamBytes / column_bytes, 24));
-  const int64_t block = hwy::DivCeil(product.columns, blocks * kTileColumns) * kTileColumns;
-  for (int64_t begin = 0; begin < product.columns; begin += block) {
-    for (int64_t row = 0; row < product.rows; row += kTileRows) {
-      for (int64_t k = 0; k < product.depth; k += kPanelDepth) {
-        multiply_panel(product, row, k, begin, std::min(begin + block, product.columns));
+  const int64_t budget = kBlockBytes / kVectorBytes * (product.right_is_shared ? kLanes : 1);
+  const int64_t panel_depth = part_of(product.depth, kPanelDepth, 1);
+  const int64_t columns = part_of(product.columns, budget / panel_depth, kTileColumns);
+  const int64_t span = std::max<int64_t>(1, budget / (columns * panel_depth)) * panel_depth;
+  const bool fetches = product.rows * product.depth * kVectorBytes > kBlockBytes;
+  for_each_part(product.columns, columns, [&](Range some_columns) {
+    const Product block = product.part({0, product.rows}, some_columns, {0, product.depth}, kLanes);
+    for_each_part(product.depth, span, [&](Range terms) {
+      for (int64_t row = 0; row < product.rows; row += kTileRows) {
+        for_each_part(terms.count, panel_depth, [&](Range some) {
+          const bool is_last = some.first + some.count == terms.count;
+          const int64_t next_row = is_last ? row + kTileRows : row;
+          const int64_t next_term = terms.first + (is_last ? 0 : some.first + some.count);
+          const int64_t next = next_row * product.left.row_stride + next_term * product.left.column_stride;
+          multiply_panel(block, row, {terms.first + some.first, some.count},
+                         fetches && next_row + kTileRows <= product.rows ? product.left.data + next * kLanes : nullptr);
+        });
       }
-    }
-  }
+    });
+  });
 }
 
 }  // namespace hfta::fused::cpu::HWY_NAMESPACE

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+
+#include "fused/cpu/vector.h"
 
 namespace hfta::fused::cpu {
 
@@ -30,9 +31,21 @@ struct Product {
   bool rectify = false;         // Applies ReLU to the result.
   const float* gate = nullptr;  // Laid out as `out`. Zeroes the result where it is not positive: ReLU's backward.
 
-  // Matrices that the caller reads next, to be fetched while the product is computed. Their rows are contiguous.
-  std::array<const float*, 3> wanted_next{};
-  int64_t wanted_row_stride = 0;
+  // The product of only these rows, columns and terms.
+  [[nodiscard]] Product part(Range some_rows, Range some_columns, Range terms, int64_t lanes) const {
+    Product some = *this;
+    some.rows = some_rows.count;
+    some.columns = some_columns.count;
+    some.depth = terms.count;
+    some.left.data += (some_rows.first * left.row_stride + terms.first * left.column_stride) * lanes;
+    some.right.data +=
+        (some_columns.first * right.row_stride + terms.first * right.column_stride) * (right_is_shared ? 1 : lanes);
+    const int64_t corner = (some_rows.first * out.row_stride + some_columns.first * out.column_stride) * lanes;
+    some.out.data += corner;
+    if (gate) some.gate += corner;
+    if (bias) some.bias += some_rows.first * lanes;
+    return some;
+  }
 };
 
 void multiply(const Product& product);

@@ -23,6 +23,7 @@ void update_with(const Update& update, int64_t start, int64_t count, const float
   float* const weights = update.weights;
   float* const firsts = update.first;
   float* const seconds = update.second;
+  const int64_t ahead = update.ahead * kLanes;
   const auto put = [&](Vector value, float* vectors, int64_t index) HWY_ATTR {
     if constexpr (kMixed) {
       const auto* bits = reinterpret_cast<const uint8_t*>(&update.lanes_of[static_cast<size_t>(kFormula)]);
@@ -32,6 +33,9 @@ void update_with(const Update& update, int64_t start, int64_t count, const float
   };
 
   for (int64_t i = start; i < start + count; ++i) {
+    __builtin_prefetch(weights + i * kLanes + ahead);
+    __builtin_prefetch(firsts + i * kLanes + ahead);
+    if (kFormula != Formula::kSgd) __builtin_prefetch(seconds + i * kLanes + ahead);
     const Vector weight = load(weights, i);
     const Vector g = hn::MulAdd(decay, weight, load(gradients, i - start) * clip);
     Vector first = load(firsts, i);

@@ -13,6 +13,7 @@ struct Update {
   float* weights = nullptr;
   float* first = nullptr;
   float* second = nullptr;  // Null if every lane follows SGD, which has none.
+  int64_t ahead = 32;       // While it divides, it fetches the vectors this far on, which the caller updates soon.
 };
 
 // Updates the `count` vectors from `start` on, whose gradients are the first `count` of `gradients`.

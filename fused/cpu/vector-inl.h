@@ -31,6 +31,14 @@ HWY_INLINE void store(Vector value, float* vectors, int64_t index) {
   hn::Store(value, kFloats, vectors + index * kLanes);
 }
 
+// Asks for the cache lines of `kCount` vectors.
+template <int kCount>
+HWY_INLINE void prefetch(const float* vectors) {
+  constexpr int kLineFloats = 16;
+  HFTA_EACH(line, (kCount * kLanes + kLineFloats - 1) / kLineFloats)
+  __builtin_prefetch(vectors + int64_t{line} * kLineFloats);
+}
+
 // `value` where `gate` is positive or NaN, and zero elsewhere. Max would turn a diverged trial's NaN into zero.
 HWY_INLINE Vector where_positive(Vector gate, Vector value) { return hn::IfThenZeroElse(hn::Le(gate, all(0)), value); }
 

@@ -20,8 +20,19 @@ void add(const float* from, float* to, int64_t count) {
 }
 
 void sum_rows(const float* matrix, int64_t rows, int64_t columns, float* sums) {
-  std::copy_n(matrix, columns * kLanes, sums);
-  for (int64_t row = 1; row < rows; ++row) add(matrix + row * columns * kLanes, sums, columns);
+  constexpr int kAtOnce = 8;
+  int64_t column = 0;
+  for (; column + kAtOnce <= columns; column += kAtOnce) {
+    Vector parts[kAtOnce];
+    HFTA_EACH(c, kAtOnce) parts[c] = load(matrix, column + c);
+    for (int64_t row = 1; row < rows; ++row) {
+      HFTA_EACH(c, kAtOnce) parts[c] += load(matrix, row * columns + column + c);
+    }
+    HFTA_EACH(c, kAtOnce) store(parts[c], sums, column + c);
+  }
+  for (; column < columns; ++column) {
+    store(sum_of(rows, [=](int64_t row) HWY_ATTR { return load(matrix, row * columns + column); }), sums, column);
+  }
 }
 
 void add_squares(const float* values, int64_t count, PerLane<double>& sums) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -17,11 +18,17 @@ inline constexpr int64_t kMostLanes = 16;
 template <typename T>
 using PerLane = std::array<T, kMostLanes>;
 
-// Consecutive rows of a batch.
-struct Rows {
+// Consecutive rows of a batch, say.
+struct Range {
   int64_t first = 0;
   int64_t count = 0;
 };
+
+// Calls `visit` with the ranges, of at most `most` each, that make up the first `count`.
+template <typename Visit>
+void for_each_part(int64_t count, int64_t most, const Visit& visit) {
+  for (int64_t first = 0; first < count; first += most) visit(Range{first, std::min(most, count - first)});
+}
 
 // While one exists, this thread treats denormal floats as zero. Adam's moments decay into them, and some processors
 // take a hundred times longer over each.

@@ -37,6 +37,11 @@ int64_t value_bytes(const Graph& graph) {
   return bytes;
 }
 
+// A frozen layer that is the same for all trials. ATen reads it once for all, where a pack would copy it to each lane.
+bool is_shared_layer(const FusedGraph& graph, const Node& node) {
+  return (node.op == "aten::linear" || node.op.starts_with("aten::conv")) && !graph.is_per_trial(node.tensor(1));
+}
+
 // A pack keeps one trial's activations, but for those that share memory, and has a few gradients at a time.
 int64_t value_bytes_on_lanes(const Structure::Pass& pass) {
   int64_t all = 0, largest = 0;
@@ -71,7 +76,8 @@ bool lanes_pay(const Capture& capture, int64_t trials) {
                                          costs.per_result * static_cast<double>(results));
     };
     const bool has_kernel = has_lane_kernel(graph, node);
-    if (!has_kernel && weights > 0) return false;                 // A layer such as `lstm`, whose work we cannot tell.
+    if (!has_kernel && weights > 0) return false;  // A layer such as `lstm`, whose work we cannot tell.
+    if (is_shared_layer(graph, node)) return false;
     on_lanes += cost(has_kernel ? kOnLanes : kOnAtenInAPack, 1);  // The same however many lanes are in use.
     on_aten += cost(kOnAten, share);
   }

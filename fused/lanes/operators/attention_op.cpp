@@ -3,7 +3,6 @@
 #include "fused/cpu/product.h"
 #include "fused/cpu/softmax.h"
 #include "fused/lanes/operators/heads.h"
-#include "fused/lanes/operators/ports.h"
 #include "fused/lanes/views.h"
 
 namespace hfta::fused::lanes {
@@ -113,7 +112,10 @@ class AttentionOp : public LaneOp {
 
   // How many keys the queries before `end` see.
   [[nodiscard]] int64_t seen_before(int64_t end) const { return causal_ ? std::min(end, keys_) : keys_; }
-  [[nodiscard]] Chunks blocks(int64_t count) const { return {count, causal_ ? kCausalBlock : count}; }
+  template <typename Visit>
+  void for_each_block(int64_t count, const Visit& visit) const {
+    cpu::for_each_part(count, causal_ ? kCausalBlock : count, visit);
+  }
   template <typename Visit>
   void for_each_query(const Visit& visit) const {
     for (int64_t query = 0; query < queries_; ++query) visit(query, seen_before(query + 1));
@@ -121,7 +123,7 @@ class AttentionOp : public LaneOp {
 
   // table[query, key] is the product of a row of each.
   void compare(Input by_query, Input by_key, int64_t size, float* table) const {
-    blocks(queries_).for_each([&](cpu::Rows block) {
+    for_each_block(queries_, [&](cpu::Range block) {
       cpu::multiply({.rows = block.count,
                      .columns = seen_before(block.first + block.count),
                      .depth = size,
@@ -134,7 +136,7 @@ class AttentionOp : public LaneOp {
   // out[query] is the sum over the keys of table[query, key] by_key[key].
   void mix_keys(const float* table, Input by_key, int64_t size, Output out) const {
     if (!out.data) return;
-    blocks(queries_).for_each([&](cpu::Rows block) {
+    for_each_block(queries_, [&](cpu::Range block) {
       cpu::multiply({.rows = block.count,
                      .columns = size,
                      .depth = seen_before(block.first + block.count),
@@ -147,7 +149,7 @@ class AttentionOp : public LaneOp {
   // out[key] is the sum over the queries of table[query, key] by_query[query].
   void mix_queries(const float* table, Input by_query, int64_t size, Output out) const {
     if (!out.data) return;
-    blocks(keys_).for_each([&](cpu::Rows block) {
+    for_each_block(keys_, [&](cpu::Range block) {
       const int64_t first = causal_ ? std::min(block.first, queries_ - 1) : 0;  // The first that may see these keys.
       cpu::multiply({.rows = block.count,
                      .columns = size,

@@ -32,12 +32,12 @@ class NormalisingInlet : public Inlet {
         dy_(workspace.gradient_target(input)),
         chunk_(workspace.temporary(chunks.most * per_row_)) {}
 
-  const float* values(const Frame& /*frame*/, cpu::Rows rows) override {
+  const float* values(const Frame& /*frame*/, cpu::Range rows) override {
     cpu::normalise(norm_, rows, after(x_, rows.first * per_row_), chunk_);
     return chunk_;
   }
-  float* gradient_room(cpu::Rows rows) override { return after(dy_, rows.first * per_row_); }
-  void gradient_filled(cpu::Rows rows) override {
+  float* gradient_room(cpu::Range rows) override { return after(dy_, rows.first * per_row_); }
+  void gradient_filled(cpu::Range rows) override {
     cpu::observe_gradient(norm_, rows, after(x_, rows.first * per_row_), gradient_room(rows));
   }
 
@@ -83,7 +83,7 @@ class BatchNormOp : public LaneOp, Outlet {
     if (convolution_) {
       convolution_->forward(frame, *this);
     } else {
-      chunks_.for_each([&](cpu::Rows rows) { filled(rows); });
+      chunks_.for_each([&](cpu::Range rows) { filled(rows); });
     }
     cpu::settle(norm_, settings_);
     if (y_) cpu::normalise(norm_, {0, norm_.rows}, x_, y_);
@@ -91,7 +91,7 @@ class BatchNormOp : public LaneOp, Outlet {
 
   void backward(const Frame& frame, Optimizer* /*optimizer*/) override {
     if (y_) {
-      chunks_.for_each([&](cpu::Rows rows) { cpu::observe_gradient(norm_, rows, room(rows), slopes(rows)); });
+      chunks_.for_each([&](cpu::Range rows) { cpu::observe_gradient(norm_, rows, room(rows), slopes(rows)); });
     }
     cpu::settle_gradient(norm_, weight_gradient_, bias_gradient_);
     if (!dx_) return;
@@ -103,11 +103,11 @@ class BatchNormOp : public LaneOp, Outlet {
   }
 
  private:
-  [[nodiscard]] const float* slopes(cpu::Rows rows) const { return after(dy_, rows.first * per_row_); }
+  [[nodiscard]] const float* slopes(cpu::Range rows) const { return after(dy_, rows.first * per_row_); }
 
-  float* room(cpu::Rows rows) override { return after(x_, rows.first * per_row_); }
-  void filled(cpu::Rows rows) override { cpu::observe(norm_, rows, room(rows)); }
-  const float* gradient(cpu::Rows rows) override {
+  float* room(cpu::Range rows) override { return after(x_, rows.first * per_row_); }
+  void filled(cpu::Range rows) override { cpu::observe(norm_, rows, room(rows)); }
+  const float* gradient(cpu::Range rows) override {
     cpu::normalise_backward(norm_, rows, room(rows), slopes(rows), dx_);
     return dx_;
   }

@@ -56,11 +56,11 @@ class ConvolutionOp : public LaneOp, Outlet {
  private:
   static constexpr cpu::Activation kRelu{cpu::Activation::Kind::kRelu};
 
-  float* room(cpu::Rows rows) override { return after(y_, rows.first * per_row_); }
-  void filled(cpu::Rows rows) override {
+  float* room(cpu::Range rows) override { return after(y_, rows.first * per_row_); }
+  void filled(cpu::Range rows) override {
     if (rectify_) cpu::activate(kRelu, room(rows), room(rows), rows.count * per_row_);
   }
-  const float* gradient(cpu::Rows rows) override {
+  const float* gradient(cpu::Range rows) override {
     float* dy = after(dy_, rows.first * per_row_);
     if (rectify_) cpu::activate_backward(kRelu, room(rows), room(rows), dy, dy, rows.count * per_row_);
     return dy;
@@ -175,7 +175,7 @@ void Convolution::add_weight_gradient(int64_t rows, const float* x, const float*
 }
 
 void Convolution::forward(const Frame& frame, Outlet& outlet) const {
-  chunks_.for_each([&](cpu::Rows rows) {
+  chunks_.for_each([&](cpu::Range rows) {
     convolve(to_result_, rows.count, input_, inlet_->values(frame, rows), result_, outlet.room(rows), bias_);
     outlet.filled(rows);
   });
@@ -184,7 +184,7 @@ void Convolution::forward(const Frame& frame, Outlet& outlet) const {
 void Convolution::backward(const Frame& frame, Outlet& outlet) const {
   clear(weight_gradient_, groups_ * weights_per_group_);
   clear(bias_gradient_, groups_ * result_.channels);
-  chunks_.for_each([&](cpu::Rows rows) {
+  chunks_.for_each([&](cpu::Range rows) {
     const float* dy = outlet.gradient(rows);
     if (bias_gradient_)
       cpu::add_channel_sums(dy, rows.count, groups_ * result_.channels, result_.places, bias_gradient_);

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "fused/cpu/activation.h"
 #include "fused/cpu/product.h"
 #include "fused/lanes/operators/operators.h"
@@ -10,8 +8,10 @@ namespace hfta::fused::lanes {
 namespace {
 
 // An early update takes the weight's gradient in blocks of at most this size, which stay in the cache.
-constexpr int64_t kBlockRows = 4;
+constexpr int64_t kBlockRows = 8;
 constexpr int64_t kBlockColumns = 96;
+// With a larger batch, the input of such a block would not.
+constexpr int64_t kMostRowsForEarlyUpdate = 128;
 
 // Whether the layer that uses `id` applies the backward pass of the ReLU that made it, as it writes the gradient.
 bool is_gated_by_user(ValueId id, const Workspace& workspace) {
@@ -43,7 +43,7 @@ class LinearOp : public LaneOp {
     dx_ = workspace.gradient_target(input_);
     weight_gradient_ = workspace.gradient_target(linear.tensor(1));
     bias_gradient_ = workspace.gradient_target(linear.tensor(2));
-    early_weight_ = workspace.sole_use_of_weight(linear.tensor(1));
+    if (rows_ <= kMostRowsForEarlyUpdate) early_weight_ = workspace.sole_use_of_weight(linear.tensor(1));
   }
 
   void forward(const Frame& frame) override {
@@ -72,42 +72,34 @@ class LinearOp : public LaneOp {
                      .gate = gates_input_ ? x_ : nullptr});
     }
     if (!weight_gradient_) return;
+    const cpu::Product gradient{.rows = outputs_,
+                                .columns = inputs_,
+                                .depth = rows_,
+                                .left = {dy_, 1, outputs_},
+                                .right = {x_, 1, inputs_},
+                                .right_is_shared = shared_,
+                                .out = {weight_gradient_, inputs_, 1}};
     if (const auto update = optimizer && early_weight_ >= 0 ? optimizer->early_update(early_weight_) : std::nullopt) {
-      update_weight(*update);
+      update_weight(gradient, *update);
     } else {
-      cpu::multiply(weight_gradient(0, outputs_, 0, inputs_, {weight_gradient_, inputs_, 1}));
+      cpu::multiply(gradient);
     }
   }
 
  private:
-  [[nodiscard]] cpu::Product weight_gradient(int64_t row, int64_t rows, int64_t column, int64_t columns,
-                                             cpu::Matrix<float> out) const {
-    return {.rows = rows,
-            .columns = columns,
-            .depth = rows_,
-            .left = {dy_ + row * lanes_, 1, outputs_},
-            .right = {x_ + column * (shared_ ? 1 : lanes_), 1, inputs_},
-            .right_is_shared = shared_,
-            .out = out};
-  }
-
-  void update_weight(const cpu::Update& update) const {
-    float* block = weight_gradient_;  // Only its start is used.
-    for (int64_t row = 0; row < outputs_; row += kBlockRows) {
-      const int64_t rows = std::min(kBlockRows, outputs_ - row);
-      for (int64_t column = 0; column < inputs_; column += kBlockColumns) {
-        const int64_t columns = std::min(kBlockColumns, inputs_ - column);
-        const int64_t corner = row * inputs_ + column;
-        cpu::Product product = weight_gradient(row, rows, column, columns, {block, columns, 1});
-        product.wanted_next = {update.weights + corner * lanes_, update.first + corner * lanes_,
-                               update.second ? update.second + corner * lanes_ : nullptr};
-        product.wanted_row_stride = inputs_;
-        cpu::multiply(product);
-        for (int64_t r = 0; r < rows; ++r) {
-          cpu::apply_update(update, corner + r * inputs_, columns, block + r * columns * lanes_);
+  void update_weight(const cpu::Product& gradient, cpu::Update update) const {
+    update.ahead = inputs_;
+    cpu::for_each_part(inputs_, kBlockColumns, [&](cpu::Range columns) {
+      cpu::for_each_part(outputs_, kBlockRows, [&](cpu::Range rows) {
+        cpu::Product block = gradient.part(rows, columns, {0, rows_}, lanes_);
+        block.out = {weight_gradient_, columns.count, 1};  // Every block goes to the start.
+        cpu::multiply(block);
+        for (int64_t r = 0; r < rows.count; ++r) {
+          cpu::apply_update(update, (rows.first + r) * inputs_ + columns.first, columns.count,
+                            weight_gradient_ + r * columns.count * lanes_);
         }
-      }
-    }
+      });
+    });
   }
 
   int64_t lanes_ = cpu::lanes();

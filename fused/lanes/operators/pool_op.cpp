@@ -37,12 +37,12 @@ class PoolOp : public LaneOp, Outlet {
 
   void forward(const Frame& frame) override {
     if (convolution_) return convolution_->forward(frame, *this);
-    chunks_.for_each([&](cpu::Rows rows) { pool(rows, inlet_->values(frame, rows)); });
+    chunks_.for_each([&](cpu::Range rows) { pool(rows, inlet_->values(frame, rows)); });
   }
 
   void backward(const Frame& frame, Optimizer* /*optimizer*/) override {
     if (convolution_) return convolution_->backward(frame, *this);
-    chunks_.for_each([&](cpu::Rows rows) {
+    chunks_.for_each([&](cpu::Range rows) {
       float* dx = inlet_->gradient_room(rows);
       if (!dx) return;
       unpool(rows, pooling_.kind == Kind::kAllLargest ? inlet_->values(frame, rows) : nullptr, dx);
@@ -53,13 +53,13 @@ class PoolOp : public LaneOp, Outlet {
  private:
   using Kind = Pooling::Kind;
 
-  void pool(cpu::Rows rows, const float* x) const {
+  void pool(cpu::Range rows, const float* x) const {
     const int64_t planes = rows.count * planes_per_row_, start = rows.first * outputs_per_row_;
     if (pooling_.kind == Kind::kSum) return cpu::sum_pool(pooling_.windows, planes, x, after(y_, start));
     cpu::max_pool(pooling_.windows, planes, rectify_, x, after(y_, start), after(winners_, start));
   }
 
-  void unpool(cpu::Rows rows, const float* x, float* dx) const {
+  void unpool(cpu::Range rows, const float* x, float* dx) const {
     const int64_t planes = rows.count * planes_per_row_, start = rows.first * outputs_per_row_;
     const float* dy = after(dy_, start);
     switch (pooling_.kind) {
@@ -72,9 +72,9 @@ class PoolOp : public LaneOp, Outlet {
     }
   }
 
-  float* room(cpu::Rows /*rows*/) override { return chunk_; }
-  void filled(cpu::Rows rows) override { pool(rows, chunk_); }
-  const float* gradient(cpu::Rows rows) override {
+  float* room(cpu::Range /*rows*/) override { return chunk_; }
+  void filled(cpu::Range rows) override { pool(rows, chunk_); }
+  const float* gradient(cpu::Range rows) override {
     unpool(rows, nullptr, chunk_);
     return chunk_;
   }

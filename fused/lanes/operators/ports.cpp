@@ -6,15 +6,15 @@
 namespace hfta::fused::lanes {
 namespace {
 
-constexpr int64_t kChunkVectors = 8192;  // About half of a second-level cache.
+constexpr int64_t kChunkVectors = 11000;  // Most of a second-level cache.
 
 class StoredInlet : public Inlet {
  public:
   StoredInlet(ValueId id, int64_t per_row, Workspace& workspace)
       : per_row_(per_row), x_(workspace.vectors(id)), dx_(workspace.gradient_target(id)) {}
 
-  const float* values(const Frame& /*frame*/, cpu::Rows rows) override { return after(x_, rows.first * per_row_); }
-  float* gradient_room(cpu::Rows rows) override { return after(dx_, rows.first * per_row_); }
+  const float* values(const Frame& /*frame*/, cpu::Range rows) override { return after(x_, rows.first * per_row_); }
+  float* gradient_room(cpu::Range rows) override { return after(dx_, rows.first * per_row_); }
 
  private:
   int64_t per_row_;
@@ -29,11 +29,11 @@ class SharedInlet : public Inlet {
     workspace.need_contiguous(id);
   }
 
-  const float* values(const Frame& frame, cpu::Rows rows) override {
+  const float* values(const Frame& frame, cpu::Range rows) override {
     cpu::broadcast(frame.values[id_].const_data_ptr<float>() + rows.first * per_row_, chunk_, rows.count * per_row_);
     return chunk_;
   }
-  float* gradient_room(cpu::Rows /*rows*/) override { return nullptr; }
+  float* gradient_room(cpu::Range /*rows*/) override { return nullptr; }
 
  private:
   ValueId id_;

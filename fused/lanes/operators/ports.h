@@ -18,7 +18,7 @@ struct Chunks {
 
   template <typename Visit>
   void for_each(const Visit& visit) const {
-    for (int64_t first = 0; first < rows; first += most) visit(cpu::Rows{first, std::min(most, rows - first)});
+    cpu::for_each_part(rows, most, visit);
   }
 };
 
@@ -27,19 +27,19 @@ class Inlet {
  public:
   virtual ~Inlet() = default;
   // Valid until the next call.
-  [[nodiscard]] virtual const float* values(const Frame& frame, cpu::Rows rows) = 0;
+  [[nodiscard]] virtual const float* values(const Frame& frame, cpu::Range rows) = 0;
   // Where their gradient goes, or null if they have none.
-  [[nodiscard]] virtual float* gradient_room(cpu::Rows rows) = 0;
-  virtual void gradient_filled(cpu::Rows /*rows*/) {}
+  [[nodiscard]] virtual float* gradient_room(cpu::Range rows) = 0;
+  virtual void gradient_filled(cpu::Range /*rows*/) {}
 };
 
 // Where a convolution puts its result, in the same way.
 class Outlet {
  public:
   virtual ~Outlet() = default;
-  [[nodiscard]] virtual float* room(cpu::Rows rows) = 0;
-  virtual void filled(cpu::Rows rows) = 0;
-  [[nodiscard]] virtual const float* gradient(cpu::Rows rows) = 0;
+  [[nodiscard]] virtual float* room(cpu::Range rows) = 0;
+  virtual void filled(cpu::Range rows) = 0;
+  [[nodiscard]] virtual const float* gradient(cpu::Range rows) = 0;
 };
 
 [[nodiscard]] std::unique_ptr<Inlet> make_inlet(const Node& node, Chunks chunks, Workspace& workspace);
