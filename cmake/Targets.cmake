@@ -39,8 +39,10 @@ function(hfta_fill_target name)
                                          "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
 endfunction()
 
+# The Python extension links these too. With hidden symbols, its calls are as direct as a program's.
 function(hfta_library name)
   add_library(${name} STATIC)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
   hfta_fill_target(${name} ${ARGN})
 endfunction()
 
