@@ -29,11 +29,13 @@ hfta_library(hfta_sweep FOLDERS tuner/input tuner/sweep
              USES hfta_search yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB)
 hfta_library(hfta_data FOLDERS tuner/data tuner/checkpoint USES hfta_sweep hfta_torch)
 hfta_library(hfta_tuner FOLDERS tuner/run tuner/report USES hfta_data hfta_storage hfta_fused hfta_models)
+hfta_library(hfta_cli FOLDERS tuner/cli USES hfta_tuner CLI11::CLI11)
+target_compile_definitions(hfta_cli PRIVATE HFTA_VERSION="${PROJECT_VERSION}")
 
-hfta_program(hfta-tune FOLDERS tuner/cli USES hfta_tuner CLI11::CLI11)
-target_compile_definitions(hfta-tune PRIVATE HFTA_VERSION="${PROJECT_VERSION}")
+hfta_program(hfta-tune FILES tuner/main.cpp USES hfta_cli)
 hfta_program(hfta-bench FOLDERS bench/throughput USES hfta_fused hfta_models CLI11::CLI11)
 hfta_program(hfta-bench-search FOLDERS bench/search USES hfta_search CLI11::CLI11 nlohmann_json::nlohmann_json)
+include(cmake/Python.cmake)
 
 if(HFTA_BUILD_TESTS)
   enable_testing()

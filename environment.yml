@@ -9,9 +9,10 @@ dependencies:
   - cmake=4.4
   - ninja=1.13
   - ccache=4.14
-  # Libraries. PyTorch brings LibTorch, and fixes the version of fmt.
+  # Libraries. PyTorch brings LibTorch, and fixes the versions of fmt and pybind11.
   - pytorch=2.13.*=cpu_mkl*
   - fmt=12.1
+  - pybind11=3.0
   - libhwy=1.4
   - yaml-cpp=0.8
   - libsqlite=3.54
@@ -22,6 +23,7 @@ dependencies:
   - gtest=1.17
   - rapidcheck=2023.4.13
   - python=3.12
+  - pytest=9.1
   - scikit-learn=1.9
   # Linters
   - clang-tools=22.1

@@ -1,4 +1,4 @@
-# Finds LibTorch, and defines the target hfta_torch and the variable TORCH_ROOT.
+# Finds LibTorch, and defines the target hfta_torch and the variables TORCH_ROOT and TORCH_VERSION.
 #
 # It names the headers and libraries itself, as PyTorch's extension builder does. find_package(Torch) stops with an error
 # if LibTorch has CUDA and the machine has no CUDA toolkit, and that is the PyTorch which pip installs by default.
@@ -21,7 +21,8 @@ include(${Torch_DIR}/TorchConfigVersion.cmake)
 if(PACKAGE_VERSION VERSION_LESS 2.10 OR PACKAGE_VERSION VERSION_GREATER_EQUAL 2.15)
   message(FATAL_ERROR "LibTorch ${PACKAGE_VERSION} is in ${TORCH_ROOT}, but 2.10 to 2.14 is needed.")
 endif()
-message(STATUS "Found LibTorch ${PACKAGE_VERSION}: ${TORCH_ROOT}")
+set(TORCH_VERSION ${PACKAGE_VERSION})
+message(STATUS "Found LibTorch ${TORCH_VERSION}: ${TORCH_ROOT}")
 
 add_library(libtorch::cpu INTERFACE IMPORTED)
 target_include_directories(libtorch::cpu INTERFACE ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)

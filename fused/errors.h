@@ -3,9 +3,16 @@
 #include <c10/util/Exception.h>
 
 #include <exception>
+#include <stdexcept>
 #include <string>
 
 namespace hfta::fused {
+
+// An error in a model's own code. Its first line is the cause, and the rest, such as a traceback, is worth keeping.
+class ModelError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 // An exception's message, without LibTorch's stack trace.
 [[nodiscard]] inline std::string message_of(const std::exception& error) {

@@ -30,6 +30,14 @@ hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3)
 add_dependencies(test-e2e hfta-tune)
 target_compile_definitions(test-e2e PRIVATE HFTA_TUNE="$<TARGET_FILE:hfta-tune>")
 
+if(TARGET hfta-python)
+  add_test(NAME python COMMAND Python3::Interpreter -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(python PROPERTIES TIMEOUT 900
+                       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;HFTA_TUNE=$<TARGET_FILE:hfta-tune>")
+else()
+  message(WARNING "The Python package is not built, so its tests are left out.")
+endif()
+
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME bench COMMAND Python3::Interpreter -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR}/bench)

@@ -1,8 +1,11 @@
 #include "fused/graph/hook.h"
 
+#include <ATen/SavedTensorHooks.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
+#include <set>
+#include <string_view>
 #include <utility>
 
 #include "fused/graph/dropouts.h"
@@ -36,15 +39,43 @@ std::vector<c10::IValue> run(const c10::OperatorHandle& op, std::vector<c10::IVa
   return stack;
 }
 
+// Python's `x * 2` wraps the number in a tensor. This makes it C++'s call, in which trials may differ in the number.
+bool run_with_plain_number(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack) {
+  static const std::set<std::string_view> names = {"add", "add_", "sub", "sub_", "rsub", "mul", "mul_", "div", "div_"};
+  const c10::FunctionSchema& schema = op.schema();
+  if (schema.overload_name() != "Tensor" || !schema.name().starts_with("aten::") ||
+      !names.contains(base_name(schema.name()))) {
+    return false;
+  }
+  c10::IValue& second = stack[stack.size() - schema.arguments().size() + 1];
+  if (!second.toTensor().unsafeGetTensorImpl()->is_wrapped_number()) return false;
+  {
+    const c10::impl::ExcludeDispatchKeyGuard unseen(kKey);
+    second = second.toTensor().item();
+  }
+  operator_named(schema.name() + ".Scalar").callBoxed(stack);
+  return true;
+}
+
 }  // namespace
 
 Hook::Hook(uint64_t pass, Observer observer)
-    : pass_(pass), observer_(std::move(observer)), outer_(std::exchange(current, this)), key_(kKey) {}
+    : pass_(pass),
+      observer_(std::move(observer)),
+      outer_(std::exchange(current, this)),
+      was_saving_plainly_(at::SavedTensorDefaultHooks::set_tracing(true)),
+      key_(kKey) {}
 
-Hook::~Hook() { current = outer_; }
+Hook::~Hook() {
+  at::SavedTensorDefaultHooks::set_tracing(was_saving_plainly_);
+  current = outer_;
+}
+
+bool Hook::is_observed() { return current && current->observer_; }
 
 void Hook::intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack) {
-  if (current && run_through_plain_dropout(op, *stack)) return;  // Each of its calls comes back here.
+  // Each call that these make comes back here.
+  if (current && (run_through_plain_dropout(op, *stack) || run_with_plain_number(op, *stack))) return;
   const c10::impl::ExcludeDispatchKeyGuard top_level_only(kKey);
   Hook* hook = current;
   if (!hook) {  // A thread of LibTorch's own, which inherited the key.

@@ -25,6 +25,7 @@ struct Call {
 
 // While a Hook exists, random operators in this thread take the draws of `pass` (see random.h), so a plain module
 // gets the same dropout masks as its fused form. If there is an observer, every call goes through it.
+// Autograd saves its tensors plainly meanwhile: activation checkpointing would run the code again with other draws.
 class Hook {
  public:
   using Observer = std::function<std::vector<c10::IValue>(const Call&)>;
@@ -34,6 +35,9 @@ class Hook {
   Hook& operator=(const Hook&) = delete;
   ~Hook();
 
+  // Whether this thread's calls go through an observer.
+  [[nodiscard]] static bool is_observed();
+
   // The dispatcher's way in.
   static void intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack);
 
@@ -42,6 +46,7 @@ class Hook {
   Observer observer_;
   int64_t sites_ = 0;
   Hook* outer_;
+  bool was_saving_plainly_;
   c10::impl::IncludeDispatchKeyGuard key_;
 };
 

@@ -2,9 +2,11 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "fused/graph/autograd_check.h"
 #include "fused/graph/hook.h"
@@ -17,10 +19,22 @@ namespace {
 
 std::string short_name(const Call& call) { return c10::str("`", base_name(call.op.schema().name()), "`"); }
 
+std::string reads_on_host(const std::string& how) {
+  return "reads a tensor's value on the host (" + how + "), so its code may branch on it";
+}
+
 class Recorder {
  public:
-  Recorder(const Batch& batch, std::span<const NamedTensor> weights)
-      : tracker_(recording_.graph, recording_.literals, batch, weights) {}
+  Recorder(const Batch& batch, std::span<const NamedTensor> weights, std::span<const at::Tensor> shared)
+      : tracker_(recording_.graph, recording_.literals, batch, weights, shared) {}
+
+  void refuse(const std::string& reason) {
+    if (!refusal_) refusal_.emplace(reason);
+  }
+
+  void note_host_read(const at::Tensor& tensor, const std::string& how) {
+    if (!tensor.has_storage() || !tracker_.is_constant(tensor)) refuse(reads_on_host("`" + how + "`"));
+  }
 
   // A refusal is kept until the end. Thrown through the model, it could be caught there.
   std::vector<c10::IValue> observe(const Call& call) {
@@ -52,9 +66,7 @@ class Recorder {
       throw Unfusable("draws from a generator of its own");
     }
     if (constant) return;
-    if (reads_to_host(call.op, call.arguments)) {
-      throw Unfusable("reads a tensor's value on the host (" + short_name(call) + "), so its code may branch on it");
-    }
+    if (reads_to_host(call.op, call.arguments)) throw Unfusable(reads_on_host(short_name(call)));
     if (!all_constant(shape_deciders(call.op, call.arguments))) {
       throw Unfusable("makes a tensor whose shape depends on the data (" + short_name(call) + ")");
     }
@@ -153,14 +165,19 @@ class Recorder {
   std::optional<Unfusable> refusal_;
 };
 
+thread_local Recorder* recorder_at_work = nullptr;
+
 }  // namespace
 
-Recording record(const StepFunction& function, const Batch& batch, std::span<const NamedTensor> weights) {
+Recording record(const StepFunction& function, const Batch& batch, std::span<const NamedTensor> weights,
+                 std::span<const at::Tensor> shared) {
   Batch own;  // The function may write to it, and the caller's tensors may share memory.
   for (const at::Tensor& tensor : batch) own.push_back(tensor.clone(at::MemoryFormat::Contiguous));
-  Recorder recorder(own, weights);
+  Recorder recorder(own, weights, shared);
   std::vector<at::Tensor> outputs;
   {
+    const auto done =
+        c10::make_scope_exit([outer = std::exchange(recorder_at_work, &recorder)] { recorder_at_work = outer; });
     const Hook hook(0, [&](const Call& call) { return recorder.observe(call); });
     outputs = function(own);
   }
@@ -168,6 +185,14 @@ Recording record(const StepFunction& function, const Batch& batch, std::span<con
   Recording recording = std::move(recorder).finish(outputs);
   check_backward_pass(outputs[0]);
   return recording;
+}
+
+void refuse_recording(const std::string& reason) {
+  if (recorder_at_work) recorder_at_work->refuse(reason);
+}
+
+void note_host_read(const at::Tensor& tensor, const std::string& how) {
+  if (recorder_at_work) recorder_at_work->note_host_read(tensor, how);
 }
 
 }  // namespace hfta::fused

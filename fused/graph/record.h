@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "fused/graph/graph.h"
 #include "fused/task.h"
@@ -15,6 +16,14 @@ struct Recording {
 
 // Runs a step function once, in the present grad mode, and gives the graph of what it did. Throws Unfusable if
 // replaying that graph might not do the same, and lets the function's own errors through. May change buffers.
-[[nodiscard]] Recording record(const StepFunction& function, const Batch& batch, std::span<const NamedTensor> weights);
+[[nodiscard]] Recording record(const StepFunction& function, const Batch& batch, std::span<const NamedTensor> weights,
+                               std::span<const at::Tensor> shared = {});
+
+// A step function tells with these of what ATen does not see. They do nothing unless this thread is recording it.
+
+// The reason completes "the model ...".
+void refuse_recording(const std::string& reason);
+// It read a tensor's memory, by the function that `how` names.
+void note_host_read(const at::Tensor& tensor, const std::string& how);
 
 }  // namespace hfta::fused

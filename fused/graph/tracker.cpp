@@ -40,8 +40,10 @@ at::Tensor places_in(const at::Tensor& base, const at::Tensor& view) {
 
 }  // namespace
 
-Tracker::Tracker(Graph& graph, Literals& literals, const Batch& batch, std::span<const NamedTensor> weights)
+Tracker::Tracker(Graph& graph, Literals& literals, const Batch& batch, std::span<const NamedTensor> weights,
+                 std::span<const at::Tensor> shared)
     : graph_(graph), literals_(literals), weights_(weights) {
+  for (const at::Tensor& tensor : shared) shared_.insert(storage_of(tensor));
   for (const at::Tensor& tensor : batch) {
     graph_.batch.push_back(add_value(tensor));
     bind(tensor, graph_.batch.back(), {});
@@ -67,7 +69,7 @@ bool Tracker::is_constant(const at::Tensor& tensor) const {
 
 bool Tracker::is_from_outside(const at::Tensor& tensor) const {
   return tensor.defined() && !tensor.unsafeGetTensorImpl()->is_wrapped_number() &&
-         !memories_.contains(storage_of(tensor));
+         !memories_.contains(storage_of(tensor)) && !shared_.contains(storage_of(tensor));
 }
 
 ValueId Tracker::add_value(const at::Tensor& like) {
@@ -76,7 +78,9 @@ ValueId Tracker::add_value(const at::Tensor& like) {
 }
 
 ValueId Tracker::add_constant(const at::Tensor& tensor) {
-  literals_.constants.push_back(tensor.detach().clone(at::MemoryFormat::Contiguous));
+  const at::Tensor alias = tensor.detach();
+  literals_.constants.push_back(shared_.contains(storage_of(tensor)) ? alias
+                                                                     : alias.clone(at::MemoryFormat::Contiguous));
   graph_.constants.push_back(add_value(literals_.constants.back()));
   return graph_.constants.back();
 }
@@ -128,6 +132,7 @@ void Tracker::bind(const at::Tensor& tensor, ValueId value, std::span<const at::
 
 void Tracker::before_write(const at::Tensor& tensor, bool constant) {
   Memory* memory = memory_of(tensor);
+  if (shared_.contains(storage_of(tensor))) throw Unfusable("changes a frozen parameter that all trials share");
   if (!memory) throw Unfusable("changes a tensor that is neither a parameter nor a registered buffer");
   if (constant) return;
   if (memory->value == kNoValue) memory->value = add_constant(memory->base);

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "fused/graph/graph.h"
 #include "fused/task.h"
@@ -21,11 +22,12 @@ class Unfusable : public std::runtime_error {
 // reached is *constant*, and is left out of the graph until a node uses it. Methods throw Unfusable.
 class Tracker {
  public:
-  // Adds the inputs to the graph. `graph`, `literals` and `weights` must outlive this.
-  Tracker(Graph& graph, Literals& literals, const Batch& batch, std::span<const NamedTensor> weights);
+  // Adds the inputs to the graph. `graph`, `literals` and `weights` must outlive this. See Task::shared.
+  Tracker(Graph& graph, Literals& literals, const Batch& batch, std::span<const NamedTensor> weights,
+          std::span<const at::Tensor> shared);
 
   [[nodiscard]] bool is_constant(const at::Tensor& tensor) const;
-  // Whether it was made before the step, and is neither a weight nor the batch.
+  // Whether it was made before the step, and is not a weight, the batch or shared.
   [[nodiscard]] bool is_from_outside(const at::Tensor& tensor) const;
 
   // The value that a tensor holds now. May add nodes or a constant.
@@ -66,6 +68,7 @@ class Tracker {
   Graph& graph_;
   Literals& literals_;
   std::span<const NamedTensor> weights_;
+  std::unordered_set<const c10::StorageImpl*> shared_;
   std::unordered_map<const c10::StorageImpl*, Memory> memories_;  // Has no entry for storage from outside.
   std::unordered_map<const c10::TensorImpl*, View> views_;
 };

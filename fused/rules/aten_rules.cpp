@@ -19,6 +19,12 @@ namespace {
 Kernel linear(const FusedGraph& graph, const Node& node) {
   if (!is_plain_linear(graph, node)) return {};
   const ValueId x = node.tensor(0), weight = node.tensor(1), bias = node.tensor(2);
+  if (!graph.is_per_trial(weight) && (bias == kNoValue || !graph.is_per_trial(bias))) {
+    return [=, &node](Frame& frame) {  // The trials are only more rows.
+      frame.values[node.results[0]] =
+          at::linear(frame.values[x], frame.values[weight], bias == kNoValue ? at::Tensor() : frame.values[bias]);
+    };
+  }
   const std::vector<int64_t>& shape = graph.values[weight].sizes;
   const std::vector<int64_t> result = with_trials(graph.width(), graph.values[node.results[0]].sizes);
   return [=, &graph, &node, trials = graph.width(), outputs = shape[0], inputs = shape[1]](Frame& frame) {

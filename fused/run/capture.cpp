@@ -30,6 +30,7 @@ Task build_task(const Recipe& recipe, c10::Device device) {
   }
   if (!device.is_cpu()) {
     for (const NamedTensor& weight : task.weights) weight.tensor.set_data(weight.tensor.detach().to(device));
+    for (const at::Tensor& tensor : task.shared) tensor.set_data(tensor.to(device));
   }
   return task;
 }
@@ -44,7 +45,12 @@ Capture capture(const Recipe& recipe, const Examples& examples, c10::Device devi
 
     const auto add_pass = [&](const StepFunction& function, int64_t phase, int64_t rows) {
       const c10::AutoGradMode mode(phase != kEvaluation);
-      Recording recording = record(function, examples.make(rows, 0), task.weights);
+      const auto pass = [&](const Batch& batch) {
+        std::vector<at::Tensor> outputs = function(batch);
+        if (task.after_pass) task.after_pass();
+        return outputs;
+      };
+      Recording recording = record(pass, examples.make(rows, 0), task.weights, task.shared);
       if (const auto type = half_type_of(recipe.precision)) add_casts(recording.graph, *type);
       structure.passes.push_back({phase, rows, std::move(recording.graph)});
       result.literals.push_back(std::move(recording.literals));
@@ -61,7 +67,7 @@ Capture capture(const Recipe& recipe, const Examples& examples, c10::Device devi
     result.refusal = fmt::format("the model {}", refusal.what());
   } catch (const std::exception& error) {
     rethrow_if_out_of_memory(error);
-    result.refusal = fmt::format("the model fails: {}", message_of(error));
+    result.refusal = fmt::format("the model fails: {}", first_line_of(error));
   }
   return result;
 }

@@ -73,6 +73,7 @@ class ModuleExecutor : public Executor {
       }
       check_outputs(outputs);
       if (trains) store_gradients(outputs[0], leaves_[slot], phase, slot, store_);
+      if (task.after_pass) task.after_pass();
       take_back_replaced_weights(slot);
       columns.resize(outputs.size());
       for (size_t i = 0; i < outputs.size(); ++i) columns[i].push_back(outputs[i].detach());

@@ -112,7 +112,7 @@ std::string self_check(const Recipe& recipe, const std::shared_ptr<const Capture
         difference);
   } catch (const std::exception& error) {
     rethrow_if_out_of_memory(error);
-    return fmt::format("the model fails in its first steps: {}", message_of(error));
+    return fmt::format("the model fails in its first steps: {}", first_line_of(error));
   }
 }
 

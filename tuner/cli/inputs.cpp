@@ -6,10 +6,15 @@
 
 namespace hfta::tuner {
 
-Sweep read_sweep_aloud(const std::filesystem::path& file, std::span<const std::string> overrides) {
-  Sweep sweep = read_sweep(file, overrides);
+void say_remarks(const Sweep& sweep) {
   for (const std::string& notice : sweep.notices) say("note: " + notice);
   for (const std::string& warning : sweep.warnings) say("warning: " + warning);
+}
+
+Sweep read_sweep_aloud(const std::filesystem::path& file, std::span<const std::string> overrides,
+                       const ModelLoader& load) {
+  Sweep sweep = read_sweep(file, overrides, load);
+  say_remarks(sweep);
   return sweep;
 }
 

@@ -11,8 +11,10 @@
 // Reading what a command was given, and telling the user what was understood.
 namespace hfta::tuner {
 
-// Prints the file's notices and warnings.
-[[nodiscard]] Sweep read_sweep_aloud(const std::filesystem::path& file, std::span<const std::string> overrides);
+// Prints the sweep's notices and warnings.
+void say_remarks(const Sweep& sweep);
+[[nodiscard]] Sweep read_sweep_aloud(const std::filesystem::path& file, std::span<const std::string> overrides,
+                                     const ModelLoader& load);
 
 // Checks that the sweep suits the data, and prints the data's description and notices.
 void introduce_data(const Sweep& sweep, const Dataset& dataset);

@@ -152,13 +152,12 @@ void print_layout(const Layout& layout, const search::Plan& plan) {
 
 }  // namespace
 
-void plan_command(const std::filesystem::path& file, std::span<const std::string> overrides, const RunOptions& options,
-                  bool json) {
-  const Sweep sweep = read_sweep_aloud(file, overrides);
+void plan_command(const std::filesystem::path& file, const RunFlags& flags, bool json) {
+  const Sweep sweep = read_sweep_aloud(file, flags.overrides, flags.load_model);
   std::optional<Layout> layout;
   if (sweep.data) {
     check_runnable(sweep);
-    layout = lay_out(sweep, options);
+    layout = lay_out(sweep, flags.options);
   } else {
     say("note: the file has no `data` section, so its trials are only counted.");
   }
@@ -168,8 +167,8 @@ void plan_command(const std::filesystem::path& file, std::span<const std::string
   if (layout) print_layout(*layout, plan);
 }
 
-void sample_command(const std::filesystem::path& file, std::span<const std::string> overrides, int64_t count) {
-  search::preview(read_sweep_aloud(file, overrides).search, count,
+void sample_command(const std::filesystem::path& file, const RunFlags& flags, int64_t count) {
+  search::preview(read_sweep_aloud(file, flags.overrides, flags.load_model).search, count,
                   [](const search::Trial& trial) { fmt::print("{}\n", to_json(trial.params)); });
 }
 

@@ -2,17 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <span>
-#include <string>
 
-#include "tuner/run/options.h"
+#include "tuner/cli/run_commands.h"
 
 // The commands that look at a sweep file and write nothing. They throw InputError for bad input.
 namespace hfta::tuner {
 
-void plan_command(const std::filesystem::path& file, std::span<const std::string> overrides, const RunOptions& options,
-                  bool json);
+void plan_command(const std::filesystem::path& file, const RunFlags& flags, bool json);
 
-void sample_command(const std::filesystem::path& file, std::span<const std::string> overrides, int64_t count);
+void sample_command(const std::filesystem::path& file, const RunFlags& flags, int64_t count);
 
 }  // namespace hfta::tuner

@@ -17,6 +17,7 @@
 #include "tuner/run/coordinator.h"
 #include "tuner/run/device.h"
 #include "tuner/run/interrupt.h"
+#include "tuner/run/own_task.h"
 #include "tuner/run/stored_sweep.h"
 
 namespace hfta::tuner {
@@ -79,7 +80,8 @@ std::string resume_command_line(const std::string& name, const RunFlags& flags) 
 }
 
 // Tells how the sweep ended, and returns the exit status.
-int conclude(Ending ending, const Sweep& sweep, const storage::Results& results, const RunFlags& flags) {
+int conclude(const Outcome& outcome, const RunFlags& flags) {
+  const auto& [ending, sweep, results] = outcome;
   const std::string resume = resume_command_line(results.sweep.name, flags);
   if (ending == Ending::kInterrupted) {
     say("Stopped, with nothing lost. To go on: " + resume);
@@ -104,12 +106,12 @@ int conclude(Ending ending, const Sweep& sweep, const storage::Results& results,
 }
 
 // Takes the sweep named `wanted.name`, after adding `record` if there is none, and trains what is left of it.
-int go_on(storage::Database& database, storage::Sweep record, const Sweep& wanted, const Dataset& dataset,
-          const Machine& machine, const RunFlags& flags, Clock::time_point start) {
-  catch_interrupts();
+Outcome go_on(storage::Database& database, storage::Sweep record, const Sweep& wanted, const Dataset& dataset,
+              const Machine& machine, const RunFlags& flags, Allowance allowance, Clock::time_point start) {
+  if (flags.options.owns_process) catch_interrupts();
   storage::Writer writer(database, record);
   record = database.sweep(wanted.name);  // As it is now that nobody else can change it.
-  const Sweep sweep = reconcile(record, wanted, dataset, flags.extend, flags.database.string());
+  const Sweep sweep = reconcile(record, wanted, dataset, allowance, flags.database.string());
   record_settings(record, sweep, database);
   Problem problem(sweep, dataset, settle_options(flags.options, record), machine);
   writer.transaction([&] { writer.update_sweep(record); });
@@ -136,25 +138,48 @@ int go_on(storage::Database& database, storage::Sweep record, const Sweep& wante
   } else if (effort.ending == Ending::kFinished && ledger.ended() == ended_before) {
     say(fmt::format("The sweep \"{}\" is finished: there is nothing to train.", sweep.name));
   }
-  return conclude(effort.ending, sweep, ledger.results(), flags);
+  return {effort.ending, sweep, ledger.results()};
+}
+
+// Runs the code that a stored sweep names.
+void load_stored_model(Sweep& sweep, const storage::Database& database, const ModelLoader& load) {
+  const OwnModel& stored = *sweep.own_model;
+  if (stored.file.empty()) {
+    throw InputError(
+        fmt::format("the sweep \"{}\" got its model from a call of hfta.tune.\nTo go on with it, make that call again.",
+                    sweep.name));
+  }
+  const std::filesystem::path file = (database.path().parent_path() / stored.file).lexically_normal();
+  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) {
+    throw InputError(
+        fmt::format("{}: the model of the sweep \"{}\" is not there.\nPut it back, or use `hfta-tune run` "
+                    "with a sweep file that says where it is.",
+                    file.string(), sweep.name));
+  }
+  sweep.own_model = load(file, stored.name);
 }
 
 }  // namespace
 
-int run_command(const std::filesystem::path& file, const RunFlags& flags) {
-  const Clock::time_point start = Clock::now();
-  fused::use_one_core();
-  (void)find_device(flags.options.device);
-  const Sweep sweep = read_sweep_aloud(file, flags.overrides);
-  check_runnable(sweep);
-  const Dataset dataset(*sweep.data);
+Outcome run_sweep(Sweep sweep, const Dataset& dataset, const RunFlags& flags, Clock::time_point start) {
   introduce_data(sweep, dataset);
+  if (sweep.own_model) sweep.own_model->fingerprint = fingerprint_model(sweep, dataset);
   const Machine machine = claim_machine_aloud(flags.options, dataset);
 
   storage::Database database(flags.database, storage::Database::Access::kCreate);
   storage::Sweep record = new_record(sweep, dataset, database);
   settle_options(flags.options, record);  // Stored with the sweep from its first moment.
-  return go_on(database, std::move(record), sweep, dataset, machine, flags, start);
+  return go_on(database, std::move(record), sweep, dataset, machine, flags,
+               flags.extend ? Allowance::kExtensionsAndCode : Allowance::kNothing, start);
+}
+
+int run_command(const std::filesystem::path& file, const RunFlags& flags) {
+  const Clock::time_point start = Clock::now();
+  fused::use_one_core();
+  (void)find_device(flags.options.device);
+  const Sweep sweep = read_sweep_aloud(file, flags.overrides, flags.load_model);
+  check_runnable(sweep);
+  return conclude(run_sweep(sweep, Dataset(*sweep.data), flags, start), flags);
 }
 
 int resume_command(const std::optional<std::string>& name, const RunFlags& flags) {
@@ -168,16 +193,16 @@ int resume_command(const std::optional<std::string>& name, const RunFlags& flags
     throw InputError("--set name: a stored sweep cannot be renamed.\nTo start a new one, use `hfta-tune run`.");
   }
   check_runnable(sweep);
+  if (sweep.own_model) load_stored_model(sweep, database, flags.load_model);
   const bool is_given_data =
       sweep.data->path != record.data.relative_path ||
       std::ranges::any_of(flags.overrides, [](const std::string& text) { return text.starts_with("data.path="); });
   const Dataset dataset = is_given_data ? Dataset(*sweep.data) : find_data(*sweep.data, record, database);
   introduce_data(sweep, dataset);
+  if (sweep.own_model) sweep.own_model->fingerprint = fingerprint_model(sweep, dataset);
   const Machine machine = claim_machine_aloud(flags.options, dataset);
-
-  RunFlags extending = flags;
-  extending.extend = true;  // Here every change comes from a --set, which is explicit enough.
-  return go_on(database, record, sweep, dataset, machine, extending, start);
+  // Here every change of a setting comes from a --set, which is explicit enough.
+  return conclude(go_on(database, record, sweep, dataset, machine, flags, Allowance::kExtensions, start), flags);
 }
 
 }  // namespace hfta::tuner

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "tuner/cli/defaults.h"
+#include "tuner/data/dataset.h"
+#include "tuner/run/effort.h"
 #include "tuner/run/options.h"
+#include "tuner/sweep/sweep.h"
 
 // The commands that train. Each returns the exit status, and throws InputError or storage::Refusal for bad input.
 namespace hfta::tuner {
@@ -17,9 +21,20 @@ struct RunFlags {
   bool extend = false;
   bool retry_failed = false;
   RunOptions options;
+  ModelLoader load_model;
 };
 
 [[nodiscard]] int run_command(const std::filesystem::path& file, const RunFlags& flags);
 [[nodiscard]] int resume_command(const std::optional<std::string>& name, const RunFlags& flags);
+
+struct Outcome {
+  Ending ending = Ending::kFinished;
+  Sweep sweep;  // As it ran, which for a stored one is with the defaults that it began with.
+  storage::Results results;
+};
+
+// The work of `run_command`, for a caller that has read the sweep and the data. It writes nothing to standard output.
+[[nodiscard]] Outcome run_sweep(Sweep sweep, const Dataset& dataset, const RunFlags& flags,
+                                std::chrono::steady_clock::time_point start);
 
 }  // namespace hfta::tuner

@@ -38,7 +38,9 @@ std::vector<int64_t> batch_sizes(int64_t rows, int64_t batch_size) {
 // Ends early at the last row.
 Batch slice(const Batch& rows, int64_t first, int64_t count) {
   const at::AutoDispatchBelowADInplaceOrView untracked;  // Autograd need not follow views that nobody writes to.
-  return {rows[0].slice(0, first, first + count), rows[1].slice(0, first, first + count)};
+  Batch part(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i) part[i] = rows[i].slice(0, first, first + count);
+  return part;
 }
 
 }  // namespace

@@ -42,6 +42,7 @@ class Dataset {
  public:
   // Throws InputError for any mistake in the file or the settings.
   explicit Dataset(const DataSettings& settings);
+  explicit Dataset(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
 
   [[nodiscard]] const TaskShape& shape() const;  // The same in every fold.
   [[nodiscard]] TaskKind task() const { return shape().kind; }

@@ -143,7 +143,19 @@ std::map<std::string, std::string> export_metadata(const Leaderboard& leaderboar
   const std::string& preprocessing = sweep.preprocessing.at(run / sweep.repeats);
   const Json data = Json::parse(preprocessing);
   const Json& target = data.at("target");
-  const TrialSettings settings = trial_settings(sweep_from_json(sweep.settings, sweep.name), standing.trial->params);
+  const Sweep stored = sweep_from_json(sweep.settings, sweep.name);
+  Json trial = {{"sweep", sweep.name}, {"metric", sweep.objective.metric}};
+  trial.update(describe_trial(leaderboard, standing));
+  trial.update(describe_run(leaderboard, standing, run));
+  const auto with_model = [&](const Json& model) {
+    return std::map<std::string, std::string>{
+        {"model", dump(model)}, {"preprocessing", preprocessing}, {"trial", dump(trial)}};
+  };
+  if (const auto& own = stored.own_model) {
+    return with_model({{"name", own->name}, {"arguments", encode(own_arguments(*own, standing.trial->params))}});
+  }
+
+  const TrialSettings settings = trial_settings(stored, standing.trial->params);
   Json model = {{"name", settings.model}};
   if (data.contains("inputs")) {
     model["inputs"] = data.at("inputs").size();
@@ -155,11 +167,7 @@ std::map<std::string, std::string> export_metadata(const Leaderboard& leaderboar
   if (settings.model != "dcgan") model["outputs"] = target.contains("classes") ? target.at("classes").size() : 1;
   for (const auto& [name, value] : model_sizes(settings)) model[name] = encode(value);
   if (!settings.layers.empty()) model["layers"] = Json::parse(to_json(layers_node(settings.layers)));
-
-  Json trial = {{"sweep", sweep.name}, {"metric", sweep.objective.metric}};
-  trial.update(describe_trial(leaderboard, standing));
-  trial.update(describe_run(leaderboard, standing, run));
-  return {{"model", dump(model)}, {"preprocessing", preprocessing}, {"trial", dump(trial)}};
+  return with_model(model);
 }
 
 }  // namespace hfta::tuner

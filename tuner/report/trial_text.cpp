@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "tuner/report/leaderboard_text.h"
 #include "tuner/report/text_table.h"
@@ -34,7 +35,10 @@ std::string trial_text(const Leaderboard& leaderboard, const Standing& standing)
   std::string text = fmt::format("{}, trial {}: {} after {} of {} epochs, rank {} of {}\n", printable(sweep.name),
                                  trial.number, search::to_text(trial.state), standing.summary.epochs, trial.max_epochs,
                                  standing.rank, leaderboard.standings.size());
-  if (const std::string why = reason(leaderboard, standing); !why.empty()) text += "  reason: " + printable(why) + "\n";
+  std::istringstream why(reason(leaderboard, standing));
+  for (std::string line, start = "  reason: "; std::getline(why, line); start = "    ") {
+    text += start + printable(line) + "\n";
+  }
   if (standing.summary.value) text += "  score: " + score_text(sweep, standing.summary) + "\n";
   text += details_text(standing);
   const bool kept = std::ranges::any_of(runs, [](const storage::Run& run) { return !run.checkpoint.empty(); });

@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 bool status_is_shown = false;
+ConsoleListener console_listener;
 
 void put(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
@@ -32,12 +33,16 @@ size_t terminal_columns() {
 
 }  // namespace
 
+void redirect_console(ConsoleListener listener) { console_listener = std::move(listener); }
+
 void say(std::string_view text) {
+  if (console_listener) return console_listener(text, false);
   clear_status();
   put(fmt::format("{}\n", text));
 }
 
 void show_status(std::string_view text) {
+  if (console_listener) return console_listener(text, true);
   static const bool terminal = is_terminal();
   static Clock::duration pause = terminal ? 100ms : 5s;
   static Clock::time_point due = Clock::now() + (terminal ? 0s : pause);
@@ -53,6 +58,7 @@ void show_status(std::string_view text) {
 }
 
 void clear_status() {
+  if (console_listener) return console_listener("", true);
   if (status_is_shown) put(kEraseLine);
   status_is_shown = false;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,10 @@ void say(std::string_view text);
 // after five seconds, and then ever fewer, down to one a minute.
 void show_status(std::string_view text);
 void clear_status();
+
+// Sends all of the above to `listener` instead, or to standard error again if it is empty. An empty status clears it.
+using ConsoleListener = std::function<void(std::string_view text, bool is_status)>;
+void redirect_console(ConsoleListener listener);
 
 // "4.2 s", "3 min 20 s" or "2 h 5 min".
 [[nodiscard]] std::string duration_text(double seconds);

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 #include <stdexcept>
+#include <utility>
 
 #include "search/plan.h"
 #include "search/scheduler.h"
@@ -193,7 +194,9 @@ class Coordinator {
     workers_.note_saved();
     for (const int64_t number : committed.ended) {
       if (results_.trials[number].state != search::State::kFail) continue;
-      const std::string reason = storage::summarize(results_.runs[number], results_.sweep.objective).failure;
+      std::string reason = storage::summarize(results_.runs[number], results_.sweep.objective).failure;
+      if (std::exchange(has_told_failure_, true))
+        reason = reason.substr(0, reason.find('\n'));  // One traceback will do.
       notice(fmt::format("warning: trial {} failed: {}", number, reason));
       if (sweep_.on_failure == OnFailure::kStop && !stop_) stop_ = Ending::kTrialFailed;
     }
@@ -242,6 +245,7 @@ class Coordinator {
   double committed_at_ = 0;
   std::optional<Ending> stop_;
   std::set<std::string> notices_;
+  bool has_told_failure_ = false;
   std::map<int64_t, std::string> unfused_reasons_;  // By trial. Told once it starts, as it may not even be built.
   std::set<int64_t> fitted_before_;  // Trials with epochs from an earlier process, and none from this one yet.
   Effort effort_;

@@ -29,7 +29,7 @@ std::string effort_text(const Effort& effort, c10::Device device, int64_t thread
   text += fmt::format("\nArrays reached width {}", effort.width);
   if (throughput) text += fmt::format(", {:.0f} trial-steps/s", *throughput);
   if (utilisation) text += fmt::format(", {:.0f}% busy", 100 * *utilisation);
-  text += " and " + bytes_text(peak_bytes);
+  if (peak_bytes > 0) text += " and " + bytes_text(peak_bytes);
   if (effort.times_out_of_memory > 0) text += "; memory ran out " + counted(effort.times_out_of_memory, "time");
   return text + ". `hfta-tune arrays` lists them.";
 }

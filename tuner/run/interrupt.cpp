@@ -41,6 +41,8 @@ void catch_interrupts() {
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
+void set_interrupt_signal(int number) { first_signal = number; }
+
 int interrupt_signal() { return first_signal; }
 
 }  // namespace hfta::tuner

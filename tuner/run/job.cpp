@@ -51,6 +51,7 @@ void train(const Problem& problem, Job job, JobSignals& signals, const std::func
 
 std::string describe(const std::exception& error) {
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "out of memory";
+  if (dynamic_cast<const fused::ModelError*>(&error) != nullptr) return error.what();
   const std::string line = fused::first_line_of(error);
   // The CUDA allocator's message goes on with advice for Python.
   if (line.starts_with("CUDA out of memory")) return line.substr(0, line.find(". GPU "));

@@ -84,7 +84,7 @@ struct JobSignals {
 // Trains on the calling thread, and sends a report when runs end and when a checkpoint is due. Writes nothing.
 void train(const Problem& problem, Job job, JobSignals& signals, const std::function<void(Report)>& send);
 
-// The first line of an exception's message, without LibTorch's stack trace.
+// The first line of an exception's message, without LibTorch's stack trace, or all of a fused::ModelError.
 [[nodiscard]] std::string describe(const std::exception& error);
 
 }  // namespace hfta::tuner

@@ -25,8 +25,8 @@ struct Machine {
   int64_t for_unsaved_state = kNoLimit;  // On the host: copies of runs that wait for the disk.
 };
 
-// Finds the device, and puts a limit on its memory and on the host's for the rest of the process. Throws InputError
-// if the device is absent, or if `--memory` leaves no room to train.
+// Finds the device and, in a process of our own, puts a lasting limit on its memory and on the host's. Throws
+// InputError if the device is absent, or if `--memory` leaves no room to train.
 [[nodiscard]] Machine claim_machine(const RunOptions& options, const Dataset& dataset);
 
 }  // namespace hfta::tuner

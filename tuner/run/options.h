@@ -13,6 +13,7 @@ struct RunOptions {
   std::optional<int64_t> width;        // Most runs in an array. 0 is automatic.
   int64_t threads = 1;
   std::optional<int64_t> memory;  // Bytes, on the device. It is not stored with the sweep.
+  bool owns_process = true;       // If not, the process's signals and its allocator are left as they are.
 };
 
 // The cores that this process may use, given its affinity and its container's quota.

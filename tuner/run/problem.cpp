@@ -92,9 +92,7 @@ Feed Problem::feed(const search::Params& params, int64_t run) const {
 }
 
 fused::Recipe Problem::recipe(const search::Params& params, int64_t run) const {
-  TrialSettings trial = trial_settings(sweep_, params);
-  trial.seed += run % sweep_.repeats;
-  return make_recipe(trial, shape_, batches(feed(params, run)).steps_per_epoch());
+  return make_recipe(sweep_, params, run % sweep_.repeats, shape_, batches(feed(params, run)).steps_per_epoch());
 }
 
 std::shared_ptr<fused::Fuser> Problem::fuser(const Feed& feed, const Rows& scored) {

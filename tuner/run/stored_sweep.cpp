@@ -7,6 +7,7 @@
 
 #include "tuner/input/error.h"
 #include "tuner/run/console.h"
+#include "tuner/run/own_task.h"
 #include "tuner/run/tasks.h"
 #include "tuner/sweep/changes.h"
 
@@ -21,16 +22,23 @@ std::string list(const Changes& changes) {
   return lines;
 }
 
+// A file that is a link keeps its own name, which is the one that moves with the folder. No path stays none.
+fs::path settled_path(const fs::path& path) {
+  if (path.empty()) return path;
+  const fs::path file = fs::absolute(path);
+  return fs::weakly_canonical(file.parent_path()) / file.filename();
+}
+
 }  // namespace
 
 void record_settings(storage::Sweep& record, const Sweep& sweep, const storage::Database& database) {
-  // A file that is a link keeps its own name, which is the one that moves with the folder.
-  const fs::path file = fs::absolute(sweep.data->path);
-  const fs::path absolute = fs::weakly_canonical(file.parent_path()) / file.filename();
+  const fs::path home = database.path().parent_path();
+  const fs::path absolute = settled_path(sweep.data->path);
   record.data.absolute_path = absolute.string();
-  record.data.relative_path = absolute.lexically_proximate(database.path().parent_path()).string();
+  record.data.relative_path = absolute.lexically_proximate(home).string();
 
   Sweep portable = sweep;
+  if (sweep.own_model) portable.own_model->file = settled_path(sweep.own_model->file).lexically_proximate(home);
   portable.data->path = record.data.relative_path;
   for (const auto& [key, other] : kOtherFiles) {
     const fs::path& given = (*sweep.data).*other;
@@ -48,7 +56,7 @@ storage::Sweep new_record(const Sweep& sweep, const Dataset& dataset, const stor
                         .objective = {.metric = sweep.metric.name,
                                       .goal = sweep.search.goal,
                                       .best_epoch = sweep.metric.summary == Summary::kBest},
-                        .metrics = metric_names(dataset.task()),
+                        .metrics = metric_names(sweep, dataset.task()),
                         .repeats = sweep.repeats,
                         .data = {.fingerprint = dataset.fingerprint()}};
   for (int64_t fold = 0; fold < dataset.folds(); ++fold)
@@ -79,9 +87,10 @@ Dataset find_data(DataSettings& data, const storage::Sweep& record, const storag
   return Dataset(data);
 }
 
-Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& dataset, bool may_extend,
+Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& dataset, Allowance allowance,
                 const std::string& database_name) {
-  Changes changes = compare(sweep_from_json(record.settings, database_name), wanted);
+  const Sweep stored = sweep_from_json(record.settings, database_name);
+  Changes changes = compare(stored, wanted);
   const bool reads_data_anew =
       std::ranges::any_of(changes.fields, [](const Change& change) { return change.field.starts_with("data."); });
   if (dataset.fingerprint() == record.data.fingerprint) {
@@ -91,6 +100,8 @@ Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& data
         change.kind = Change::Kind::kHarmless;
       }
     }
+  } else if (!reads_data_anew && wanted.data->path.empty()) {
+    changes.fields.push_back({Change::Kind::kConflict, "the data", "data: it is not what the sweep ran on"});
   } else if (!reads_data_anew) {
     const bool is_table = dataset.shape().row.size() == 1 && wanted.data->use == DataUse::kRows;
     const std::string what = is_table ? "table" : "data";
@@ -101,6 +112,17 @@ Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& data
          .field = "the " + what,
          .text = fmt::format("data: {}{} no longer holds the {} that the sweep ran on", wanted.data->path.string(),
                              has_other_files ? ", or a file that goes with it," : "", what)});
+  }
+
+  if (stored.own_model && wanted.own_model && !changes.has(Change::Kind::kConflict)) {
+    if (metric_names(wanted, dataset.task()) != record.metrics) {
+      changes.fields.push_back({Change::Kind::kConflict, "the loss", "the loss: with it, a run has other metrics"});
+    } else if (!is_same_model(stored, wanted, dataset)) {
+      changes.fields.push_back(
+          {allowance == Allowance::kExtensions ? Change::Kind::kConflict : Change::Kind::kExtension, "the code",
+           fmt::format("the code: {}, its starting weights, its loss or a metric is not as it was",
+                       wanted.own_model->name)});
+    }
   }
 
   const std::string refusal =
@@ -116,7 +138,7 @@ Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& data
         refusal, conflicts));
   }
   if (changes.has(Change::Kind::kExtension)) {
-    if (!may_extend) {
+    if (allowance == Allowance::kNothing) {
       throw InputError(refusal +
                        "Add --extend to keep its trials and go on with these settings, or start a new sweep with "
                        "--set name=NEW.");

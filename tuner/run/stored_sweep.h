@@ -20,10 +20,13 @@ void record_settings(storage::Sweep& record, const Sweep& sweep, const storage::
 // that place. A file with the contents that the sweep ran on is preferred. Throws InputError if there is no file.
 [[nodiscard]] Dataset find_data(DataSettings& data, const storage::Sweep& record, const storage::Database& database);
 
+// What the user has allowed to change. The code of a model changes with no word from them, so that comes apart.
+enum class Allowance { kNothing, kExtensions, kExtensionsAndCode };
+
 // The settings with which a stored sweep goes on, now that the user has asked for `wanted`. Says what changes, and
 // marks an extended sweep as unfinished. Throws InputError, naming each field, if the stored trials would no longer
-// be comparable with new ones, or if the sweep would be extended and `may_extend` is false.
-[[nodiscard]] Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& dataset, bool may_extend,
+// be comparable with new ones, or if the sweep would change in a way that is not allowed.
+[[nodiscard]] Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& dataset, Allowance allowance,
                               const std::string& database_name);
 
 }  // namespace hfta::tuner

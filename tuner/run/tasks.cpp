@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <stdexcept>
@@ -9,6 +10,7 @@
 #include "search/plan.h"
 #include "tuner/input/error.h"
 #include "tuner/run/networks.h"
+#include "tuner/run/own_task.h"
 #include "tuner/sweep/json.h"
 
 namespace hfta::tuner {
@@ -51,15 +53,39 @@ fused::OptimizerSettings optimizer(const TrialSettings& trial, int64_t steps_per
                        .warmup_epochs = trial.warmup_epochs}};
 }
 
+std::vector<std::string> task_metric_names(TaskKind kind) {
+  if (kind == TaskKind::kClassification) return {"accuracy"};
+  if (kind == TaskKind::kGeneration) return {"energy_distance"};
+  return {"rmse", "mae"};
+}
+
+// From an evaluation's outputs. Only a model of the user's may have a loss other than the squared error.
+std::vector<double> task_metrics(TaskKind kind, bool is_own, std::span<const double> outputs, double target_scale) {
+  const double loss = outputs.front(), last = outputs.back();
+  // Outputs that are NaN name no class, though one of them is always picked.
+  if (kind == TaskKind::kClassification) return {std::isnan(loss) ? loss : last};
+  if (kind == TaskKind::kGeneration) return {last};
+  return {std::sqrt(is_own ? outputs.last(2)[0] : loss) * target_scale, last * target_scale};
+}
+
 }  // namespace
 
-fused::Recipe make_recipe(const TrialSettings& trial, const TaskShape& shape, int64_t steps_per_epoch) {
+fused::Recipe make_recipe(const Sweep& sweep, const search::Params& params, int64_t repeat, const TaskShape& shape,
+                          int64_t steps_per_epoch) {
+  TrialSettings trial = trial_settings(sweep, params);
+  trial.seed += repeat;
   fused::Recipe recipe{.build = [trial, shape] { return build_task(trial, shape); },
                        .key = fmt::format("{} {} {} {} {}", trial.model, to_json(model_sizes(trial)),
                                           to_json(layers_node(trial.layers)), trial.label_smoothing, trial.precision),
                        .seed = trial.seed,
                        .optimizers = {optimizer(trial, steps_per_epoch)},
                        .precision = kPrecisions.at(trial.precision)};
+  if (sweep.own_model) {
+    const ModelRequest request = model_request(sweep, params, shape);
+    recipe.build = [code = sweep.own_model->code, request] { return code->build(request); };
+    // With the seed, since the code may keep a number that it drew.
+    recipe.key = fmt::format("{} {}", to_json(request.arguments), trial.seed);
+  }
   if (shape.kind == TaskKind::kGeneration) {
     fused::OptimizerSettings& generator = recipe.optimizers.emplace_back(optimizer(trial, steps_per_epoch));
     generator.lr = trial.generator_lr;
@@ -69,6 +95,7 @@ fused::Recipe make_recipe(const TrialSettings& trial, const TaskShape& shape, in
 }
 
 void check_models(const Sweep& sweep, const TaskShape& shape) {
+  if (sweep.own_model) return;
   constexpr int64_t kSampledTrials = 64;
   std::map<std::string, std::string> faults = {
       {"mlp", ""}};  // Empty for a model that can be built, as an MLP always can.
@@ -91,22 +118,27 @@ void check_models(const Sweep& sweep, const TaskShape& shape) {
   }
 }
 
-std::vector<std::string> metric_names(TaskKind kind) {
-  if (kind == TaskKind::kClassification) return {"train_loss", "val_loss", "val_accuracy"};
-  if (kind == TaskKind::kGeneration) return {"train_loss", "val_loss", "val_energy_distance"};
-  return {"train_loss", "val_loss", "val_rmse", "val_mae"};
+std::vector<std::string> metric_names(const Sweep& sweep, TaskKind kind) {
+  std::vector<std::string> names = {"train_loss", "val_loss"};
+  const auto add = [&](const std::string& name) {
+    if (std::ranges::count(names, "val_" + name) == 0) names.push_back("val_" + name);
+  };
+  if (!sweep.own_model || has_task_metrics(sweep)) std::ranges::for_each(task_metric_names(kind), add);
+  if (sweep.own_model) std::ranges::for_each(sweep.own_model->metrics, add);
+  return names;
 }
 
-storage::Metrics name_metrics(TaskKind kind, const std::string& prefix, std::span<const double> outputs,
-                              double target_scale) {
-  if (kind == TaskKind::kClassification) {
-    // Outputs that are NaN name no class, though one of them is always picked.
-    return {{prefix + "loss", outputs[0]}, {prefix + "accuracy", std::isnan(outputs[0]) ? outputs[0] : outputs[1]}};
+storage::Metrics name_metrics(const Sweep& sweep, TaskKind kind, const std::string& prefix,
+                              std::span<const double> outputs, double target_scale) {
+  storage::Metrics metrics = {{prefix + "loss", outputs[0]}};
+  const auto add = [&](const std::vector<std::string>& names, std::span<const double> values) {
+    for (size_t i = 0; i < names.size(); ++i) metrics[prefix + names[i]] = values[i];
+  };
+  if (!sweep.own_model || has_task_metrics(sweep)) {
+    add(task_metric_names(kind), task_metrics(kind, sweep.own_model.has_value(), outputs, target_scale));
   }
-  if (kind == TaskKind::kGeneration) return {{prefix + "loss", outputs[0]}, {prefix + "energy_distance", outputs[1]}};
-  return {{prefix + "loss", outputs[0]},
-          {prefix + "rmse", std::sqrt(outputs[0]) * target_scale},
-          {prefix + "mae", outputs[1] * target_scale}};
+  if (sweep.own_model) add(sweep.own_model->metrics, outputs.subspan(1));
+  return metrics;
 }
 
 }  // namespace hfta::tuner

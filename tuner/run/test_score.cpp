@@ -56,7 +56,8 @@ void test_winner(Problem& problem, Ledger& ledger) {
       return say(fmt::format("warning: {}.\nSo trial {} has no test score yet: `resume` with more --memory gives it.",
                              describe(error), trial.number));
     }
-    ledger.set_test_metrics(trial.number, index, name_metrics(problem.task(), "test_", outputs, fold.target_scale));
+    ledger.set_test_metrics(trial.number, index,
+                            name_metrics(problem.sweep(), problem.task(), "test_", outputs, fold.target_scale));
   }
 }
 

@@ -141,8 +141,8 @@ class Trainer {
   Report end_epoch(const std::vector<double>& train_loss, const std::vector<std::vector<double>>& outputs) {
     signals_.epochs += std::ssize(active_);
     for (Active& active : active_) {
-      storage::Metrics metrics =
-          name_metrics(problem_.task(), "val_", outputs[active.slot], problem_.fold(job_.feed).target_scale);
+      storage::Metrics metrics = name_metrics(problem_.sweep(), problem_.task(), "val_", outputs[active.slot],
+                                              problem_.fold(job_.feed).target_scale);
       metrics["train_loss"] = train_loss[active.slot];
       record(active, metrics);
     }

@@ -133,6 +133,7 @@ const ParameterSpec* find_spec(std::string_view name) {
 
 const ParameterSpec* find_spec(const Sweep& sweep, const std::string& name) {
   if (!sweep.data) return nullptr;
+  if (sweep.own_model && is_own_parameter(*sweep.own_model, name)) return own_spec(*sweep.own_model, name);
   const ParameterSpec* of_layers = find_layer_spec(sweep.layers, name);
   return of_layers != nullptr ? of_layers : find_spec(name);
 }

@@ -41,7 +41,8 @@ struct ParameterSpec {
 // The entry for a parameter's name, or null. Groups do not count: `model.width` is `width`, and `model.name` is
 // `model`.
 [[nodiscard]] const ParameterSpec* find_spec(std::string_view name);
-// The same in one sweep, whose layers may have parameters of their own. Null in a sweep that has no data.
+// The same in one sweep, whose layers or model may have parameters of their own. Null for one that has no type, as all
+// have in a sweep with no data.
 [[nodiscard]] const ParameterSpec* find_spec(const Sweep& sweep, const std::string& name);
 
 // Today's defaults, under keys like "lr" and, where the choice of another parameter changes them, "adadelta.lr".

@@ -37,7 +37,9 @@ Fields settings_of(const Node& root) {
   Fields fields;
   for (const Node& entry : root.children) {
     if (entry.key == "name" || entry.key == "defaults" || entry.key == "parameters") continue;
-    if (entry.is_map()) {
+    if (entry.key == "own_model") {  // Its code is compared by what it does, which takes the data.
+      fields["the model's own metrics"] = to_json(*entry.find("metrics"));
+    } else if (entry.is_map()) {
       for (const Node& inner : entry.children) fields[entry.key + "." + inner.key] = to_json(inner);
     } else {
       fields[entry.key] = to_json(entry);

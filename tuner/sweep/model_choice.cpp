@@ -91,4 +91,12 @@ void settle_models(const Node& root, Sweep& sweep) {
   }
 }
 
+void settle_own_model(const Node& root, Sweep& sweep, Remarks& remarks) {
+  if (const Node* layers = root.get("layers")) fail(*layers, "no trial uses these layers.", "Remove them.");
+  check_own_parameters(root, sweep, remarks);
+  const Node& data = *root.find("data");
+  sweep.data->model = sweep.own_model->name;
+  if (data.get("tokens") != nullptr || data.get("context") != nullptr) sweep.data->use = DataUse::kNextToken;
+}
+
 }  // namespace hfta::tuner

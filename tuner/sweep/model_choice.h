@@ -16,4 +16,7 @@ namespace hfta::tuner {
 // section and the parameters do not agree. `root` is the whole file.
 void settle_models(const Node& root, Sweep& sweep);
 
+// The same for a sweep with a model of its own, which learns from text if `data` has `tokens` or `context`.
+void settle_own_model(const Node& root, Sweep& sweep, Remarks& remarks);
+
 }  // namespace hfta::tuner

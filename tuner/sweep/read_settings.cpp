@@ -79,10 +79,17 @@ void read_metric(const Node& node, Sweep& sweep, Remarks& remarks) {
   if (!sweep.data) return;
 
   std::vector<std::string> names;
-  names.reserve(kMetrics.size());
   for (const MetricSpec& metric : kMetrics) names.push_back(metric.name);
-  const MetricSpec& metric = kMetrics[read_word(*name, "metric.name", names)];
-  sweep.metric.name = metric.name;
+  if (sweep.own_model) {
+    for (const std::string& own : sweep.own_model->metrics) names.push_back("val_" + own);
+  }
+  const size_t index = read_word(*name, "metric.name", names);
+  sweep.metric.name = names[index];
+  if (index >= kMetrics.size()) {
+    if (goal != nullptr) return;
+    fail(node, fmt::format("{} has no goal.", sweep.metric.name), "Add `goal: maximize` or `goal: minimize`.");
+  }
+  const MetricSpec& metric = kMetrics[index];
   if (metric.goal != sweep.search.goal && goal == nullptr) {
     sweep.search.goal = metric.goal;
     remarks.notice(node, fmt::format("no goal is given, so the sweep will {} {}.", word_for(metric.goal, kGoalWords),
@@ -102,6 +109,16 @@ void settle_gan_metric(const Node* given, Sweep& sweep, Remarks& remarks) {
   } else if (sweep.metric.name.ends_with("_loss")) {
     remarks.warn(*given, "a GAN's loss says little about its images. Did you mean val_energy_distance?");
   }
+}
+
+// For data that the program has in memory, the section says only how to split it.
+DataSettings read_given_data(const Node& node, uint64_t sweep_seed, Remarks& remarks) {
+  check_keys(node, "data that has no path", {"validation", "test", "folds", "seed", "task"});
+  Node with_path = node;
+  with_path.set("path", {.kind = Node::Kind::kScalar, .text = "data"});
+  DataSettings data = read_data(with_path, sweep_seed, remarks);
+  data.path.clear();
+  return data;
 }
 
 CheckpointSettings read_checkpoints(const Node& node) {
@@ -129,7 +146,10 @@ Sweep read_settings(const Node& root, Sweep sweep) {
   check_top_level(root, remarks);
   if (const Node* n = root.get("name")) sweep.name = read_name(*n, "name");
   if (const Node* n = root.get("seed")) sweep.search.seed = read_integer(*n, "seed", kAtLeastZero);
-  if (const Node* n = root.find("data")) sweep.data = read_data(*n, sweep.search.seed, remarks);
+  if (const Node* n = root.find("data")) {
+    const bool is_given = sweep.own_model && sweep.own_model->file.empty() && n->get("path") == nullptr;
+    sweep.data = (is_given ? read_given_data : read_data)(*n, sweep.search.seed, remarks);
+  }
   if (const Node* n = root.get("metric")) read_metric(*n, sweep, remarks);
   if (const Node* n = root.get("repeats")) sweep.repeats = read_integer(*n, "repeats", {.min = 1, .max = 10'000});
   if (const Node* n = root.get("patience")) sweep.patience = read_integer(*n, "patience", kAtLeastOne);
@@ -150,7 +170,7 @@ Sweep read_settings(const Node& root, Sweep sweep) {
   }
   read_search(root, sweep, remarks);
   if (sweep.data) {
-    settle_models(root, sweep);
+    sweep.own_model ? settle_own_model(root, sweep, remarks) : settle_models(root, sweep);
     check_data_keys(*root.find("data"), *sweep.data);
     if (sweep.data->use == DataUse::kGeneration) settle_gan_metric(root.get("metric"), sweep, remarks);
     if (sweep.data->task) check_task(sweep, *sweep.data->task);

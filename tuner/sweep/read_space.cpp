@@ -44,6 +44,10 @@ class SpaceReader {
   }
 
  private:
+  [[nodiscard]] bool is_own(const std::string& name) const {
+    return sweep_.own_model && is_own_parameter(*sweep_.own_model, name);
+  }
+
   void collect(const Node& group, const std::string& prefix, const std::vector<When>& inherited) {
     if (!group.is_map()) {
       fail(group, fmt::format("parameters must be a mapping, but is {}.", describe(group)),
@@ -68,8 +72,8 @@ class SpaceReader {
       fail(node, fmt::format("there are more than {} parameters.", kMostParameters), "Search over fewer.");
     }
     const ParameterSpec* spec = find_spec(sweep_, name);
-    if (typed_ && spec == nullptr) refuse_unknown_parameter(node, name);
-    const bool in_catalog = typed_ && spec == find_spec(name);
+    if (typed_ && spec == nullptr && !is_own(name)) refuse_unknown_parameter(node, name);
+    const bool in_catalog = spec != nullptr && spec == find_spec(name);
     const std::string& first = in_catalog ? declared_as_.try_emplace(spec, name).first->second : name;
     if (const auto found = entries_.find(first); found != entries_.end()) {
       fail(node, fmt::format("the parameter \"{}\" is repeated: it is also at {}.", name, found->second.node->place),
@@ -95,7 +99,8 @@ class SpaceReader {
   // The parameter that a condition names: a member of the same group, a full name, or one from the catalog.
   [[nodiscard]] std::string resolve(const Node& entry, const std::string& prefix) const {
     if (entries_.contains(prefix + entry.key)) return prefix + entry.key;
-    if (entries_.contains(entry.key) || (typed_ && find_spec(entry.key) != nullptr)) return entry.key;
+    if (entries_.contains(entry.key) || (typed_ && find_spec(entry.key) != nullptr && !is_own(entry.key)))
+      return entry.key;
     fail(entry, fmt::format("`when` names \"{}\", which is not a parameter.", entry.key),
          fmt::format("{}The parameters are: {}.", did_you_mean(entry.key, names_), list_names(names_)));
   }
@@ -134,7 +139,8 @@ class SpaceReader {
       }
     }
     for (search::Condition condition : entry.conditions) {
-      if (typed_ && find_layer_spec(sweep_.layers, condition.name) == nullptr) {
+      const bool tests_own = is_own(condition.name) && entries_.contains(condition.name);
+      if (typed_ && !tests_own && find_layer_spec(sweep_.layers, condition.name) == nullptr) {
         const ParameterSpec* tested = find_spec(condition.name);
         const auto declared = declared_as_.find(tested);
         if (declared == declared_as_.end()) {

@@ -47,7 +47,7 @@ Node parameter_node(const search::Parameter& parameter) {
 
 Node data_node(const DataSettings& data) {
   Node node;
-  put(node, "path", data.path.string());
+  if (!data.path.empty()) put(node, "path", data.path.string());
   put_if(node, "target", data.target);
   if (data.task) put(node, "task", word_for(*data.task, kTaskWords));
   put_if(node, "header", data.header);
@@ -113,6 +113,7 @@ Node resolved_settings(const Sweep& sweep) {
   Node& checkpoints = root.set("checkpoints", {});
   put(checkpoints, "keep", sweep.checkpoints.keep);
   put(checkpoints, "interval", sweep.checkpoints.interval);
+  if (sweep.own_model) root.set("own_model", to_node(*sweep.own_model));
   root.set("defaults", to_node(sweep.defaults));
   return root;
 }

@@ -5,8 +5,8 @@
 
 namespace hfta::tuner {
 
-// The sweep as the tree of a sweep file that leaves nothing to a default, with one more key: `defaults`.
-// Two sweeps that mean the same give the same tree.
+// The sweep as the tree of a sweep file that leaves nothing to a default, with the further keys `defaults` and
+// `own_model`. Two sweeps that mean the same give the same tree.
 [[nodiscard]] Node resolved_settings(const Sweep& sweep);
 
 }  // namespace hfta::tuner

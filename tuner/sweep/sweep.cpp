@@ -64,13 +64,12 @@ void locate_data(Node& root, const std::filesystem::path& folder, std::string_vi
   for (const auto& [key, file] : kOtherFiles) locate(key);
 }
 
-Sweep read_with_overrides(Node root, std::span<const std::string> overrides, Sweep start) {
+void apply_overrides(Node& root, std::span<const std::string> overrides) {
   for (const std::string& override : overrides) {
     apply_override(root, override, top_level_keys());
     expand_short_forms(root);
     locate_data(root, "", override);
   }
-  return read_settings(root, std::move(start));
 }
 
 const std::string& place_of(const Sweep& sweep, const std::string& key) {
@@ -79,13 +78,8 @@ const std::string& place_of(const Sweep& sweep, const std::string& key) {
   return sweep.places.contains("") ? sweep.places.at("") : sweep.name;
 }
 
-}  // namespace
-
-Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string> overrides) {
-  return parse_sweep(read_text(file), file, overrides);
-}
-
-Sweep parse_sweep(std::string_view text, const std::filesystem::path& file, std::span<const std::string> overrides) {
+Sweep parse_file(std::string_view text, const std::filesystem::path& file, std::span<const std::string> overrides,
+                 const ModelLoader& load, std::optional<OwnModel> model) {
   const std::filesystem::path unzipped = file.extension() == ".gz" ? file.stem() : file;
   if (const std::string type = lower_case(unzipped.extension().string()); type == ".csv" || type == ".tsv") {
     fail(file.string(), "this is a table, not a sweep file.",
@@ -98,9 +92,29 @@ Sweep parse_sweep(std::string_view text, const std::filesystem::path& file, std:
   expand_short_forms(root);
   move_precision(root);
   locate_data(root, file.parent_path());
-  return read_with_overrides(
-      std::move(root), overrides,
-      {.name = unzipped.stem().string(), .defaults = catalog_defaults(), .places = {{"", file.string()}}});
+  apply_overrides(root, overrides);
+  Sweep start{.name = unzipped.stem().string(),
+              .own_model = std::move(model),
+              .defaults = catalog_defaults(),
+              .places = {{"", file.string()}}};
+  if (start.own_model && root.get("data") == nullptr) root.set("data", {.kind = Node::Kind::kMap, .place = root.place});
+  if (root.find("data") != nullptr) take_own_model(root, file.parent_path(), load, start);
+  return read_settings(root, std::move(start));
+}
+
+}  // namespace
+
+Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string> overrides, const ModelLoader& load) {
+  return parse_sweep(read_text(file), file, overrides, load);
+}
+
+Sweep parse_sweep(std::string_view text, const std::filesystem::path& file, std::span<const std::string> overrides,
+                  const ModelLoader& load) {
+  return parse_file(text, file, overrides, load, std::nullopt);
+}
+
+Sweep parse_sweep_for(OwnModel model, std::string_view text, const std::filesystem::path& file) {
+  return parse_file(text, file, {}, {}, std::move(model));
 }
 
 Sweep sweep_from_json(std::string_view json, const std::string& origin, std::span<const std::string> overrides) {
@@ -112,8 +126,10 @@ Sweep sweep_from_json(std::string_view json, const std::string& origin, std::spa
       start.defaults[entry.key] = read_value(entry, "the default of " + entry.key, find_spec(entry.key));
     }
   }
-  std::erase_if(root.children, [](const Node& entry) { return entry.key == "defaults"; });
-  return read_with_overrides(std::move(root), overrides, std::move(start));
+  if (const Node* stored = root.get("own_model")) start.own_model = read_own_model(*stored);
+  std::erase_if(root.children, [](const Node& entry) { return entry.key == "defaults" || entry.key == "own_model"; });
+  apply_overrides(root, overrides);
+  return read_settings(root, std::move(start));
 }
 
 std::string to_json(const Sweep& sweep) { return to_json(resolved_settings(sweep)); }
@@ -144,7 +160,8 @@ void check_task(const Sweep& sweep, TaskKind task) {
     return is_fixed ? "" : fmt::format(", or set `task: {}` under `data`", word_for(wanted, kTaskWords));
   };
   const auto metric = std::ranges::find(kMetrics, sweep.metric.name, &MetricSpec::name);
-  if (metric != kMetrics.end() && metric->task && metric->task != task) {
+  const bool is_own = sweep.own_model && sweep.own_model->measures(sweep.metric.name);
+  if (!is_own && metric != kMetrics.end() && metric->task && metric->task != task) {
     fail(
         place_of(sweep, "metric"), fmt::format("{} has no {}.", name, metric->name),
         fmt::format("Use {}{}.", std::ranges::find(kMetrics, task, &MetricSpec::task)->name, other_way(*metric->task)));

@@ -12,6 +12,7 @@
 #include "search/settings.h"
 #include "tuner/sweep/data_settings.h"
 #include "tuner/sweep/layer_list.h"
+#include "tuner/sweep/own_model.h"
 
 namespace hfta::tuner {
 
@@ -36,8 +37,9 @@ struct Sweep {
   std::string name;  // Default: the file's name without its extension.
   search::Settings search;
   Metric metric;
-  std::optional<DataSettings> data;  // Without it, parameters are not checked and the sweep cannot run.
-  LayerList layers;                  // Of `model: layers`.
+  std::optional<DataSettings> data;   // Without it, parameters are not checked and the sweep cannot run.
+  LayerList layers;                   // Of `model: layers`.
+  std::optional<OwnModel> own_model;  // It takes the place of the `model` parameter.
   int64_t repeats = 1;
   std::optional<int64_t> patience;         // A run ends after this many epochs in a row without a better metric.
   std::optional<int64_t> steps_per_epoch;  // Default: one pass over the training rows.
@@ -55,14 +57,19 @@ struct Sweep {
   [[nodiscard]] int64_t runs_per_trial() const { return repeats * (data ? data->folds : 1); }
 };
 
-// These three throw InputError, naming the place, the cause and the fix. Each override is KEY=VALUE, as --set takes.
-[[nodiscard]] Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string> overrides = {});
+// These all throw InputError, naming the place, the cause and the fix. Each override is KEY=VALUE, as --set takes.
+// With no loader, `model: FILE:NAME` is an unknown model.
+[[nodiscard]] Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string> overrides = {},
+                               const ModelLoader& load = {});
 
 // The same for text in memory. `file` names it in messages, and is where the data path starts from.
 [[nodiscard]] Sweep parse_sweep(std::string_view text, const std::filesystem::path& file,
-                                std::span<const std::string> overrides = {});
+                                std::span<const std::string> overrides = {}, const ModelLoader& load = {});
 
-// Reads what `to_json` wrote. `origin` names it in messages. The data path comes back as it was written.
+// The same for a program that has the model, and maybe the data. So `data` needs no path, and may be left out.
+[[nodiscard]] Sweep parse_sweep_for(OwnModel model, std::string_view text, const std::filesystem::path& file);
+
+// Reads what `to_json` wrote. `origin` names it in messages. Paths come back as they were written.
 [[nodiscard]] Sweep sweep_from_json(std::string_view json, const std::string& origin,
                                     std::span<const std::string> overrides = {});
 

@@ -1,3 +1,5 @@
+#include "tuner/cli/program.h"
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <string>
@@ -90,8 +92,7 @@ void add_sweep_commands(CLI::App& app, SweepArguments& arguments, int& status) {
   add_overrides(plan, arguments);
   add_machine_flags(plan, arguments.flags.options);
   plan.add_flag("--json", arguments.json, "Print JSON");
-  plan.callback(
-      [&] { plan_command(arguments.file, arguments.flags.overrides, arguments.flags.options, arguments.json); });
+  plan.callback([&] { plan_command(arguments.file, arguments.flags, arguments.json); });
 
   CLI::App& sample = *app.add_subcommand("sample", "Print a sweep's first configurations, one JSON object per line");
   add_file(sample, arguments);
@@ -100,7 +101,7 @@ void add_sweep_commands(CLI::App& app, SweepArguments& arguments, int& status) {
     arguments.count = flag_number("-n", text, 1, 1'000'000'000);
   };
   sample.add_option_function<std::string>("-n", set_count, "How many; default: 10")->type_name("N");
-  sample.callback([&] { sample_command(arguments.file, arguments.flags.overrides, arguments.count); });
+  sample.callback([&] { sample_command(arguments.file, arguments.flags, arguments.count); });
 }
 
 // CLI11 would say only that a command is required.
@@ -112,12 +113,13 @@ void check_command_name(const CLI::App& app, const std::string& word) {
                    "The commands are: " + list_names(names) + ".");
 }
 
-int run_program(int argc, char** argv) {
+int parse_and_run(int argc, const char* const* argv, const ModelLoader& load) {
   CLI::App app("Tunes hyper-parameters by training many trials as one fused array.", "hfta-tune");
   app.set_version_flag("--version", "hfta-tune " HFTA_VERSION);
   app.require_subcommand(1);
   app.option_defaults()->take_last();  // So that a script can add to the flags that it was given.
   SweepArguments arguments;
+  arguments.flags.load_model = load;
   int status = 0;
   add_sweep_commands(app, arguments, status);
   add_result_commands(app);
@@ -144,17 +146,17 @@ int fail(const std::exception& error, int status) {
 }
 
 }  // namespace
-}  // namespace hfta::tuner
 
-int main(int argc, char** argv) {
-  using namespace hfta::tuner;
+int run_program(int argc, const char* const* argv, const ModelLoader& load) {
   try {
-    return run_program(argc, argv);
+    return parse_and_run(argc, argv, load);
   } catch (const InputError& error) {
     return fail(error, kBadInput);
-  } catch (const hfta::storage::Refusal& error) {
+  } catch (const storage::Refusal& error) {
     return fail(error, kBadInput);
   } catch (const std::exception& error) {
     return fail(error, kFailure);
   }
 }
+
+}  // namespace hfta::tuner

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <torch/csrc/utils/pybind.h>
+
+#include "tuner/run/own_task.h"
+
+// The engine's view of hfta._model.Model.
+namespace hfta::python {
+
+// Call it with the GIL. The result's code takes the GIL itself, from any thread, and throws fused::ModelError.
+[[nodiscard]] tuner::OwnModel own_model_of(const pybind11::object& model);
+
+// What Python's Model takes for a request.
+[[nodiscard]] pybind11::object to_python(const tuner::ModelRequest& request);
+
+// The exception's type and message, and then its traceback. Call it with the GIL.
+[[nodiscard]] std::string describe(const pybind11::error_already_set& error);
+
+}  // namespace hfta::python

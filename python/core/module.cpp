@@ -1,0 +1,148 @@
+// hfta._core. python/hfta/_core.pyi states what each function does.
+#include <csignal>
+
+#include <c10/util/ScopeExit.h>
+#include "fused/errors.h"
+#include "fused/fuser.h"
+#include "fused/graph/record.h"
+#include "fused/random.h"
+#include "python/core/model.h"
+#include "storage/database.h"
+#include "tuner/cli/inputs.h"
+#include "tuner/cli/program.h"
+#include "tuner/cli/run_commands.h"
+#include "tuner/data/tensor_source.h"
+#include "tuner/input/error.h"
+#include "tuner/input/text.h"
+#include "tuner/report/json.h"
+#include "tuner/report/leaderboard_text.h"
+#include "tuner/run/console.h"
+#include "tuner/run/interrupt.h"
+#include "tuner/run/snapshot.h"
+#include "tuner/sweep/trial_settings.h"
+
+namespace hfta::python {
+namespace {
+
+namespace py = pybind11;
+using tuner::InputError;
+
+// The main rows, and then those to validate and to test on. A part that was not given has no tensors.
+using Parts = std::array<tuner::Batch, 3>;
+
+tuner::Dataset dataset_for(const tuner::Sweep& sweep, const Parts& given) {
+  const tuner::DataSettings& settings = *sweep.data;
+  if (given[0].empty() == settings.path.empty()) {
+    throw InputError(given[0].empty() ? "there is no data.\nPass tensors or a Dataset, or give the sweep a data.path."
+                                      : settings.at() + "there are both data and a data.path.\nKeep one of the two.");
+  }
+  if (given[0].empty()) return tuner::Dataset(settings);
+  std::map<tuner::Origin, tuner::Batch> parts;
+  for (const auto origin : {tuner::Origin::kMain, tuner::Origin::kValidation, tuner::Origin::kTest}) {
+    if (const tuner::Batch& part = given[static_cast<size_t>(origin)]; !part.empty()) parts[origin] = part;
+  }
+  return tuner::dataset_of(parts, settings);
+}
+
+tuner::RunFlags flags_from(const py::dict& options) {
+  return {.database = options["db"].cast<std::string>(),
+          .extend = options["extend"].cast<bool>(),
+          .retry_failed = options["retry_failed"].cast<bool>(),
+          .options = {.device = options["device"].cast<std::string>(),
+                      .kernels = options["kernels"].cast<std::optional<std::string>>(),
+                      .width = options["width"].cast<std::optional<int64_t>>(),
+                      .threads = options["threads"].cast<std::optional<int64_t>>().value_or(tuner::available_cores()),
+                      .owns_process = false}};
+}
+
+// Call it without the GIL.
+void add_winner(py::dict& result, const py::object& model, const tuner::Outcome& outcome, const search::Trial& trial,
+                const tuner::TaskShape& shape, const std::filesystem::path& database) {
+  const std::filesystem::path folder = storage::Database(database).checkpoint_folder(outcome.results.sweep);
+  const std::string& checkpoint = outcome.results.runs[trial.number][0].checkpoint;
+  if (checkpoint.empty()) return;
+  std::map<std::string, at::Tensor> weights;
+  for (const auto& [name, tensor] : tuner::read_snapshot(folder / checkpoint).weights) weights[name] = tensor;
+  fused::with_generator(c10::kCPU, tuner::trial_settings(outcome.sweep, trial.params).seed, [&] {
+    const py::gil_scoped_acquire gil;
+    result["model"] =
+        model.attr("trained")(to_python(tuner::model_request(outcome.sweep, trial.params, shape)), weights);
+  });
+}
+
+py::dict tune(const py::object& model, const std::string& file, const std::optional<std::string>& text,
+              const Parts& data, const py::dict& options, const py::object& listener) {
+  const auto start = std::chrono::steady_clock::now();
+  const tuner::OwnModel own = own_model_of(model);
+  const tuner::RunFlags flags = flags_from(options);
+  tuner::redirect_console([&](std::string_view line, bool is_status) {
+    const py::gil_scoped_acquire gil;
+    listener(py::bytes(line), is_status);
+  });
+  const auto restore = c10::make_scope_exit([] { tuner::redirect_console({}); });
+  py::dict result;
+  {
+    const py::gil_scoped_release no_gil;
+    fused::use_one_core();
+    tuner::Sweep sweep = tuner::parse_sweep_for(own, text ? *text : tuner::read_text(file), file);
+    sweep.checkpoints.keep = std::max<int64_t>(sweep.checkpoints.keep, 1);
+    tuner::say_remarks(sweep);
+    tuner::check_runnable(sweep);
+    const tuner::Dataset dataset = dataset_for(sweep, data);
+    const tuner::Outcome outcome = tuner::run_sweep(std::move(sweep), dataset, flags, start);
+
+    const tuner::Leaderboard leaderboard(outcome.results);
+    if (const tuner::Standing* winner = leaderboard.winner(); winner && outcome.ending != tuner::Ending::kInterrupted) {
+      add_winner(result, model, outcome, *winner->trial, dataset.shape(), flags.database);
+    }
+    const py::gil_scoped_acquire gil;
+    result["leaderboard"] = tuner::leaderboard_json(leaderboard, tuner::select(leaderboard, {}));
+    result["table"] = py::bytes(tuner::leaderboard_text(outcome.results));
+    result["is_out_of_time"] = outcome.ending == tuner::Ending::kOutOfTime;
+    result["stopped_at_failure"] = outcome.ending == tuner::Ending::kTrialFailed;
+  }
+  return result;
+}
+
+int run_program(const std::vector<std::string>& words, const py::object& load) {
+  std::vector<const char*> argv = {"hfta-tune"};
+  for (const std::string& word : words) argv.push_back(word.c_str());
+  const auto load_model = [&](const std::filesystem::path& file, const std::string& name) {
+    const py::gil_scoped_acquire gil;
+    try {
+      tuner::OwnModel model = own_model_of(load(py::bytes(file.string()), name));
+      model.name = name;
+      model.file = file;
+      return model;
+    } catch (const py::error_already_set& error) {
+      throw InputError(file.string() + ": " + name + " cannot be loaded: " + describe(error));
+    }
+  };
+  const py::gil_scoped_release no_gil;
+  return tuner::run_program(static_cast<int>(argv.size()), argv.data(), load_model);
+}
+
+void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param): pybind11 fixes the type.
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const InputError& error) {
+    py::set_error(PyExc_ValueError, error.what());
+  } catch (const storage::Refusal& error) {
+    py::set_error(PyExc_ValueError, error.what());
+  } catch (const c10::Error& error) {
+    py::set_error(PyExc_RuntimeError, error.what_without_backtrace());
+  }
+}
+
+}  // namespace
+}  // namespace hfta::python
+
+PYBIND11_MODULE(_core, module) {
+  using namespace hfta;
+  pybind11::register_local_exception_translator(python::translate);
+  module.def("tune", python::tune);
+  module.def("run_program", python::run_program);
+  module.def("set_interrupted", [](bool is) { tuner::set_interrupt_signal(is ? SIGINT : 0); });
+  module.def("refuse_recording", fused::refuse_recording);
+  module.def("note_host_read", fused::note_host_read);
+}

@@ -1,0 +1,3 @@
+# CMake writes this module.
+VERSION: str
+TORCH_VERSION: str  # That the extension was compiled against.

@@ -1,0 +1,28 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from hfta._model import Model
+
+def tune(
+    model: Model,
+    file: bytes,
+    text: str | None,
+    data: Sequence[Sequence[Tensor]],
+    options: dict[str, Any],
+    listener: Callable[[bytes, bool], None],
+) -> dict[str, Any]:
+    """Runs the sweep in `text`, or else in `file`, without the GIL. The listener hears each line and each status."""
+
+def run_program(words: Sequence[bytes], load: Callable[[bytes, str], Model]) -> int:
+    """Is hfta-tune, and returns its exit status. It takes over the process's signals."""
+
+def set_interrupted(interrupted: bool) -> None:
+    """Asks `tune` to stop after a checkpoint, or takes that back."""
+
+def refuse_recording(reason: str) -> None:
+    """Keeps the step that this thread is recording, if any, from being fused. The reason completes "the model ..."."""
+
+def note_host_read(tensor: Tensor, how: str) -> None:
+    """Refuses the recording, unless the tensor is a constant."""

@@ -1,0 +1,18 @@
+import traceback
+from pathlib import Path
+from types import TracebackType
+
+
+def describe(error: BaseException, trace: TracebackType | None) -> str:
+    """The cause on the first line, and then the traceback without our own frames."""
+    report = traceback.TracebackException(type(error), error, trace)
+    ours = Path(__file__).parent
+    report.stack[:] = [
+        frame
+        for frame in report.stack
+        if Path(frame.filename).parent != ours and not frame.filename.startswith("<frozen")
+    ]
+    text = f"{type(error).__name__}: {error}"
+    if report.stack:
+        text = text.split("\n")[0] + "\n" + "".join(report.format()).rstrip()
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,61 @@
+"""The losses and metrics that a model has by default. They make the same calls as those of the built-in models."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_IGNORED_LABEL = -100
+
+
+def _check_are_tensors(output: Any, target: Any) -> None:
+    for what, value in ("model's output", output), ("target", target):
+        if not isinstance(value, Tensor):
+            raise TypeError(
+                f"the {what} is a {type(value).__name__}, but the default loss and metrics need a tensor. "
+                "Give hfta.tune a loss and metrics that take it."
+            )
+
+
+def _misfit(output: Tensor, target: Tensor, wanted: str) -> ValueError:
+    return ValueError(
+        f"the model's output is {list(output.shape)} and the target is {list(target.shape)}, but the default loss and "
+        f"metrics need {wanted}. Change the model, or give hfta.tune a loss and metrics of your own."
+    )
+
+
+def _scores_and_labels(output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """With the classes on axis 1."""
+    _check_are_tensors(output, target)
+    labels = target.squeeze(1) if target.dim() == output.dim() > 1 else target
+    classes_are_first = output.shape[:1] + output.shape[2:] == labels.shape
+    classes_are_last = output.dim() > 2 and output.shape[:-1] == labels.shape
+    scores = output.flatten(0, -2) if classes_are_last else output
+    if classes_are_first == classes_are_last or scores.dim() < 2 or scores.shape[1] < 2:
+        raise _misfit(output, target, "a score for each of two or more classes, on either axis 1 or the last")
+    return scores, (labels.flatten() if classes_are_last else labels).long()
+
+
+def _amounts_like(output: Tensor, target: Tensor) -> Tensor:
+    _check_are_tensors(output, target)
+    if [size for size in output.shape if size != 1] != [size for size in target.shape if size != 1]:
+        raise _misfit(output, target, "the same shape")
+    return (target if target.shape == output.shape else target.reshape(output.shape)).to(output.dtype)
+
+
+def cross_entropy(output: Tensor, target: Tensor, label_smoothing: float = 0.0) -> Tensor:
+    return F.cross_entropy(*_scores_and_labels(output, target), label_smoothing=label_smoothing)
+
+
+def accuracy(output: Tensor, target: Tensor) -> Tensor:
+    scores, labels = _scores_and_labels(output, target)
+    return (scores.argmax(1) == labels).sum(dtype=torch.double) / (labels != _IGNORED_LABEL).sum()
+
+
+def squared_error(output: Tensor, target: Tensor) -> Tensor:
+    return F.mse_loss(output, _amounts_like(output, target))
+
+
+def absolute_error(output: Tensor, target: Tensor) -> Tensor:
+    return F.l1_loss(output, _amounts_like(output, target))

@@ -1,0 +1,77 @@
+"""Waits for a sweep in another thread, and tells the user how far it is."""
+
+import queue
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from hfta import _core
+
+T = TypeVar("T")
+Listener = Callable[[str, bool], None]  # Of a line, and whether it is a status.
+
+_turn = threading.Lock()  # The engine's console and its signal to stop belong to the process.
+
+
+class _Console:
+    """Standard error. A terminal or a notebook has one status that is written over, and a log gets a few."""
+
+    def __init__(self) -> None:
+        self._overwrites = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._pause = 0.2 if self._overwrites else 30.0
+        self._due = time.monotonic() + self._pause
+        self._shown = 0
+
+    def write(self, text: str, is_status: bool) -> None:
+        if is_status and text:
+            if time.monotonic() < self._due:
+                return
+            self._due = time.monotonic() + self._pause
+        start = "\r" + " " * self._shown + "\r" if self._shown else ""
+        stays = not is_status or (bool(text) and not self._overwrites)
+        if not stays:
+            text = text[: shutil.get_terminal_size().columns - 1]
+        self._shown = 0 if stays else len(text)
+        print(start + text, end="\n" if stays else "", file=sys.stderr, flush=True)
+
+
+def wait_for(work: Callable[[Listener], T]) -> T:
+    """Ctrl-C must not land in the user's model, where it would fail a trial. So the work gets a thread of its own.
+
+    The first Ctrl-C waits for its checkpoint, and a second leaves it to stop by itself.
+    """
+    lines: queue.SimpleQueue[tuple[str, bool] | None] = queue.SimpleQueue()
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work(lambda text, is_status: lines.put((text, is_status))))
+        except BaseException as error:
+            result.set_exception(error)
+        finally:
+            _turn.release()
+            lines.put(None)
+
+    def relay() -> None:
+        while line := lines.get():
+            console.write(*line)
+
+    console = _Console()
+    thread = threading.Thread(target=run, name="hfta.tune")
+    _turn.acquire()
+    _core.set_interrupted(False)
+    try:
+        thread.start()
+        relay()
+    except BaseException:  # Also what a handler of another signal raises.
+        _core.set_interrupted(True)
+        if not result.done():
+            relay()
+        console.write("Stopped, with nothing lost. To go on, make the same call again.", False)
+        raise
+    thread.join()
+    return result.result()

@@ -1,0 +1,152 @@
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from hfta import _core, _data
+from hfta._model import Model
+from hfta._progress import Listener, wait_for
+
+# The engine's advice is for the command line.
+_IN_PYTHON = {
+    r"^((?:\w+: )?sweep):1:": r"\1:",
+    r"`hfta-tune run FILE --set name=NEW`, or with another --db|--set name=NEW": "another `name` in the sweep",
+    r"--extend": "extend=True",
+    r"--retry-failed": "retry_failed=True",
+    r"--device": "device",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """What a sweep found. It prints as a table of the best trials."""
+
+    leaderboard: list[dict[str, Any]]
+    """Every trial, best first, as `hfta-tune leaderboard --json` gives it, with "params", "value" and "metrics"."""
+
+    model: nn.Module
+    """The best trial's module with its trained weights, on the CPU and in evaluation mode."""
+
+    _table: str = field(default="", compare=False)
+
+    def __repr__(self) -> str:
+        return self._table
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, range | Mapping):
+        return list(value) if isinstance(value, range) else dict(value)
+    raise TypeError(
+        f"a sweep is stored, so it can hold only numbers, text, lists and dicts, but it has {value!r}. "
+        "List names in its place, and let the model look them up."
+    )
+
+
+def _in_python(text: str) -> str:
+    for pattern, words in _IN_PYTHON.items():
+        text = re.sub(pattern, words, text)
+    return text
+
+
+def _read_leaderboard(text: str) -> list[dict[str, Any]]:
+    trials: list[dict[str, Any]] = json.loads(text)
+    for trial in trials:  # JSON has NaN and the infinities as text.
+        for holder in trial, trial["metrics"], trial.get("test", {}):
+            for name, value in holder.items():
+                if value in ("NaN", "Infinity", "-Infinity"):
+                    holder[name] = float(value)
+    return trials
+
+
+def tune(
+    build: Callable[..., nn.Module],
+    sweep: Mapping[str, Any] | str | os.PathLike[str],
+    data: Any = None,
+    *,
+    loss: Callable[..., Tensor] | None = None,
+    metrics: Mapping[str, Callable[[Any, Any], Any]] | None = None,
+    validation: Any = None,
+    test: Any = None,
+    db: str | os.PathLike[str] = "hfta-tune.db",
+    device: str | torch.device = "auto",
+    kernels: Literal["auto", "lanes", "aten"] | None = None,
+    width: int | None = None,
+    threads: int | None = None,
+    extend: bool = False,
+    retry_failed: bool = False,
+) -> Result:
+    """Runs a sweep over a model, or goes on with it if the database has it.
+
+    Args:
+        build: A class or function that returns an `nn.Module`. Its arguments are parameters of the sweep.
+        sweep: A sweep file, or the same as a dict.
+        data: Tensors or arrays, `(input, ..., target)`, or a `Dataset` of such items. Default: the sweep's `data.path`.
+        loss: `loss(output, target)` gives a mean over the rows. Further arguments are parameters of the sweep.
+            Default: cross-entropy if the targets are whole numbers, and otherwise the squared error.
+        metrics: `{"f1": function}` measures `val_f1`, as the mean of `function(output, target)` over the batches.
+        validation, test: Like `data`. Default: shares of `data`, as the sweep says.
+        db, device, kernels, width, threads, extend, retry_failed: As the flags of `hfta-tune run`.
+
+    Raises:
+        ValueError, TypeError: For a mistake in the arguments, or if they differ from those of the stored sweep.
+        RuntimeError: If no trial is complete.
+        KeyboardInterrupt: After a checkpoint.
+    """
+    if kernels not in (None, "auto", "lanes", "aten"):
+        raise ValueError(f'kernels must be "auto", "lanes" or "aten", but it is {kernels!r}.')
+    for name, count in ("width", width), ("threads", threads):
+        if count is not None and not (isinstance(count, int) and 1 <= count <= 1_000_000):
+            raise ValueError(f"{name} must be a whole number from 1, but it is {count!r}.")
+    parts, unpack = _data.read(data, validation, test)
+    model = Model(build, loss, metrics, unpack)
+    if isinstance(sweep, Mapping):
+        file, text = (
+            b"sweep",
+            json.dumps({"name": model.name, **sweep}, default=_plain, ensure_ascii=False, allow_nan=False),
+        )
+    else:
+        file, text = os.fsencode(sweep), None
+    options = dict(db=os.fsencode(db), device=str(device), kernels=kernels, width=width, threads=threads)
+    flags = dict(extend=bool(extend), retry_failed=bool(retry_failed))
+
+    def work(listener: Listener) -> dict[str, Any]:
+        def hear(line: bytes, is_status: bool) -> None:
+            listener(_in_python(line.decode(errors="replace")), is_status)
+
+        had_fast_path = torch.backends.mha.get_fastpath_enabled()
+        torch.backends.mha.set_fastpath_enabled(False)  # It is one opaque call, which could not be fused.
+        try:
+            return _core.tune(model, file, text, parts, options | flags, hear)
+        finally:
+            torch.backends.mha.set_fastpath_enabled(had_fast_path)
+
+    cores = torch.get_num_threads()  # Each array trains on one, and LibTorch has one such setting for the process.
+    try:
+        outcome = wait_for(work)
+    except ValueError as error:
+        raise ValueError(_in_python(str(error))) from None
+    finally:
+        torch.set_num_threads(cores)
+    return _result_of(outcome)
+
+
+def _result_of(outcome: dict[str, Any]) -> Result:
+    table = outcome["table"].decode(errors="replace").rstrip()
+    if outcome["stopped_at_failure"]:
+        problem = "a trial failed, and on_failure is stop. Call again to go on, with retry_failed=True to try it again."
+    elif "model" in outcome:
+        return Result(_read_leaderboard(outcome["leaderboard"]), outcome["model"], table)
+    elif outcome["is_out_of_time"]:
+        problem = "the time limit came before any trial was complete. Call again to go on."
+    else:
+        problem = "there is no best trial with weights."
+    raise RuntimeError(f"{problem}\n{table}")

@@ -1,0 +1,128 @@
+#include "tuner/data/tensor_source.h"
+
+#include <ATen/ops/arange.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "tuner/data/source.h"
+#include "tuner/data/split.h"
+#include "tuner/input/error.h"
+#include "tuner/input/numbers.h"
+#include "tuner/sweep/words.h"
+
+namespace hfta::tuner {
+namespace {
+
+using TensorParts = std::map<Origin, Batch>;
+
+uint64_t hash_tensor(uint64_t hash, const at::Tensor& tensor) {
+  hash = search::derive(hash, c10::str(tensor.scalar_type(), tensor.sizes()));
+  const auto* bytes = static_cast<const char*>(tensor.const_data_ptr());
+  for (size_t at = 0; at < tensor.nbytes(); at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes + at, std::min(sizeof word, tensor.nbytes() - at));
+    hash = search::derive(hash, word);
+  }
+  return hash;
+}
+
+TaskShape shape_of_tensors(const TensorParts& parts, const DataSettings& settings) {
+  const Batch& main = parts.at(Origin::kMain);
+  const bool is_whole = at::isIntegralType(main.back().scalar_type(), /*includeBool=*/true);
+  TaskShape shape{.kind = settings.task.value_or(is_whole ? TaskKind::kClassification : TaskKind::kRegression),
+                  .row = main.front().sizes().slice(1).vec(),
+                  .outputs = main.back()[0].numel()};
+  if (shape.kind == TaskKind::kRegression) return shape;
+  if (!is_whole) throw InputError(settings.at() + "classes must be whole numbers.\nConvert the targets with .long().");
+  shape.outputs = 1;
+  for (const auto& [origin, part] : parts)
+    shape.outputs = std::max(shape.outputs, part.back().max().item<int64_t>() + 1);
+  return shape;
+}
+
+Split split_tensors(const TensorParts& parts, TaskKind task, DataSettings settings) {
+  RowCounts counts;
+  for (const auto& [origin, part] : parts) counts[origin] = part.front().size(0);
+  if (counts.contains(Origin::kValidation) && settings.folds > 1) {
+    throw InputError(settings.at() + "there are both folds and a validation set.\nKeep one of the two.");
+  }
+  if (counts.contains(Origin::kTest) && settings.test > 0) {
+    throw InputError(settings.at() + "there are both a test share and a test set.\nKeep one of the two.");
+  }
+  settings.path = "the data";
+  const at::Tensor& targets = parts.at(Origin::kMain).back();
+  if (task != TaskKind::kClassification || targets.numel() != targets.size(0)) return {counts, {}, settings};
+  const at::Tensor classes = targets.to(at::kDouble);
+  return {counts, std::span(classes.const_data_ptr<double>(), classes.numel()), settings};
+}
+
+// Rows have two tensors. So they hold the largest, which sizes a block of batches, and the indices that find the rest.
+Rows rows_of_tensors(Batch tensors, c10::Device device) {
+  for (at::Tensor& tensor : tensors) tensor = tensor.to(device);
+  const auto largest = std::ranges::max_element(tensors, {}, &at::Tensor::numel);
+  const auto prepare = [tensors, place = largest - tensors.begin()](const at::Tensor& chosen, const at::Tensor& indices,
+                                                                    const Draws& /*draws*/) {
+    Batch batch;
+    for (const at::Tensor& all : tensors) {
+      batch.push_back(std::ssize(batch) == place ? chosen
+                                                 : all.index_select(0, indices.to(all.device())).to(chosen.device()));
+    }
+    return batch;
+  };
+  return {.features = *largest,
+          .targets = at::arange(largest->size(0), largest->options().dtype(at::kLong)),
+          .prepare = prepare};
+}
+
+Fold fold_of_tensors(const TensorParts& parts, FoldRows chosen, c10::Device device) {
+  const Rows main = rows_of_tensors(parts.at(Origin::kMain), device);
+  const auto part = [&](Origin origin, std::vector<int64_t>& indices) {
+    if (origin != Origin::kMain && parts.contains(origin)) return rows_of_tensors(parts.at(origin), device);
+    Rows rows = main;
+    rows.chosen = std::make_shared<const std::vector<int64_t>>(std::move(indices));
+    return rows;
+  };
+  return {.train = part(Origin::kMain, chosen.train),
+          .validation = part(Origin::kValidation, chosen.validation),
+          .test = part(Origin::kTest, chosen.test)};
+}
+
+}  // namespace
+
+Dataset dataset_of(const std::map<Origin, Batch>& given, const DataSettings& settings) {
+  TensorParts parts = given;
+  uint64_t hash = 0;
+  int64_t bytes = 0;
+  for (auto& [origin, part] : parts) {
+    for (at::Tensor& tensor : part) {
+      tensor = tensor.detach().cpu().contiguous();
+      hash = hash_tensor(search::derive(hash, static_cast<uint64_t>(origin)), tensor);
+      bytes += static_cast<int64_t>(tensor.nbytes());
+    }
+  }
+  const TaskShape shape = shape_of_tensors(parts, settings);
+  const Split split = split_tensors(parts, shape.kind, settings);
+  const nlohmann::ordered_json preprocessing = {{"task", word_for(shape.kind, kTaskWords)},
+                                                {"target", nlohmann::ordered_json::object()},
+                                                {"input", {{"shape", shape.row}}}};
+  const auto fold = [parts, split, json = preprocessing.dump()](int64_t index, c10::Device device) {
+    Fold made = fold_of_tensors(parts, split.rows(index), device);
+    made.preprocessing = json;
+    return made;
+  };
+  return Dataset(std::make_shared<const Source>(
+      Source{.shape = shape,
+             .folds = split.folds(),
+             .has_test = !split.rows(0).test.empty(),
+             .bytes = bytes * split.folds(),
+             .folds_share_host_memory = true,
+             .description = fmt::format("Data: {} in memory; {}.", counted(std::ssize(parts.begin()->second), "tensor"),
+                                        split.describe()),
+             .fingerprint = fmt::format("{:016x}", hash),
+             .fold = fold}));
+}
+
+}  // namespace hfta::tuner

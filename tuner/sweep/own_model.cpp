@@ -1,0 +1,168 @@
+#include "tuner/sweep/own_model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "tuner/input/suggest.h"
+#include "tuner/sweep/catalog.h"
+#include "tuner/sweep/json.h"
+#include "tuner/sweep/words.h"
+
+namespace hfta::tuner {
+namespace {
+
+const std::vector<std::string> kTypeWords = {"any", "real", "integer"};
+
+// Groups do not count, as in the catalog.
+std::string argument_name(const std::string& parameter) { return parameter.substr(parameter.rfind('.') + 1); }
+
+bool is_in_training_group(const std::string& name) {
+  return name.starts_with("optimizer.") || name.starts_with("schedule.");
+}
+
+bool names_code(const Node& node) { return node.is_scalar() && node.text.find(".py:") != std::string::npos; }
+
+// The one value of the `model` parameter, if that is FILE:NAME.
+const Node* code_named_by(const Node& parameter) {
+  const Node* node = parameter.find("value") != nullptr ? parameter.find("value") : parameter.find("values");
+  if (node == nullptr) node = &parameter;
+  if (node->is_scalar() && node->text.ends_with(".py")) {
+    fail(*node, fmt::format("the model {} names no class or function.", node->text),
+         fmt::format("Write it like {}:Net.", node->text));
+  }
+  if (!node->is_list()) return names_code(*node) ? node : nullptr;
+  if (std::ranges::none_of(node->children, names_code)) return nullptr;
+  if (node->children.size() > 1) {
+    fail(*node, "a model in Python must be its sweep's only one.",
+         "To compare several, name a function that picks one by a parameter.");
+  }
+  return &node->children.front();
+}
+
+Node list_of_names(const std::vector<std::string>& names) {
+  Node list{.kind = Node::Kind::kList};
+  for (const std::string& name : names) list.children.push_back(to_node(search::Value(name)));
+  return list;
+}
+
+[[noreturn]] void refuse_argument(const OwnModel& model, const std::string& name, const std::string& place) {
+  std::vector<std::string> own, usual;
+  for (const auto& [argument, type] : model.arguments) own.push_back(argument);
+  for (const ParameterSpec& spec : catalog()) {
+    if (!is_own_parameter(model, spec.name)) usual.push_back(spec.name);
+  }
+  std::string hint = did_you_mean(argument_name(name), own);
+  for (const std::string& one : usual) {
+    std::vector<std::string> spellings = find_spec(one)->other_names;
+    spellings.push_back(one);
+    if (hint.empty() && nearest_name(argument_name(name), spellings)) hint = fmt::format("Did you mean \"{}\"? ", one);
+  }
+  fail(place, fmt::format("unknown parameter \"{}\".", name),
+       fmt::format("{}{} and its loss take: {}. Training takes: {}.", hint, model.name,
+                   own.empty() ? "nothing" : list_names(own), list_names(usual)));
+}
+
+}  // namespace
+
+bool OwnModel::measures(const std::string& metric) const {
+  return std::ranges::any_of(metrics, [&](const std::string& one) { return "val_" + one == metric; });
+}
+
+void take_own_model(Node& root, const std::filesystem::path& folder, const ModelLoader& load, Sweep& sweep) {
+  Node* parameters = root.find("parameters");
+  const Node* parameter = parameters != nullptr ? parameters->find("model") : nullptr;
+  const Node* code = parameter != nullptr ? code_named_by(*parameter) : nullptr;
+  if (code == nullptr || (!load && !sweep.own_model)) return;
+  if (!sweep.own_model) {
+    const size_t colon = code->text.rfind(':');
+    const std::filesystem::path file = (code->place.starts_with("--set") ? "" : folder) / code->text.substr(0, colon);
+    if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) {
+      fail(*code, fmt::format("there is no file {}.", file.string()), "A model's path starts from the sweep file.");
+    }
+    sweep.own_model = load(file, code->text.substr(colon + 1));
+  }
+  std::erase_if(parameters->children, [](const Node& entry) { return entry.key == "model"; });
+}
+
+bool is_own_parameter(const OwnModel& model, const std::string& name) {
+  const ParameterSpec* spec = find_spec(name);
+  if (spec == nullptr || spec->name == "model" || spec->belongs_to_models()) return true;
+  if (spec->task) return model.has_loss;
+  return !spec->conditions.empty() && !is_in_training_group(name) && model.arguments.contains(spec->name);
+}
+
+const ParameterSpec* own_spec(const OwnModel& model, const std::string& name) {
+  static const ParameterSpec real{.field = &TrialSettings::lr}, integer{.field = &TrialSettings::width};
+  const auto found = model.arguments.find(argument_name(name));
+  if (found == model.arguments.end() || found->second == OwnModel::Type::kAny) return nullptr;
+  return found->second == OwnModel::Type::kReal ? &real : &integer;
+}
+
+void check_own_parameters(const Node& root, const Sweep& sweep, Remarks& remarks) {
+  const OwnModel& model = *sweep.own_model;
+  std::map<std::string, std::string> places;  // By argument.
+  search::Params all;
+  for (const search::Parameter& parameter : sweep.search.space) {
+    all[parameter.name] = {};
+    if (!is_own_parameter(model, parameter.name)) continue;
+    const std::string argument = argument_name(parameter.name);
+    const std::string& place = sweep.places.at("parameters." + parameter.name);
+    if (!model.takes_any && !model.arguments.contains(argument)) refuse_argument(model, parameter.name, place);
+    if (const auto [other, is_new] = places.emplace(argument, place); !is_new) {
+      fail(place, fmt::format("the argument \"{}\" is repeated: it is also at {}.", argument, other->second),
+           "Keep one of the two.");
+    }
+    const ParameterSpec* usual = find_spec(parameter.name);
+    if (usual == nullptr || usual->conditions.empty() || usual->belongs_to_models()) continue;
+    remarks.notice({.place = place}, fmt::format("{0} goes to {1}, and not to the {2}, whose own is called {2}.{0}.",
+                                                 argument, model.name, usual->conditions.front().name));
+  }
+  const search::Params given = own_arguments(model, all);
+  for (const std::string& argument : model.required) {
+    if (given.contains(argument)) continue;
+    fail(*root.find("parameters"), fmt::format("{} or its loss needs the argument \"{}\".", model.name, argument),
+         "List its values under `parameters`, or give it a default.");
+  }
+}
+
+search::Params own_arguments(const OwnModel& model, const search::Params& params) {
+  search::Params arguments;
+  for (const auto& [name, value] : params) {
+    const bool is_asked_for = model.arguments.contains(argument_name(name)) && !is_in_training_group(name);
+    if (is_asked_for || is_own_parameter(model, name)) arguments[argument_name(name)] = value;
+  }
+  return arguments;
+}
+
+Node to_node(const OwnModel& model) {
+  Node node = to_node(search::Params{{"name", model.name},
+                                     {"file", model.file.string()},
+                                     {"takes_any", model.takes_any},
+                                     {"has_loss", model.has_loss},
+                                     {"fingerprint", model.fingerprint}});
+  search::Params types;
+  for (const auto& [name, type] : model.arguments) types[name] = word_for(type, kTypeWords);
+  node.set("arguments", to_node(types));
+  node.set("metrics", list_of_names(model.metrics));
+  return node;
+}
+
+OwnModel read_own_model(const Node& node) {
+  const auto field = [&](const char* key) -> const Node& {
+    if (node.find(key) == nullptr) fail(node, fmt::format("the stored model has no {}.", key), "Start a new sweep.");
+    return *node.find(key);
+  };
+  OwnModel model{.name = field("name").text,
+                 .file = field("file").text,
+                 .takes_any = read_flag(field("takes_any"), "takes_any"),
+                 .has_loss = read_flag(field("has_loss"), "has_loss"),
+                 .fingerprint = field("fingerprint").text};
+  for (const Node& entry : field("arguments").children) {
+    model.arguments[entry.key] = static_cast<OwnModel::Type>(read_word(entry, entry.key, kTypeWords));
+  }
+  for (const Node& entry : field("metrics").children) model.metrics.push_back(entry.text);
+  return model;
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "search/value.h"
+#include "tuner/sweep/node.h"
+
+// A model that is the user's own code, as far as a sweep file is concerned. tuner/run/own_task.h trains one.
+namespace hfta::tuner {
+
+struct ModelCode;
+struct ParameterSpec;
+struct Sweep;
+
+struct OwnModel {
+  enum class Type { kAny, kReal, kInteger };
+
+  std::string name;
+  std::filesystem::path file;             // Empty if the program that runs the sweep has the code itself.
+  std::map<std::string, Type> arguments;  // The parameters that the model or its loss takes.
+  std::vector<std::string> required;      // Those with no default.
+  bool takes_any = false;                 // Whether it takes other names too.
+  bool has_loss = false;                  // If not, it has its task's.
+  std::vector<std::string> metrics;       // Without "val_".
+  std::string fingerprint;                // Of what the code did when the sweep last ran.
+
+  std::shared_ptr<const ModelCode> code;  // Null in a sweep that was read from a database.
+
+  [[nodiscard]] bool measures(const std::string& metric) const;  // Such as "val_f1".
+};
+
+// Runs the code that `model: FILE:NAME` names, and describes the model. Throws InputError.
+using ModelLoader = std::function<OwnModel(const std::filesystem::path& file, const std::string& name)>;
+
+// If the `model` parameter is FILE:NAME, takes it out of the tree and loads it, unless the sweep has its model already.
+// The file is relative to `folder`. Throws InputError.
+void take_own_model(Node& root, const std::filesystem::path& folder, const ModelLoader& load, Sweep& sweep);
+
+// Whether a parameter is the model's alone, and means nothing to the tuner. Those that every trial has, such as `lr`,
+// never are. One such as `alpha` is if the model takes it, unless it is in the group `optimizer` or `schedule`.
+[[nodiscard]] bool is_own_parameter(const OwnModel& model, const std::string& name);
+
+// The type of such a parameter, or null if its values are typed by their spelling.
+[[nodiscard]] const ParameterSpec* own_spec(const OwnModel& model, const std::string& name);
+
+// Throws InputError unless the model takes every parameter that is its alone, and gets all that it needs.
+void check_own_parameters(const Node& root, const Sweep& sweep, Remarks& remarks);
+
+// What one trial gives the model, by the plain names of its arguments.
+[[nodiscard]] search::Params own_arguments(const OwnModel& model, const search::Params& params);
+
+// For stored settings, and back.
+[[nodiscard]] Node to_node(const OwnModel& model);
+[[nodiscard]] OwnModel read_own_model(const Node& node);
+
+}  // namespace hfta::tuner
