@@ -181,7 +181,6 @@ Recording record(const StepFunction& function, const Batch& batch, std::span<con
     const Hook hook(0, [&](const Call& call) { return recorder.observe(call); });
     outputs = function(own);
   }
-  check_outputs(outputs);
   Recording recording = std::move(recorder).finish(outputs);
   check_backward_pass(outputs[0]);
   return recording;

@@ -14,8 +14,9 @@ struct Recording {
   bool may_depend_on_seed = false;  // It reads a tensor that the module holds, but has not registered.
 };
 
-// Runs a step function once, in the present grad mode, and gives the graph of what it did. Throws Unfusable if
-// replaying that graph might not do the same, and lets the function's own errors through. May change buffers.
+// Runs a function once, in the present grad mode, and gives the graph of what it did. Its first output must be a loss.
+// Throws Unfusable if replaying that graph might not do the same, and lets the function's own errors through. May
+// change buffers.
 [[nodiscard]] Recording record(const StepFunction& function, const Batch& batch, std::span<const NamedTensor> weights,
                                std::span<const at::Tensor> shared = {});
 

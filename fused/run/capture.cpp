@@ -47,6 +47,7 @@ Capture capture(const Recipe& recipe, const Examples& examples, c10::Device devi
       const c10::AutoGradMode mode(phase != kEvaluation);
       const auto pass = [&](const Batch& batch) {
         std::vector<at::Tensor> outputs = function(batch);
+        check_outputs(outputs);
         if (task.after_pass) task.after_pass();
         return outputs;
       };

@@ -6,6 +6,7 @@
 #include "fused/fuser.h"
 #include "fused/graph/record.h"
 #include "fused/random.h"
+#include "python/core/forward.h"
 #include "python/core/model.h"
 #include "storage/database.h"
 #include "tuner/cli/inputs.h"
@@ -145,4 +146,5 @@ PYBIND11_MODULE(_core, module) {
   module.def("set_interrupted", [](bool is) { tuner::set_interrupt_signal(is ? SIGINT : 0); });
   module.def("refuse_recording", fused::refuse_recording);
   module.def("note_host_read", fused::note_host_read);
+  python::bind_forward(module);
 }

@@ -11,7 +11,9 @@ if torch.__version__.split(".")[:2] != TORCH_VERSION.split(".")[:2]:
         "Install that version, or build hfta again: pip install --no-build-isolation --force-reinstall --no-deps SOURCE"
     )
 
+from hfta import optim
+from hfta._fuse import FusedModule, fuse
 from hfta._tune import Result, tune
 
-__all__ = ["Result", "tune"]
+__all__ = ["FusedModule", "Result", "fuse", "optim", "tune"]
 __version__ = VERSION

@@ -10,6 +10,7 @@ import torch
 
 from hfta import _core
 from hfta._model import Model
+from hfta._watch import no_fast_path
 
 
 def _load(file: bytes, name: str) -> Model:
@@ -28,8 +29,8 @@ def _load(file: bytes, name: str) -> Model:
 def main() -> int:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # A KeyboardInterrupt would look like a fault of the model.
-    torch.backends.mha.set_fastpath_enabled(False)
-    return _core.run_program([os.fsencode(word) for word in sys.argv[1:]], _load)
+    with no_fast_path():
+        return _core.run_program([os.fsencode(word) for word in sys.argv[1:]], _load)
 
 
 if __name__ == "__main__":

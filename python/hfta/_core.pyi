@@ -26,3 +26,20 @@ def refuse_recording(reason: str) -> None:
 
 def note_host_read(tensor: Tensor, how: str) -> None:
     """Refuses the recording, unless the tensor is a constant."""
+
+class Unfusable(Exception):
+    """Its message completes "the model ..."."""
+
+class Forward:
+    """fused::FusedForward. A member is a function of the inputs, and the named weights that it uses."""
+
+    def __init__(
+        self,
+        members: Sequence[tuple[Callable[[list[Tensor]], list[Tensor]], Sequence[tuple[str, Tensor]]]],
+        inputs: Sequence[Tensor],
+    ) -> None: ...
+    def draws(self) -> bool: ...
+    def run(self, inputs: Sequence[Tensor], weights: Sequence[Tensor], seeds: Sequence[int]) -> list[Tensor]: ...
+
+def call_with_draws(seed: int, function: Callable[[], list[Tensor]]) -> list[Tensor]:
+    """Gives the function the random numbers that a member with this seed gets in `Forward.run`."""

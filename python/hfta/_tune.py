@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from hfta import _core, _data
 from hfta._model import Model
 from hfta._progress import Listener, wait_for
+from hfta._watch import no_fast_path
 
 # The engine's advice is for the command line.
 _IN_PYTHON = {
@@ -122,12 +123,8 @@ def tune(
         def hear(line: bytes, is_status: bool) -> None:
             listener(_in_python(line.decode(errors="replace")), is_status)
 
-        had_fast_path = torch.backends.mha.get_fastpath_enabled()
-        torch.backends.mha.set_fastpath_enabled(False)  # It is one opaque call, which could not be fused.
-        try:
+        with no_fast_path():
             return _core.tune(model, file, text, parts, options | flags, hear)
-        finally:
-            torch.backends.mha.set_fastpath_enabled(had_fast_path)
 
     cores = torch.get_num_threads()  # Each array trains on one, and LibTorch has one such setting for the process.
     try:

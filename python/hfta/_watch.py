@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -58,6 +59,17 @@ def watching(module: nn.Module) -> Iterator[None]:
     for name, after in _plain_state(module).items():
         if state.get(name, after) != after:
             _core.refuse_recording(f'changes its attribute "{name}", which is not a tensor and is in no checkpoint')
+
+
+@contextmanager
+def no_fast_path() -> Iterator[None]:
+    """In evaluation, PyTorch's Transformer layers would make one opaque call, which could not be fused."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
 @contextmanager
