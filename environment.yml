@@ -19,12 +19,16 @@ dependencies:
   - nlohmann_json=3.12
   - cli11=2.7
   - zlib=1.3
+  - libpng=1.6
+  - libjpeg-turbo=3.2
   # Tests and the demo. scikit-learn carries the handwritten digits.
   - gtest=1.17
   - rapidcheck=2023.4.13
   - python=3.12
   - pytest=9.1
   - scikit-learn=1.9
+  # The tuner that the benchmarks compare against
+  - optuna=4
   # Linters
   - clang-tools=22.1
   - clangxx=22.1
