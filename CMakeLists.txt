@@ -17,6 +17,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(cmake/Dependencies.cmake)
+add_library(hfta_torch INTERFACE)
+# fmt goes first: a pip-installed PyTorch carries fmt headers of its own, which must not hide the linked library's.
+target_link_libraries(hfta_torch INTERFACE fmt::fmt libtorch::cpu)
+target_compile_definitions(hfta_torch INTERFACE AT_PER_OPERATOR_HEADERS)
+include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 
 # What each folder may use: docs/architecture.md gives the reasons.
@@ -37,6 +42,7 @@ hfta_program(hfta-tune FILES tuner/main.cpp USES hfta_cli)
 hfta_program(hfta-bench FOLDERS bench/throughput USES hfta_fused hfta_models CLI11::CLI11)
 hfta_program(hfta-bench-search FOLDERS bench/search USES hfta_search CLI11::CLI11 nlohmann_json::nlohmann_json)
 include(cmake/Python.cmake)
+include(cmake/Install.cmake)
 
 if(HFTA_BUILD_TESTS)
   enable_testing()

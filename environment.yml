@@ -9,6 +9,8 @@ dependencies:
   - cmake=4.4
   - ninja=1.13
   - ccache=4.14
+  - pip=26.2
+  - scikit-build-core=1.1
   # Libraries. PyTorch brings LibTorch, and fixes the versions of fmt and pybind11.
   - pytorch=2.13.*=cpu_mkl*
   - fmt=12.1

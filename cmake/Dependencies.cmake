@@ -13,4 +13,3 @@ if(NOT TARGET SQLite3::SQLite3)  # CMake before 4.3 has only the older name.
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/LibTorch.cmake)
-include(${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake)

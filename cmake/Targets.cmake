@@ -31,7 +31,7 @@ function(hfta_fill_target name)
     hfta_join_folder(${source})
   endforeach()
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${HFTA_UNITY} UNITY_BUILD_MODE GROUP)
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   target_link_libraries(${name} PUBLIC ${ARG_USES})
   # Options structs are filled with designated initializers that leave defaults out.
   set(cxx_options -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${HFTA_WARNINGS_AS_ERRORS}>:-Werror>)

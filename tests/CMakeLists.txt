@@ -42,8 +42,9 @@ target_compile_definitions(test-e2e PRIVATE HFTA_TUNE="$<TARGET_FILE:hfta-tune>"
 
 if(TARGET hfta-python)
   add_test(NAME python COMMAND Python3::Interpreter -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
-  set_tests_properties(python PROPERTIES TIMEOUT 900
-                       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;HFTA_TUNE=$<TARGET_FILE:hfta-tune>")
+  set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python HFTA_TUNE=$<TARGET_FILE:hfta-tune> HFTA_CMAKE=${CMAKE_COMMAND}
+                  CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER})
+  set_tests_properties(python PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
 else()
   message(WARNING "The Python package is not built, so its tests are left out.")
 endif()

@@ -84,7 +84,8 @@ def read(data: Any, validation: Any, test: Any) -> tuple[list[list[Tensor]], Unp
         tensors, its_layout = _flatten(part, what) if part is not None else ([], layout)
         if tensors and (found := describe(tensors, its_layout)) != (wanted := describe(main, layout)):
             raise ValueError(f"a row of {what} is {found}, but one of data is {wanted}. Make them alike.")
-        parts.append(tensors)
+        # Its dicts may have their keys in another order.
+        parts.append(tensors and layout.flatten_up_to(pytree.tree_unflatten(tensors, its_layout)))
 
     def unpack(batch: list[Tensor]) -> tuple[Sequence[Any], Any]:
         *inputs, target = pytree.tree_unflatten(batch, layout)

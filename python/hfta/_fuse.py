@@ -16,6 +16,8 @@ from hfta._watch import no_fast_path, watching
 
 Weights = dict[str, Tensor]
 
+_MOST_RECORDINGS = 256  # Each takes memory, and the time of several calls.
+
 
 class _Layout:
     """Where the tensors are in some nested arguments or results, and all that is not a tensor."""
@@ -65,7 +67,7 @@ class FusedModule(nn.Module):
 
     def __init__(self, modules: Iterable[nn.Module]) -> None:
         super().__init__()
-        self.__modules = list(modules)
+        self.__modules = [copy.deepcopy(module) for module in modules]
         each = [dict(weights_of(module, [])) for module in self.__modules]
         if not each or not each[0]:
             raise ValueError("there is nothing to fuse: give one or more modules that have weights.")
@@ -112,6 +114,8 @@ class FusedModule(nn.Module):
         run = next((run for known, run in passes if known == layout), None) if self.__is_fusable else None
         if run is None and self.__is_fusable:
             try:
+                if sum(map(len, self.__passes.values())) == _MOST_RECORDINGS:
+                    raise _core.Unfusable(f"is called with more than {_MOST_RECORDINGS} different shapes or numbers")
                 passes.append((layout, run := self.__record(arguments)))
             except _core.Unfusable as refusal:
                 warnings.warn(f"the modules run one by one, which is slower: the model {refusal}", stacklevel=4)
@@ -195,7 +199,7 @@ class FusedModule(nn.Module):
 
 
 def fuse(modules: Iterable[nn.Module]) -> FusedModule:
-    """One module that runs all of these at once. Their weights must be alike, and are copied.
+    """One module that runs all of these at once. Their weights must be alike. They are copied.
 
     They may differ in any real number, such as a dropout rate. To train them, add up their losses, and step one of the
     optimizers in `hfta.optim`.

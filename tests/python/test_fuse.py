@@ -1,6 +1,5 @@
 """hfta.fuse and hfta.optim, beside the same modules under torch.optim."""
 
-import copy
 import io
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +33,7 @@ def in_double() -> None:
 def check(
     modules: list[nn.Module], make_data: Callable[[int], Any], loss: Callable[..., Any], kind: str = "Adam"
 ) -> None:
-    fused = hfta.fuse(copy.deepcopy(modules))
+    fused = hfta.fuse(modules)
     settings = {"lr": [0.01, 0.003, 0.02], "weight_decay": [0.1, 0, 0.02], **SETTINGS[kind]}
     clip_norms = [0, 0.05, 100]
     optimizers = [getattr(hfta.optim, kind)(fused.parameters(), clip_norm=clip_norms, **settings)]

@@ -78,6 +78,21 @@ def test_every_form_of_the_data_gives_the_same_results() -> None:
     assert all(board == boards[0] for board in boards) and backends("0.db") == ["lanes"]
 
 
+def test_dicts_are_matched_by_their_keys() -> None:
+    class Difference(nn.Linear):
+        def forward(self, x: Any) -> Tensor:
+            return super().forward(x["a"] - x["b"])
+
+    a, b, y = torch.randn(3, 20, 1)
+    result = hfta.tune(lambda: Difference(1, 1), grid(), ({"a": a, "b": b}, y), validation=({"b": b, "a": a}, y))
+    assert result.leaderboard[0]["value"] == pytest.approx(F.mse_loss(result.model({"a": a, "b": b}), y).item())
+
+
+def test_a_learning_rate_that_only_the_model_gets_is_a_warning(capsys: Capture) -> None:
+    hfta.tune(lambda learning_rate: zoo.Mlp(), grid(learning_rate=0.1), zoo.table(20))
+    assert 'learning_rate goes only to lambda, and not to its training. Did you mean "lr"?' in capsys.readouterr().err
+
+
 def test_random_transforms_get_a_warning() -> None:
     with pytest.warns(UserWarning, match="random transforms"):
         hfta.tune(zoo.Mlp, grid(), Items(*zoo.table(20), noise=1))

@@ -1,6 +1,8 @@
 #include "tuner/cli/inputs.h"
 
+#include "tuner/input/error.h"
 #include "tuner/input/numbers.h"
+#include "tuner/input/text.h"
 #include "tuner/run/console.h"
 #include "tuner/run/tasks.h"
 
@@ -11,9 +13,12 @@ void say_remarks(const Sweep& sweep) {
   for (const std::string& warning : sweep.warnings) say("warning: " + warning);
 }
 
-Sweep read_sweep_aloud(const std::filesystem::path& file, std::span<const std::string> overrides,
-                       const ModelLoader& load) {
-  Sweep sweep = read_sweep(file, overrides, load);
+Sweep read_sweep_aloud(const std::filesystem::path& file, const RunFlags& flags) {
+  Sweep sweep = flags.model ? parse_sweep_for(*flags.model, read_text(file), file, flags.overrides)
+                            : read_sweep(file, flags.overrides, flags.load_model);
+  if (sweep.data && sweep.data->path.empty()) {
+    throw InputError(sweep.data->at() + "data has no path.\nAdd `data: {path: FILE.csv}`.");
+  }
   say_remarks(sweep);
   return sweep;
 }

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
-#include <string>
 
+#include "tuner/cli/run_commands.h"
 #include "tuner/data/dataset.h"
 #include "tuner/run/machine.h"
 #include "tuner/sweep/sweep.h"
@@ -13,8 +12,7 @@ namespace hfta::tuner {
 
 // Prints the sweep's notices and warnings.
 void say_remarks(const Sweep& sweep);
-[[nodiscard]] Sweep read_sweep_aloud(const std::filesystem::path& file, std::span<const std::string> overrides,
-                                     const ModelLoader& load);
+[[nodiscard]] Sweep read_sweep_aloud(const std::filesystem::path& file, const RunFlags& flags);
 
 // Checks that the sweep suits the data, and prints the data's description and notices.
 void introduce_data(const Sweep& sweep, const Dataset& dataset);

@@ -153,7 +153,7 @@ void print_layout(const Layout& layout, const search::Plan& plan) {
 }  // namespace
 
 void plan_command(const std::filesystem::path& file, const RunFlags& flags, bool json) {
-  const Sweep sweep = read_sweep_aloud(file, flags.overrides, flags.load_model);
+  const Sweep sweep = read_sweep_aloud(file, flags);
   std::optional<Layout> layout;
   if (sweep.data) {
     check_runnable(sweep);
@@ -168,7 +168,7 @@ void plan_command(const std::filesystem::path& file, const RunFlags& flags, bool
 }
 
 void sample_command(const std::filesystem::path& file, const RunFlags& flags, int64_t count) {
-  search::preview(read_sweep_aloud(file, flags.overrides, flags.load_model).search, count,
+  search::preview(read_sweep_aloud(file, flags).search, count,
                   [](const search::Trial& trial) { fmt::print("{}\n", to_json(trial.params)); });
 }
 

@@ -12,7 +12,9 @@
 #include "tuner/cli/run_commands.h"
 #include "tuner/input/error.h"
 #include "tuner/input/suggest.h"
+#include "tuner/model.h"
 #include "tuner/run/console.h"
+#include "tuner/run/own_task.h"
 
 namespace hfta::tuner {
 namespace {
@@ -113,13 +115,11 @@ void check_command_name(const CLI::App& app, const std::string& word) {
                    "The commands are: " + list_names(names) + ".");
 }
 
-int parse_and_run(int argc, const char* const* argv, const ModelLoader& load) {
+int parse_and_run(int argc, const char* const* argv, SweepArguments arguments) {
   CLI::App app("Tunes hyper-parameters by training many trials as one fused array.", "hfta-tune");
   app.set_version_flag("--version", "hfta-tune " HFTA_VERSION);
   app.require_subcommand(1);
   app.option_defaults()->take_last();  // So that a script can add to the flags that it was given.
-  SweepArguments arguments;
-  arguments.flags.load_model = load;
   int status = 0;
   add_sweep_commands(app, arguments, status);
   add_result_commands(app);
@@ -145,11 +145,12 @@ int fail(const std::exception& error, int status) {
   return status;
 }
 
-}  // namespace
-
-int run_program(int argc, const char* const* argv, const ModelLoader& load) {
+int run_and_report(int argc, const char* const* argv, const ModelLoader& load, std::optional<OwnModel> model) {
   try {
-    return parse_and_run(argc, argv, load);
+    SweepArguments arguments;
+    arguments.flags.load_model = load;
+    arguments.flags.model = std::move(model);
+    return parse_and_run(argc, argv, std::move(arguments));
   } catch (const InputError& error) {
     return fail(error, kBadInput);
   } catch (const storage::Refusal& error) {
@@ -157,6 +158,16 @@ int run_program(int argc, const char* const* argv, const ModelLoader& load) {
   } catch (const std::exception& error) {
     return fail(error, kFailure);
   }
+}
+
+}  // namespace
+
+int run_program(int argc, const char* const* argv, const ModelLoader& load) {
+  return run_and_report(argc, argv, load, std::nullopt);
+}
+
+int run_with_model(int argc, const char* const* argv, const Model& model) {
+  return run_and_report(argc, argv, {}, own_model_of(model));
 }
 
 }  // namespace hfta::tuner

@@ -141,13 +141,15 @@ Outcome go_on(storage::Database& database, storage::Sweep record, const Sweep& w
   return {effort.ending, sweep, ledger.results()};
 }
 
-// Runs the code that a stored sweep names.
-void load_stored_model(Sweep& sweep, const storage::Database& database, const ModelLoader& load) {
+// The code of a stored sweep's model: the program's own, or that of the file which the sweep names.
+OwnModel find_model(const Sweep& sweep, const storage::Database& database, const RunFlags& flags) {
   const OwnModel& stored = *sweep.own_model;
-  if (stored.file.empty()) {
+  if (flags.model && flags.model->name == stored.name && !sweep.data->path.empty()) return *flags.model;
+  if (stored.file.empty() || !flags.load_model) {
     throw InputError(
-        fmt::format("the sweep \"{}\" got its model from a call of hfta.tune.\nTo go on with it, make that call again.",
-                    sweep.name));
+        fmt::format("this program does not have {}, the model of the sweep \"{}\".\n"
+                    "Go on with the program that started it. If that called hfta.tune, make that call again.",
+                    stored.name, sweep.name));
   }
   const std::filesystem::path file = (database.path().parent_path() / stored.file).lexically_normal();
   if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) {
@@ -156,7 +158,7 @@ void load_stored_model(Sweep& sweep, const storage::Database& database, const Mo
                     "with a sweep file that says where it is.",
                     file.string(), sweep.name));
   }
-  sweep.own_model = load(file, stored.name);
+  return flags.load_model(file, stored.name);
 }
 
 }  // namespace
@@ -177,7 +179,7 @@ int run_command(const std::filesystem::path& file, const RunFlags& flags) {
   const Clock::time_point start = Clock::now();
   fused::use_one_core();
   (void)find_device(flags.options.device);
-  const Sweep sweep = read_sweep_aloud(file, flags.overrides, flags.load_model);
+  const Sweep sweep = read_sweep_aloud(file, flags);
   check_runnable(sweep);
   return conclude(run_sweep(sweep, Dataset(*sweep.data), flags, start), flags);
 }
@@ -193,7 +195,7 @@ int resume_command(const std::optional<std::string>& name, const RunFlags& flags
     throw InputError("--set name: a stored sweep cannot be renamed.\nTo start a new one, use `hfta-tune run`.");
   }
   check_runnable(sweep);
-  if (sweep.own_model) load_stored_model(sweep, database, flags.load_model);
+  if (sweep.own_model) sweep.own_model = find_model(sweep, database, flags);
   const bool is_given_data =
       sweep.data->path != record.data.relative_path ||
       std::ranges::any_of(flags.overrides, [](const std::string& text) { return text.starts_with("data.path="); });

@@ -22,6 +22,7 @@ struct RunFlags {
   bool retry_failed = false;
   RunOptions options;
   ModelLoader load_model;
+  std::optional<OwnModel> model;  // The program's own, which every sweep then has.
 };
 
 [[nodiscard]] int run_command(const std::filesystem::path& file, const RunFlags& flags);

@@ -23,6 +23,9 @@ struct ModelCode {
   std::function<fused::Task(const ModelRequest&)> build;
 };
 
+struct Model;
+[[nodiscard]] OwnModel own_model_of(const Model& model);
+
 // A model with a loss of its own may have any kind of output, so it has the task's metrics only if one is the
 // objective.
 [[nodiscard]] bool has_task_metrics(const Sweep& sweep);

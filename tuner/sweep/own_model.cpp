@@ -63,6 +63,20 @@ Node list_of_names(const std::vector<std::string>& names) {
                    own.empty() ? "nothing" : list_names(own), list_names(usual)));
 }
 
+// For a parameter of the model's that looks like one of training's.
+void remark_on_name(const OwnModel& model, const std::string& name, const Node& node, Remarks& remarks) {
+  for (const ParameterSpec& spec : catalog()) {
+    if (spec.name == "model" || spec.belongs_to_models()) continue;
+    if (spec.name == name && !spec.conditions.empty()) {
+      remarks.notice(node, fmt::format("{0} goes to {1} or its loss, and not to the {2}, whose own is called {2}.{0}.",
+                                       name, model.name, spec.conditions.front().name));
+    } else if (spec.conditions.empty() && std::ranges::count(spec.other_names, name) > 0) {
+      remarks.warn(node, fmt::format("{} goes only to {}, and not to its training. Did you mean \"{}\"?", name,
+                                     model.name, spec.name));
+    }
+  }
+}
+
 }  // namespace
 
 bool OwnModel::measures(const std::string& metric) const {
@@ -113,10 +127,7 @@ void check_own_parameters(const Node& root, const Sweep& sweep, Remarks& remarks
       fail(place, fmt::format("the argument \"{}\" is repeated: it is also at {}.", argument, other->second),
            "Keep one of the two.");
     }
-    const ParameterSpec* usual = find_spec(parameter.name);
-    if (usual == nullptr || usual->conditions.empty() || usual->belongs_to_models()) continue;
-    remarks.notice({.place = place}, fmt::format("{0} goes to {1}, and not to the {2}, whose own is called {2}.{0}.",
-                                                 argument, model.name, usual->conditions.front().name));
+    remark_on_name(model, argument, {.place = place}, remarks);
   }
   const search::Params given = own_arguments(model, all);
   for (const std::string& argument : model.required) {

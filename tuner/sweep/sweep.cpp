@@ -113,8 +113,9 @@ Sweep parse_sweep(std::string_view text, const std::filesystem::path& file, std:
   return parse_file(text, file, overrides, load, std::nullopt);
 }
 
-Sweep parse_sweep_for(OwnModel model, std::string_view text, const std::filesystem::path& file) {
-  return parse_file(text, file, {}, {}, std::move(model));
+Sweep parse_sweep_for(OwnModel model, std::string_view text, const std::filesystem::path& file,
+                      std::span<const std::string> overrides) {
+  return parse_file(text, file, overrides, {}, std::move(model));
 }
 
 Sweep sweep_from_json(std::string_view json, const std::string& origin, std::span<const std::string> overrides) {

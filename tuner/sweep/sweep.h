@@ -67,7 +67,8 @@ struct Sweep {
                                 std::span<const std::string> overrides = {}, const ModelLoader& load = {});
 
 // The same for a program that has the model, and maybe the data. So `data` needs no path, and may be left out.
-[[nodiscard]] Sweep parse_sweep_for(OwnModel model, std::string_view text, const std::filesystem::path& file);
+[[nodiscard]] Sweep parse_sweep_for(OwnModel model, std::string_view text, const std::filesystem::path& file,
+                                    std::span<const std::string> overrides = {});
 
 // Reads what `to_json` wrote. `origin` names it in messages. Paths come back as they were written.
 [[nodiscard]] Sweep sweep_from_json(std::string_view json, const std::string& origin,
