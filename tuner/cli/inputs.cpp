@@ -1,15 +1,25 @@
 #include "tuner/cli/inputs.h"
 
+#include "tuner/input/error.h"
 #include "tuner/input/numbers.h"
+#include "tuner/input/text.h"
 #include "tuner/run/console.h"
 #include "tuner/run/tasks.h"
 
 namespace hfta::tuner {
 
-Sweep read_sweep_aloud(const std::filesystem::path& file, std::span<const std::string> overrides) {
-  Sweep sweep = read_sweep(file, overrides);
+void say_remarks(const Sweep& sweep) {
   for (const std::string& notice : sweep.notices) say("note: " + notice);
   for (const std::string& warning : sweep.warnings) say("warning: " + warning);
+}
+
+Sweep read_sweep_aloud(const std::filesystem::path& file, const RunFlags& flags) {
+  Sweep sweep = flags.model ? parse_sweep_for(*flags.model, read_text(file), file, flags.overrides)
+                            : read_sweep(file, flags.overrides, flags.load_model);
+  if (sweep.data && sweep.data->path.empty()) {
+    throw InputError(sweep.data->at() + "data has no path.\nAdd `data: {path: FILE.csv}`.");
+  }
+  say_remarks(sweep);
   return sweep;
 }
 

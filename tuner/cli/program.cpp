@@ -1,3 +1,5 @@
+#include "tuner/cli/program.h"
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <string>
@@ -10,7 +12,9 @@
 #include "tuner/cli/run_commands.h"
 #include "tuner/input/error.h"
 #include "tuner/input/suggest.h"
+#include "tuner/model.h"
 #include "tuner/run/console.h"
+#include "tuner/run/own_task.h"
 
 namespace hfta::tuner {
 namespace {
@@ -90,8 +94,7 @@ void add_sweep_commands(CLI::App& app, SweepArguments& arguments, int& status) {
   add_overrides(plan, arguments);
   add_machine_flags(plan, arguments.flags.options);
   plan.add_flag("--json", arguments.json, "Print JSON");
-  plan.callback(
-      [&] { plan_command(arguments.file, arguments.flags.overrides, arguments.flags.options, arguments.json); });
+  plan.callback([&] { plan_command(arguments.file, arguments.flags, arguments.json); });
 
   CLI::App& sample = *app.add_subcommand("sample", "Print a sweep's first configurations, one JSON object per line");
   add_file(sample, arguments);
@@ -100,7 +103,7 @@ void add_sweep_commands(CLI::App& app, SweepArguments& arguments, int& status) {
     arguments.count = flag_number("-n", text, 1, 1'000'000'000);
   };
   sample.add_option_function<std::string>("-n", set_count, "How many; default: 10")->type_name("N");
-  sample.callback([&] { sample_command(arguments.file, arguments.flags.overrides, arguments.count); });
+  sample.callback([&] { sample_command(arguments.file, arguments.flags, arguments.count); });
 }
 
 // CLI11 would say only that a command is required.
@@ -112,12 +115,11 @@ void check_command_name(const CLI::App& app, const std::string& word) {
                    "The commands are: " + list_names(names) + ".");
 }
 
-int run_program(int argc, char** argv) {
+int parse_and_run(int argc, const char* const* argv, SweepArguments arguments) {
   CLI::App app("Tunes hyper-parameters by training many trials as one fused array.", "hfta-tune");
   app.set_version_flag("--version", "hfta-tune " HFTA_VERSION);
   app.require_subcommand(1);
   app.option_defaults()->take_last();  // So that a script can add to the flags that it was given.
-  SweepArguments arguments;
   int status = 0;
   add_sweep_commands(app, arguments, status);
   add_result_commands(app);
@@ -143,18 +145,29 @@ int fail(const std::exception& error, int status) {
   return status;
 }
 
-}  // namespace
-}  // namespace hfta::tuner
-
-int main(int argc, char** argv) {
-  using namespace hfta::tuner;
+int run_and_report(int argc, const char* const* argv, const ModelLoader& load, std::optional<OwnModel> model) {
   try {
-    return run_program(argc, argv);
+    SweepArguments arguments;
+    arguments.flags.load_model = load;
+    arguments.flags.model = std::move(model);
+    return parse_and_run(argc, argv, std::move(arguments));
   } catch (const InputError& error) {
     return fail(error, kBadInput);
-  } catch (const hfta::storage::Refusal& error) {
+  } catch (const storage::Refusal& error) {
     return fail(error, kBadInput);
   } catch (const std::exception& error) {
     return fail(error, kFailure);
   }
 }
+
+}  // namespace
+
+int run_program(int argc, const char* const* argv, const ModelLoader& load) {
+  return run_and_report(argc, argv, load, std::nullopt);
+}
+
+int run_with_model(int argc, const char* const* argv, const Model& model) {
+  return run_and_report(argc, argv, {}, own_model_of(model));
+}
+
+}  // namespace hfta::tuner
