@@ -53,7 +53,7 @@ int64_t rounded_channels(double wanted) {
 
 // `conv`, which has `outputs` channels, then batch norm, and then any activation.
 Network normalised(const Network& conv, int64_t outputs, Activation activation = nullptr) {
-  const torch::nn::BatchNorm2d norm(torch::nn::BatchNormOptions(outputs).eps(1e-3).momentum(0.01));
+  const torch::nn::BatchNorm2d norm(torch::nn::BatchNormOptions(outputs).eps(1e-3));
   return activation ? sequence({conv, part(norm), stateless(activation)}) : sequence({conv, part(norm)});
 }
 

@@ -14,7 +14,8 @@ struct MobileNetOptions {
 };
 
 // MobileNetV3-Large, from images [rows, channels, height, width] of any size to logits [rows, classes]. Layers and
-// weights' names are those of torchvision's. Throws std::invalid_argument for a size that is not positive.
+// weights' names are those of torchvision's, but batch norm has its usual momentum of 0.1: with 0.01, validation stays
+// at chance for hundreds of steps. Throws std::invalid_argument for a size that is not positive.
 [[nodiscard]] Network make_mobilenet_v3(const MobileNetOptions& options = {});
 
 }  // namespace hfta::models
