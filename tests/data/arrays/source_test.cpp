@@ -191,6 +191,17 @@ TEST_F(ArraySource, AnArchivesTestRowsMayValidateAndANoteSaysIfTheyAlsoTest) {
   EXPECT_THAT(Dataset({.path = HFTA_SOURCE_DIR "/tests/data/arrays/samples/parts.npz"}).notices(), testing::Not(note));
 }
 
+TEST_F(ArraySource, TestRowsWithNoLabelsAreLeftOutAndOddOnesAreNoted) {
+  folder_.write("x_train.npy", counted_npy({9, 2}));
+  folder_.write("y_train.npy", labels_npy(9));
+  folder_.write("x_test.npy", npy_of({2, 2}, std::vector<uint8_t>(4)));
+  EXPECT_FALSE(load("").has_test());
+  EXPECT_THAT(load("").notices(), ElementsAre(HasSubstr("have no labels"), HasSubstr("training rows: x_train.npy")));
+  folder_.write("y_test.npy", npy_of({2}, std::vector<int64_t>{9, 10}));
+  EXPECT_THAT(load("").notices(), ElementsAre(HasSubstr("training rows"), HasSubstr("test rows: x_test.npy"),
+                                              HasSubstr("of another type"), HasSubstr("no training row: 10.")));
+}
+
 TEST_F(ArraySource, LabelsMayBeTheOnlyArrayOfAnArchive) {
   const std::filesystem::path samples = HFTA_SOURCE_DIR "/tests/data/arrays/samples";
   EXPECT_THAT(load_counted({6, 4}, {.labels = samples / "labels.npz"}).fold(0).preprocessing,

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tuner/data/arrays/labels.h"
+#include "tuner/data/arrays/notices.h"
 #include "tuner/data/arrays/transform.h"
 #include "tuner/data/source.h"
 #include "tuner/data/split.h"
@@ -79,7 +80,7 @@ class ArrayData {
                   .has_test = !split_.rows(0).test.empty(),
                   .folds_share_host_memory = true,
                   .description = describe(),
-                  .notices = arrays_.notices};
+                  .notices = notices_of(arrays_, labels_)};
     uint64_t hash = arrays_.images ? arrays_.images->hash : 0;
     for (const auto& [origin, part] : arrays_.parts) {
       hash = search::derive(hash, static_cast<uint64_t>(origin));

@@ -20,8 +20,6 @@ namespace fs = std::filesystem;
 using Holds = ArrayName::Holds;
 using Names = std::vector<ArrayName>;
 
-const std::map<Origin, std::string> kPartNames = {
-    {Origin::kMain, "training"}, {Origin::kValidation, "validation"}, {Origin::kTest, "test"}};
 const std::map<Origin, std::string> kLabelKeys = {
     {Origin::kMain, "labels"}, {Origin::kValidation, "validation_labels"}, {Origin::kTest, "test_labels"}};
 
@@ -81,6 +79,12 @@ class Collection {
 
   // Whether it has inputs that are named for this part.
   [[nodiscard]] bool has(Origin origin) const { return !only_ && !inputs_named(origin).empty(); }
+
+  // Whether it has those inputs, and nothing that could label them.
+  [[nodiscard]] bool lacks_labels(Origin origin) const {
+    const ArrayName inputs = inputs_for(origin).front();
+    return settings_.use != DataUse::kGeneration && !is_cifar(inputs) && labels_named_for(inputs).empty();
+  }
 
   [[nodiscard]] LabelledArray read(Origin origin, const fs::path& labels_file) const {
     const Names inputs = inputs_for(origin);
@@ -160,18 +164,22 @@ class Collection {
                                  archive_ ? "Save them as x, and the labels as y." : "Name one file as the path."));
   }
 
+  [[nodiscard]] Names labels_named_for(const ArrayName& inputs) const {
+    const Names of_part = names_where(names_, [&](const ArrayName& name) {
+      return name.origin == inputs.origin && name.text != inputs.text &&
+             (settings_.target ? is_target(name) : name.holds == Holds::kLabels);
+    });
+    const Names alike = names_where(of_part, [&](const ArrayName& name) { return name.subject == inputs.subject; });
+    return alike.empty() && !only_ ? of_part : alike;
+  }
+
   [[nodiscard]] ArrayName labels_for(const ArrayName& inputs, Origin origin) const {
     if (settings_.target && origin == Origin::kMain) {
       const bool has_parts = std::ranges::any_of(
           names_, [&](const ArrayName& name) { return is_target(name) && name.origin == inputs.origin; });
       if (!has_parts) return ArrayName(*settings_.target);  // Reading it says if there is none.
     }
-    const Names of_part = names_where(names_, [&](const ArrayName& name) {
-      return name.origin == inputs.origin && name.text != inputs.text &&
-             (settings_.target ? is_target(name) : name.holds == Holds::kLabels);
-    });
-    Names found = names_where(of_part, [&](const ArrayName& name) { return name.subject == inputs.subject; });
-    if (found.empty() && !only_) found = of_part;
+    const Names found = labels_named_for(inputs);
     if (found.size() == 1) return found.front();
     const std::string cause =
         found.empty() ? "no labels were found for it" : "its labels could be any of " + listed(found);
@@ -196,26 +204,15 @@ FoundArrays read_parts(const Collection& main, const DataSettings& settings) {
   for (const auto& [origin, path, labels, is_drawn] : other_parts(settings)) {
     if (!path.empty()) {
       found.parts[origin] = Collection(path, settings).read(origin, labels);
-    } else if (!is_drawn && main.has(origin)) {
+    } else if (is_drawn || !main.has(origin)) {
+      continue;
+    } else if (origin == Origin::kTest && main.lacks_labels(origin)) {  // As in a competition.
+      found.notices.emplace_back("the test rows have no labels, and are left out.");
+    } else {
       found.parts[origin] = main.read(origin, {});
     }
   }
   return found;
-}
-
-void note_parts(FoundArrays& found) {
-  const auto short_name = [](const std::string& name) { return fs::path(name).filename().string(); };
-  for (const auto& [origin, part] : found.parts) {
-    const bool has_own_labels = part.labels.defined() && part.labels_name != part.inputs_name;
-    found.notices.push_back(fmt::format("{} rows: {}{}.", kPartNames.at(origin), short_name(part.inputs_name),
-                                        has_own_labels ? ", labelled by " + short_name(part.labels_name) : ""));
-    for (const auto& [earlier, other] : found.parts) {
-      if (earlier >= origin || part.inputs.dtype() != other.inputs.dtype() || !part.inputs.equal(other.inputs))
-        continue;
-      found.notices.push_back(fmt::format("the {0} rows are the {1} rows again, so the {0} score is too kind.",
-                                          kPartNames.at(origin), kPartNames.at(earlier)));
-    }
-  }
 }
 
 }  // namespace
@@ -229,9 +226,7 @@ std::array<OtherPart, 2> other_parts(const DataSettings& settings) {
 
 FoundArrays find_arrays(const DataSettings& settings) {
   const Collection main(settings.path, settings);
-  FoundArrays found = main.is_folder_without_arrays() ? read_image_folders(settings) : read_parts(main, settings);
-  note_parts(found);
-  return found;
+  return main.is_folder_without_arrays() ? read_image_folders(settings) : read_parts(main, settings);
 }
 
 }  // namespace hfta::tuner
