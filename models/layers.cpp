@@ -91,6 +91,10 @@ class LayerMaker {
     return part(nn::LayerNorm(nn::LayerNormOptions({shape_.back()})));
   }
 
+  Network operator()(const layer::Identity& /*identity*/) const {
+    return stateless([](const at::Tensor& x) { return x; });
+  }
+
   Network operator()(const layer::Activation& activation) const { return stateless(activation_named(activation.name)); }
 
   Network operator()(const layer::Dropout& dropout) const {

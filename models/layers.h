@@ -39,6 +39,7 @@ struct GroupNorm {
   int64_t groups = 1;
 };
 struct LayerNorm {};  // Over the last axis.
+struct Identity {};   // Keeps the places, and so the names, of the layers after it.
 struct Activation {
   std::string name = "relu";  // See activation.h.
 };
@@ -50,8 +51,8 @@ struct Dropout {
 }  // namespace layer
 
 using Layer = std::variant<layer::Conv, layer::MaxPool, layer::AveragePool, layer::GlobalAveragePool, layer::Flatten,
-                           layer::Linear, layer::BatchNorm, layer::GroupNorm, layer::LayerNorm, layer::Activation,
-                           layer::Dropout>;
+                           layer::Linear, layer::BatchNorm, layer::GroupNorm, layer::LayerNorm, layer::Identity,
+                           layer::Activation, layer::Dropout>;
 
 // A network for batches of [rows, input...]. Weights are named by their layer's place, as in torch.nn.Sequential:
 // "0.weight". Throws std::invalid_argument, which names the layer and its input, if one does not fit.

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "tests/e2e/sweeps.h"
@@ -35,6 +36,24 @@ TEST(PartialPlan, SaysWhyGraphsKeepApart) {
            {"width: [8, 9]", {"--kernels", "aten"}, "no array with room matches half of its graph"}}) {
     EXPECT_THAT(plan_of(parameters, flags),
                 AllOf(HasSubstr("Apart:   2 arrays with one graph: " + why), Not(HasSubstr("graphs"))));
+  }
+}
+
+TEST(PartialArray, OfEveryNormTrainsEachTrialAsItWouldAlone) {
+  const std::string yaml = kClasses + R"(
+method: grid
+layers: [{linear: 8}, {norm: {name: $norm, groups: 2}}, relu]
+parameters: {model: layers, norm: [batch_norm, group_norm, layer_norm, none], optimizer: sgd, lr: 0.1, epochs: 1})";
+  const Folder together, alone;
+  together.sweep(yaml, {"--kernels", "aten"});
+  alone.sweep(yaml, {"--kernels", "aten", "--width", "1"});
+  EXPECT_EQ(cell(together, "SELECT group_concat(width) FROM arrays"), "4");
+  const std::string sql = "SELECT value FROM metrics WHERE name = 'val_loss' ORDER BY trial";
+  const std::vector<std::string> got = column(together.query(sql), "value"), wanted = column(alone.query(sql), "value");
+  ASSERT_EQ(got.size(), 4);
+  for (size_t trial = 0; trial < got.size(); ++trial) {
+    EXPECT_NEAR(std::stod(got[trial]), std::stod(wanted.at(trial)), 1e-5);
+    EXPECT_GT(std::abs(std::stod(got[trial]) - std::stod(got[(trial + 1) % 4])), 1e-3) << "the norms differ";
   }
 }
 

@@ -44,6 +44,7 @@ models::Layer layer_from(const LayerSettings& settings) {
   if (kind == "batch_norm") return layer::BatchNorm{.momentum = real("momentum")};
   if (kind == "group_norm") return layer::GroupNorm{whole("groups")};
   if (kind == "layer_norm") return layer::LayerNorm{};
+  if (kind == "none") return layer::Identity{};
   if (kind == "activation") return layer::Activation{std::get<std::string>(settings.values.at("name"))};
   return layer::Dropout{.rate = real("rate"), .whole_channels = kind == "channel_dropout"};
 }

@@ -38,6 +38,10 @@ std::vector<LayerKind> make_layer_kinds() {
                                .field = &TrialSettings::activation,
                                .words = find_spec("activation")->words,
                                .conditions = in_layers};
+  const ParameterSpec norm{.name = "name",
+                           .field = &TrialSettings::optimizer,
+                           .words = {"batch_norm", "group_norm", "layer_norm", "none"},
+                           .conditions = in_layers};
   return {{"conv",
            {whole("channels", {}), whole("kernel", int64_t{3}), whole("stride", int64_t{1}),
             whole("padding", int64_t{0}, 0), whole("groups", int64_t{1}), bias}},
@@ -49,6 +53,7 @@ std::vector<LayerKind> make_layer_kinds() {
           {"batch_norm", {share("momentum", 0.1)}},
           {"group_norm", {whole("groups", {})}},
           {"layer_norm"},
+          {"norm", {norm, whole("groups", int64_t{1}), share("momentum", 0.1)}},
           {"activation", {function}},
           {"dropout", {share("rate", 0.5)}},
           {"channel_dropout", {share("rate", 0.5)}}};
@@ -155,6 +160,7 @@ LayerList with_values(LayerList layers, const search::Params& params) {
   for (LayerSettings& layer : layers) {
     for (const auto& [key, parameter] : layer.parameters) layer.values[key] = params.at(parameter);
     layer.parameters.clear();
+    if (layer.kind == "norm") layer.kind = search::to_text(layer.values.at("name"));
   }
   return layers;
 }

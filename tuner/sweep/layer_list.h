@@ -29,7 +29,7 @@ using LayerList = std::vector<LayerSettings>;
 // The type of a parameter that the layers name, or null.
 [[nodiscard]] const ParameterSpec* find_layer_spec(const LayerList& layers, const std::string& parameter);
 
-// One trial's layers, in which every key has its value.
+// One trial's layers, in which every key has its value, and a `norm` has become the kind that it names.
 [[nodiscard]] LayerList with_values(LayerList layers, const search::Params& params);
 
 }  // namespace hfta::tuner
