@@ -62,7 +62,7 @@ def build(args: argparse.Namespace) -> list[str]:
 
     configure = ["cmake", "-S", str(ROOT), "-B", str(WORK), "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={LIBRARIES}"]
     configure += [f"-DTorch_DIR={Path(torch.origin).parent / 'share/cmake/Torch'}"]
-    configure += [f"-DHFTA_CUDA={'ON' if args.gpu else 'AUTO'}"]
+    configure += [f"-DHFTA_CUDA={'ON' if args.gpu else 'AUTO'}", "-DHFTA_PYTHON=OFF"]
     # The kit's libraries call newer parts of libstdc++ than this compiler may have. They load the kit's own copy.
     configure += ["-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined"]
     # If this machine's clock is behind the files' times, Ninja would configure again for ever.

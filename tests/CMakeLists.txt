@@ -21,19 +21,26 @@ hfta_tests(search hfta_search)
 hfta_tests(storage hfta_storage)
 hfta_tests(kernels hfta_kernels)
 target_compile_options(test-kernels PRIVATE -O1)  # Their plain loops are long.
-hfta_tests(fused test_support EXCEPT ${fused_support})
+hfta_tests(fused test_support FILES kernels/support.cpp EXCEPT ${fused_support})
 hfta_tests(models test_support)
 hfta_tests(sweep hfta_sweep)
 hfta_tests(data hfta_data)
 hfta_tests(tuner hfta_tuner)
 
-# For ./dev sanitize. It compiles the kernels again, and is left out of `all` and of the linter's list of files.
-hfta_program(test-kernels-sanitized FOLDERS kernels ${PROJECT_SOURCE_DIR}/fused/cpu USES hwy::hwy GTest::gtest_main)
-set_target_properties(test-kernels-sanitized PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
-                      EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
+# For ./dev sanitize: the kernels compiled again, under their own tests and under those of models/, which reach them
+# with the shapes and offsets that fused/lanes works out. All are left out of `all` and of the linter's list of files.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-target_compile_options(test-kernels-sanitized PRIVATE ${sanitizers} -Og -g1 -w)  # Sanitizers cause false warnings.
-target_link_options(test-kernels-sanitized PRIVATE ${sanitizers})
+hfta_library(sanitized_kernels FOLDERS ${PROJECT_SOURCE_DIR}/fused/cpu USES hwy::hwy)
+target_compile_options(sanitized_kernels PUBLIC ${sanitizers} -Og -g1 -w)  # Sanitizers cause false warnings.
+target_link_options(sanitized_kernels PUBLIC ${sanitizers})
+foreach(folder kernels models)
+  # Given as objects, the kernels go before those of any library.
+  add_executable(test-${folder}-sanitized $<TARGET_OBJECTS:test-${folder}> $<TARGET_OBJECTS:sanitized_kernels>)
+  target_link_libraries(test-${folder}-sanitized sanitized_kernels $<TARGET_PROPERTY:test-${folder},LINK_LIBRARIES>)
+  set_target_properties(test-${folder}-sanitized PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
+set_target_properties(sanitized_kernels test-kernels-sanitized test-models-sanitized
+                      PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
 
 # These drive the binary as a user does.
 hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3 PNG::PNG JPEG::JPEG)

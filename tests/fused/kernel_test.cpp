@@ -3,64 +3,20 @@
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/leaky_relu.h>
 #include <ATen/ops/linspace.h>
-#include <ATen/ops/randn.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/stack.h>
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
-#include <rapidcheck/gtest.h>
 
 #include "fused/cpu/activation.h"
 #include "fused/cpu/dropout.h"
-#include "fused/cpu/product.h"
 #include "fused/random.h"
 #include "tests/fused/support.h"
+#include "tests/kernels/support.h"
 
 namespace hfta::fused::test {
 namespace {
 
-class EveryTarget : public testing::TestWithParam<int64_t> {
- protected:
-  void SetUp() override {
-    if ((hwy::SupportedTargets() & GetParam()) == 0)
-      GTEST_SKIP() << "This machine has no " << hwy::TargetName(GetParam());
-    hwy::SetSupportedTargetsForTest(GetParam());
-  }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-};
-
-TEST_P(EveryTarget, ProductsOfRandomShapesMatchDoubles) {
-  EXPECT_TRUE(rc::check([] {
-    const auto size = [](int64_t most) {
-      return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<int64_t>(1, most));
-    };
-    const int64_t rows = size(14), columns = size(70), depth = size(*rc::gen::element(8, 700)), lanes = cpu::lanes();
-    const bool shared = *rc::gen::arbitrary<bool>(), turned = *rc::gen::arbitrary<bool>();
-    const bool rectify = *rc::gen::arbitrary<bool>(), gated = *rc::gen::arbitrary<bool>();
-    at::manual_seed(depth);
-    const auto matrix = [&](int64_t count, int64_t width) {
-      return turned ? at::randn({depth, count, width}).transpose(0, 1) : at::randn({count, depth, width});
-    };
-    const at::Tensor left = matrix(rows, lanes), right = matrix(columns, shared ? 1 : lanes);
-    const at::Tensor bias = at::randn({rows, 1, lanes}), gate = at::randn({rows, columns, lanes});
-    const at::Tensor out = at::randn({rows, columns, lanes});
-    cpu::multiply({.rows = rows,
-                   .columns = columns,
-                   .depth = depth,
-                   .left = {left.data_ptr<float>(), turned ? 1 : depth, turned ? rows : 1},
-                   .right = {right.data_ptr<float>(), turned ? 1 : depth, turned ? columns : 1},
-                   .right_is_shared = shared,
-                   .out = {out.data_ptr<float>(), columns, 1},
-                   .bias = bias.data_ptr<float>(),
-                   .rectify = rectify,
-                   .gate = gated ? gate.data_ptr<float>() : nullptr});
-
-    at::Tensor wanted = (left.to(at::kDouble).unsqueeze(1) * right.to(at::kDouble)).sum(2) + bias;
-    if (rectify) wanted = wanted.relu();
-    if (gated) wanted = wanted * (gate > 0);
-    RC_ASSERT(bool(near({{"out", out}}, {{"out", wanted}}, 3e-6)));
-  }));
-}
+using cpu::test::EveryTarget;
 
 TEST_P(EveryTarget, ActivationsAreAccurateOverTheWholeRangeAndKeepNaNs) {
   using Kind = cpu::Activation::Kind;
@@ -124,16 +80,6 @@ TEST(Dropout, KeepsItsShareWithNoPattern) {
     EXPECT_LE((scores * scores.roll(lag, 1)).mean(1).abs().max().item<double>(), bound) << "lag " << lag;
   }
 }
-
-#if HWY_ARCH_X86
-const std::vector<int64_t> kTargets = {HWY_SSE2, HWY_AVX2, HWY_AVX3};
-#elif HWY_ARCH_ARM_A64
-const std::vector<int64_t> kTargets = {HWY_NEON_WITHOUT_AES};
-#else
-const std::vector<int64_t> kTargets = {HWY_EMU128};
-#endif
-INSTANTIATE_TEST_SUITE_P(, EveryTarget, testing::ValuesIn(kTargets),
-                         [](const auto& test) { return hwy::TargetName(test.param); });
 
 }  // namespace
 }  // namespace hfta::fused::test

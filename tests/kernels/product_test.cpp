@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fused/cpu/vector.h"
 #include "tests/kernels/support.h"
 
 namespace hfta::fused::cpu::test {
@@ -38,14 +37,14 @@ void expect_plain_product(const Product& product) {
 }
 
 TEST_P(EveryTarget, ProductsOfRandomShapesMatchAPlainLoop) {
-  for (int round = 0; round < 60; ++round) {
-    const int64_t rows = between(1, 14), columns = between(1, 70), depth = between(1, round % 4 == 0 ? 700 : 8);
-    SCOPED_TRACE(testing::Message() << "round " << round << ": " << rows << " x " << columns << " x " << depth);
+  for_rounds(60, [&] {
+    const int64_t rows = between(1, 14), columns = between(1, 70), depth = between(1, between(0, 3) == 0 ? 700 : 8);
+    SCOPED_TRACE(testing::Message() << rows << " x " << columns << " x " << depth);
     const bool shared = coin();
-    const Floats left = random_floats(rows * depth * lanes());
+    const Floats left = random_vectors(rows * depth);
     const Floats right = random_floats(columns * depth * (shared ? 1 : lanes()));
-    const Floats bias = random_floats(rows * lanes()), gate = random_floats(rows * columns * lanes());
-    const Floats out(rows * columns * lanes());
+    const Floats bias = random_vectors(rows), gate = random_vectors(rows * columns);
+    const Floats out = vectors(rows * columns);
     const auto either_way = [&]<typename Float>(Float* data, int64_t height, int64_t width) {
       return coin() ? Matrix<Float>{data, width, 1} : Matrix<Float>{data, 1, height};
     };
@@ -60,8 +59,8 @@ TEST_P(EveryTarget, ProductsOfRandomShapesMatchAPlainLoop) {
                           .rectify = coin(),
                           .gate = coin() ? gate.data() : nullptr};
     multiply(product);
-    ASSERT_NO_FATAL_FAILURE(expect_plain_product(product));
-  }
+    expect_plain_product(product);
+  });
 }
 
 }  // namespace

@@ -8,8 +8,6 @@
 #include <new>
 #include <vector>
 
-#include "fused/cpu/vector.h"
-
 namespace hfta::fused::cpu::test {
 
 Floats::Floats(int64_t count) : data_(nullptr, std::free), size_(count) {
@@ -27,14 +25,28 @@ void EveryTarget::SetUp() {
 
 void EveryTarget::TearDown() { hwy::SetSupportedTargetsForTest(0); }
 
+void EveryTarget::for_rounds(int count, const std::function<void()>& body) {
+  for (int round = 0; round < count && !HasFailure(); ++round) {
+    SCOPED_TRACE(testing::Message() << "round " << round);
+    body();
+  }
+}
+
 int64_t EveryTarget::between(int64_t least, int64_t most) {
   return least + static_cast<int64_t>(random_()) % (most - least + 1);
 }
 
-Floats EveryTarget::random_floats(int64_t count) {
+Floats EveryTarget::random_floats(int64_t count, double low, double high) {
   Floats floats(count);
-  std::generate_n(floats.data(), count, [&] { return static_cast<float>(random_()) * 0x1p-31F - 1; });
+  std::generate_n(floats.data(), count,
+                  [&] { return static_cast<float>(std::lerp(low, high, static_cast<double>(random_()) * 0x1p-32)); });
   return floats;
+}
+
+PerLane<float> EveryTarget::per_lane(double low, double high) {
+  PerLane<float> values;
+  std::copy_n(random_floats(kMostLanes, low, high).data(), kMostLanes, values.begin());
+  return values;
 }
 
 // Those of fused/cpu/targets.h.
