@@ -1,7 +1,5 @@
 #include "fused/cpu/batch_norm.h"
 
-#include <algorithm>
-
 #include "fused/cpu/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -51,31 +49,24 @@ struct Channel {
 
 }  // namespace
 
-// The rows' own mean and squares are merged with those of the rows before, as Chan, Golub and LeVeque do it.
+// Each row's own mean and squares are merged with those of the rows before, as Chan, Golub and LeVeque do it.
 void observe(const BatchNorm& norm, Range rows, const float* x) {
   if (!norm.from_batch) return;
   const int64_t places = norm.places;
-  const float share = static_cast<float>(rows.count) / static_cast<float>(rows.first + rows.count);
-  for (int64_t channel = 0; channel < norm.channels; ++channel) {
-    Vector mean = all(0), squares = all(0);
-    for (int64_t row = 0; row < rows.count; ++row) {
-      const float* plane = x + plane_at(norm, row, channel) * kLanes;
-      mean += sum_of(places, [=](int64_t i) HWY_ATTR { return load(plane, i); });
+  for (int64_t row = rows.first; row < rows.first + rows.count; ++row) {
+    const float share = 1 / static_cast<float>(row + 1);
+    for (int64_t channel = 0; channel < norm.channels; ++channel, x += places * kLanes) {
+      Vector mean = sum_of(places, [=](int64_t i) HWY_ATTR { return load(x, i); }) / all(static_cast<float>(places));
+      Vector squares = sum_of(places, [=](int64_t i) HWY_ATTR { return (load(x, i) - mean) * (load(x, i) - mean); });
+      float* statistics = statistics_of(norm, channel);
+      if (row > 0) {
+        const Vector gap = mean - load(statistics, kMean);
+        mean = hn::MulAdd(gap, all(share), load(statistics, kMean));
+        squares += hn::MulAdd(gap * gap, all(share * static_cast<float>(row * places)), load(statistics, kSquares));
+      }
+      store(mean, statistics, kMean);
+      store(squares, statistics, kSquares);
     }
-    mean /= all(static_cast<float>(rows.count * places));
-    for (int64_t row = 0; row < rows.count; ++row) {
-      const float* plane = x + plane_at(norm, row, channel) * kLanes;
-      squares += sum_of(places, [=](int64_t i) HWY_ATTR { return (load(plane, i) - mean) * (load(plane, i) - mean); });
-    }
-    float* statistics = statistics_of(norm, channel);
-    if (rows.first > 0) {
-      const Vector gap = mean - load(statistics, kMean);
-      mean = hn::MulAdd(gap, all(share), load(statistics, kMean));
-      squares +=
-          hn::MulAdd(gap * gap, all(share * static_cast<float>(rows.first * places)), load(statistics, kSquares));
-    }
-    store(mean, statistics, kMean);
-    store(squares, statistics, kSquares);
   }
 }
 
@@ -115,20 +106,21 @@ void normalise(const BatchNorm& norm, Range rows, const float* x, float* y) {
 }
 
 void observe_gradient(const BatchNorm& norm, Range rows, const float* x, const float* dy) {
-  for (int64_t c = 0; c < norm.channels; ++c) {
-    const Channel channel(norm, c);
-    Vector slopes = all(0), moments = all(0);
-    for (int64_t row = 0; row < rows.count; ++row) {
+  for (int64_t row = 0; row < rows.count; ++row) {
+    for (int64_t c = 0; c < norm.channels; ++c) {
+      const Channel channel(norm, c);
+      Vector slopes = all(0), moments = all(0);
       for (int64_t i = plane_at(norm, row, c), end = i + norm.places; i < end; ++i) {
         const Vector distance = load(x, i) - channel.mean;
         const Vector slope = channel.gated(distance, load(dy, i));
         slopes += slope;
-        moments += slope * distance;
+        moments = hn::MulAdd(slope, distance, moments);
       }
+      float* statistics = statistics_of(norm, c);
+      const bool is_first = rows.first + row == 0;
+      store(is_first ? slopes : slopes + load(statistics, kSlopes), statistics, kSlopes);
+      store(is_first ? moments : moments + load(statistics, kMoments), statistics, kMoments);
     }
-    float* statistics = statistics_of(norm, c);
-    store(rows.first > 0 ? slopes + load(statistics, kSlopes) : slopes, statistics, kSlopes);
-    store(rows.first > 0 ? moments + load(statistics, kMoments) : moments, statistics, kMoments);
   }
 }
 

@@ -4,6 +4,7 @@
 
 // Batch norm, with or without a ReLU after it, in steps that take some rows of [rows, channels, places] at a time.
 // Each pass *observes* all the rows in order, *settles* the channels' statistics, and can then give any rows' result.
+// No bit depends on how many rows go in a step.
 namespace hfta::fused::cpu {
 
 inline constexpr int64_t kStatisticsPerChannel = 6;

@@ -33,10 +33,15 @@ FusedGraph::FusedGraph(const Graph& graph, std::span<const Literals* const> tria
 }
 
 void FusedGraph::remove_idle_dropout() {
+  // A trial must have the same bits beside one that does drop, so this may not regroup a sum of three gradients.
+  const auto regroups = [&](const Node& node) {
+    const std::vector<int> counts = uses();
+    return counts[node.tensor(0)] > 1 && counts[node.tensor(0)] + counts[node.results[0]] > 3;
+  };
   const auto is_idle = [&](const Node& node) {
     return node.op == "aten::dropout" &&
            values[node.results[0]].needs_gradient == values[node.tensor(0)].needs_gradient &&
-           std::ranges::max(numbers(node.arguments[1])) == 0;
+           std::ranges::max(numbers(node.arguments[1])) == 0 && !regroups(node);
   };
   for (auto node = nodes.begin(); node != nodes.end();) {
     if (is_idle(*node)) {

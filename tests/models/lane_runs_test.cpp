@@ -3,6 +3,7 @@
 #include <ATen/ops/batch_norm.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/conv_transpose2d.h>
+#include <ATen/ops/dropout.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/max_pool2d.h>
@@ -184,6 +185,30 @@ TEST(WholeModelsOnLanes, StayThereAndGiveTheSameBitsInAnySlotBesideANan) {
     EXPECT_TRUE(near(pack.weights(cpu::lanes() - 1), alone.weights(0), 0));
     EXPECT_EQ(pack.evaluate(validation).back(), alone.evaluate(validation)[0]);
   }
+}
+
+// Alone, its dropouts are left out, so that other operators become neighbours.
+TEST(WholeModelsOnLanes, ATrialWithNoDropoutHasTheSameBitsBesideOneWithSome) {
+  const std::vector<Recipe> recipes = recipes_of([](int64_t trial) {
+    namespace layer = models::layer;
+    const double rate = 0.2 * static_cast<double>(trial);
+    const models::Network network =
+        models::make_layers({1, 24, 24}, {layer::Conv{3}, layer::Dropout{rate}, layer::BatchNorm{}, layer::Activation{},
+                                          layer::Dropout{rate}, layer::Conv{9}, layer::Activation{},
+                                          layer::Dropout{rate}, layer::MaxPool{}, layer::Flatten{}, layer::Linear{3}});
+    const auto step = [=](const Batch& batch) {
+      const at::Tensor x = network.forward(batch[0]), dropped = at::dropout(x, rate, true);
+      return std::vector{models::cross_entropy(dropped.tanh() + dropped.sigmoid() + x, batch[1])};
+    };
+    return make_task(network.module, step, step);
+  });
+  const auto pictures = [] { return Batch{at::randn({11, 1, 24, 24}), at::randint(3, {11}, at::kLong)}; };
+  const Examples batches = examples_of(pictures, c10::kCPU, at::kFloat);
+  Fuser fuser({}, batches);
+  Array pack = fuser.make_array(recipes, Backend::kLanes),
+        alone = fuser.make_array({recipes.data(), 1}, Backend::kLanes);
+  for (Array* array : {&pack, &alone}) array->train_step(batches.make(0, 0));
+  EXPECT_TRUE(near(pack.weights(0), alone.weights(0), 0));
 }
 
 TEST(WholeModelsOnLanes, ATokenOutOfRangeIsAnError) {
