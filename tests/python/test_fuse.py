@@ -16,9 +16,10 @@ from torch.utils._pytree import tree_map
 
 import hfta
 
+# With weight decay, a tiny eps would let Adam blow up the rounding in a gradient that is truly zero.
 SETTINGS: dict[str, dict[str, Any]] = {
     "SGD": {"momentum": [0, 0.5, 0.9], "nesterov": [False, True, False]},
-    "Adam": {"betas": [(0.9, 0.999), (0.5, 0.9), (0.0, 0.99)], "eps": [1e-8, 1e-3, 1e-5]},
+    "Adam": {"betas": [(0.9, 0.999), (0.5, 0.9), (0.0, 0.99)], "eps": [1e-3, 1e-8, 2e-3]},
     "AdamW": {},
     "RMSprop": {"alpha": [0.9, 0.99, 0.5], "momentum": [0.3, 0, 0.6]},
     "Adadelta": {"rho": [0.9, 0.5, 0.7]},
