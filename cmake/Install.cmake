@@ -1,12 +1,13 @@
 # `cmake --install`, and the part of it that makes a wheel. What is installed finds its libraries where the build did.
 
 if(TARGET hfta-python)
+  set(destination ${installed_python}/hfta)
   if(SKBUILD)
-    set(installed_python .)
+    set(destination hfta)
   endif()
   set_target_properties(hfta-python PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS hfta-python DESTINATION ${installed_python}/hfta COMPONENT python)
-  install(FILES ${python_sources} ${package}/_build.py DESTINATION ${installed_python}/hfta COMPONENT python)
+  install(TARGETS hfta-python DESTINATION ${destination} COMPONENT python)
+  install(FILES ${python_sources} ${package}/_build.py DESTINATION ${destination} COMPONENT python)
 endif()
 
 set_target_properties(hfta-tune PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

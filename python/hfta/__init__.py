@@ -8,7 +8,7 @@ from hfta._build import TORCH_VERSION, VERSION
 if torch.__version__.split(".")[:2] != TORCH_VERSION.split(".")[:2]:
     raise ImportError(
         f"hfta was built for PyTorch {TORCH_VERSION}, but {torch.__version__} is installed.\n"
-        "Install that version, or build hfta again: pip install --no-build-isolation --force-reinstall --no-deps SOURCE"
+        "Install that version, or build hfta again, as its docs/installing.md says."
     )
 
 from hfta import optim
