@@ -5,7 +5,7 @@ metric: {name: val_accuracy, goal: maximize}
 data:
   path: /usr/share/datasets/fashion-mnist
   validation: 0.05
-steps_per_epoch: 400  # Its batch norm needs many hundreds of steps before validation means anything.
+steps_per_epoch: 150
 parameters:
   model: mobilenet_v3
   width_multiplier: 0.25
