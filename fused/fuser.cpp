@@ -41,16 +41,18 @@ Fuser::Fuser(FuserOptions options, Examples examples) : options_(options) {
 
 Fuser::~Fuser() = default;
 
-std::vector<ArrayPlan> Fuser::plan(std::span<const Recipe> recipes, const WidthController* widths) {
-  const Captures captures = capture_all(recipes, *cache_, options_.threads);
+std::vector<ArrayPlan> Fuser::plan(std::span<const Recipe> recipes, const WidthController* widths,
+                                   int64_t trials_per_core) {
+  FuserOptions options = options_;
+  if (trials_per_core > 0) options.trials_per_core = trials_per_core;
+  const Captures captures = capture_all(recipes, *cache_, options.threads);
   std::vector<ArrayPlan> plans;
-  for (const std::vector<size_t>& members : group_recipes(recipes, captures, options_)) {
-    std::ranges::move(cut_into_arrays(members, recipes, captures, *cache_, options_, widths),
-                      std::back_inserter(plans));
+  for (const std::vector<size_t>& members : group_recipes(recipes, captures, options)) {
+    std::ranges::move(cut_into_arrays(members, recipes, captures, *cache_, options, widths), std::back_inserter(plans));
   }
-  merge_narrow_arrays(plans, captures, options_, widths);
+  merge_narrow_arrays(plans, captures, options, widths);
   for (ArrayPlan& plan : plans) {
-    if (plan.reason.empty()) try_within_memory([&] { list_operators(plan, captures, options_.device); });
+    if (plan.reason.empty()) try_within_memory([&] { list_operators(plan, captures, options.device); });
   }
   return plans;
 }

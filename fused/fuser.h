@@ -54,6 +54,9 @@ struct FuserOptions {
   int64_t width = 0;    // Most trials per array. 0 leaves it to us.
   int64_t threads = 1;  // For capturing in `plan`.
   int64_t memory = 0;   // Bytes that one array may take, if its width is left to us. 0 means no limit.
+  // On a CPU, how many trials each core has to train. If both kernels and width are left to us, arrays are planned so
+  // that all cores have work. 0 leaves the cores out of account.
+  int64_t trials_per_core = 0;
 };
 
 // Trials that can train as one array.
@@ -88,8 +91,9 @@ class Fuser {
   // Puts each recipe in exactly one array, keeping neighbours together. Trains nothing. A recipe whose code throws
   // gets an unfused array of its own, which will throw the same when it is made or trained.
   // A lack of memory is never a reason not to fuse: `make_array` then tries the capture or the check again.
-  // With `widths`, that decides the widths which the options leave to us.
-  [[nodiscard]] std::vector<ArrayPlan> plan(std::span<const Recipe> recipes, const WidthController* widths = nullptr);
+  // With `widths`, that decides the widths which the options leave to us. Any `trials_per_core` replaces theirs.
+  [[nodiscard]] std::vector<ArrayPlan> plan(std::span<const Recipe> recipes, const WidthController* widths = nullptr,
+                                            int64_t trials_per_core = 0);
 
   // The array of one plan, or of part of one, at its starting weights. A backend that cannot run these recipes here
   // (lanes on a machine with narrower vectors, say) gives way to the next that can. Recipes with different graphs

@@ -8,6 +8,7 @@
 
 #include "bench/throughput/cpu/peak.h"
 #include "bench/throughput/flops.h"
+#include "fused/divide_up.h"
 #include "fused/run/capture.h"
 
 namespace hfta::bench {
@@ -99,7 +100,9 @@ Trainer::Trainer(const Workload& workload, const fused::FuserOptions& options, c
       learners.push_back(make_serial_learner(recipes[trial], options.device));
     }
   } else {
-    fused::Fuser fuser(options, examples);
+    fused::FuserOptions shared_out = options;
+    shared_out.trials_per_core = fused::divide_up(workload.trials, static_cast<int64_t>(threads));
+    fused::Fuser fuser(shared_out, examples);
     learners = make_arrays(recipes, fuser, method.unfused_blocks.has_value());
   }
   shares_.resize(std::min(threads, learners.size()));

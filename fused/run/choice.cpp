@@ -63,6 +63,12 @@ void sort_into_turns(const FusedGraph& graph, std::vector<Choice>& choices) {
   std::ranges::stable_sort(choices, {}, [&](const Choice& choice) { return turns[choice.node]; });
 }
 
+// At most `trials`, and no more than a core's share, so that an array leaves no core idle.
+int64_t within_share_of_core(int64_t trials, const FuserOptions& options) {
+  const bool is_our_choice = options.device.is_cpu() && options.kernels == Kernels::kAuto && options.width == 0;
+  return is_our_choice && options.trials_per_core > 0 ? std::min(trials, options.trials_per_core) : trials;
+}
+
 bool takes_cuda_kernels(const FuserOptions& options) {
   return options.kernels == Kernels::kCuda || (options.device.is_cuda() && options.kernels != Kernels::kAten);
 }
@@ -89,7 +95,7 @@ Backend choose_backend(const Capture& capture, int64_t waiting, const FuserOptio
   const int64_t bytes = estimate_bytes(*capture.structure, Backend::kLanes, 1, c10::kCPU);
   if (options.memory > 0 && bytes > std::max(options.memory, kMostBytesOnCpu)) return Backend::kAten;
   const int64_t trials = std::min(waiting, choose_width(*capture.structure, Backend::kLanes, options));
-  return lanes_pay(capture, trials) ? Backend::kLanes : Backend::kAten;
+  return lanes_pay(capture, within_share_of_core(trials, options)) ? Backend::kLanes : Backend::kAten;
 }
 
 int64_t choose_width(const Structure& structure, Backend backend, const FuserOptions& options) {
@@ -105,7 +111,7 @@ PredictedWidths predict_widths(const Structure& structure, Backend backend, cons
   if (on_cpu && backend != Backend::kCuda && has_large_convolution(structure)) return {.usual = 1, .fitting = fitting};
   const int64_t usual =
       on_cpu ? std::min(kMostBytesOnCpu / per_trial, kMostAtenWidthOnCpu) : kUsualBytesOnGpu / per_trial;
-  return {.usual = std::clamp<int64_t>(usual, 1, fitting), .fitting = fitting};
+  return {.usual = std::clamp<int64_t>(within_share_of_core(usual, options), 1, fitting), .fitting = fitting};
 }
 
 }  // namespace hfta::fused

@@ -172,6 +172,17 @@ TEST(Fuser, TakesLanesUnlessAModelIsLargeAndItsPackNearlyEmpty) {
   EXPECT_EQ(plans[1].backend, Backend::kAten);
 }
 
+TEST(Fuser, SharesAFewLargeTrialsAmongTheCoresUnlessKernelsOrWidthAreGiven) {
+  const std::vector<Recipe> recipes = varied_recipes(cpu::lanes(), {.width = 500});
+  const auto arrays = [&](const FuserOptions& options, int64_t trials_per_core) {
+    return std::ssize(Fuser(options, examples()).plan(recipes, nullptr, trials_per_core));
+  };
+  EXPECT_EQ(arrays({}, cpu::lanes()), 1);
+  EXPECT_EQ(arrays({}, 1), cpu::lanes());
+  EXPECT_EQ(arrays({.kernels = Kernels::kLanes}, 1), 1);
+  EXPECT_EQ(arrays({.width = cpu::lanes()}, 1), 1);
+}
+
 TEST(Fuser, AnArrayFromAMachineWithWiderVectorsStillTrains) {
   const std::vector<Recipe> recipes = varied_recipes(cpu::lanes() + 1);
   Array array = Fuser({}, examples()).make_array(recipes, Backend::kLanes);

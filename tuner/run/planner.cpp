@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "fused/divide_up.h"
+
 namespace hfta::tuner {
 namespace {
 
@@ -17,6 +19,7 @@ std::vector<PlannedArray> plan_arrays(Problem& problem, std::span<const Candidat
     groups[{problem.feed(*candidate.params, candidate.member.run), candidate.steps}].push_back(candidate);
   }
 
+  const int64_t per_core = fused::divide_up(std::ssize(candidates), problem.threads());
   std::multimap<double, PlannedArray, std::greater<>> by_work;
   for (auto& [key, group] : groups) {
     const auto& [feed, steps] = key;
@@ -27,7 +30,7 @@ std::vector<PlannedArray> plan_arrays(Problem& problem, std::span<const Candidat
 
     const auto steps_per_epoch = static_cast<double>(problem.batches(feed).steps_per_epoch());
     const std::shared_ptr<fused::Fuser> fuser = problem.fuser(feed, problem.fold(feed).validation);
-    for (fused::ArrayPlan& plan : fuser->plan(recipes, problem.adapts_widths() ? &widths : nullptr)) {
+    for (fused::ArrayPlan& plan : fuser->plan(recipes, problem.adapts_widths() ? &widths : nullptr, per_core)) {
       PlannedArray array{.plan = std::move(plan)};
       for (const size_t index : array.plan.members) array.members.push_back(group[index].member);
       if (problem.device().is_cpu()) {
