@@ -14,4 +14,8 @@ struct Dropout {
 // y[i] is x[i] / (1 - rate) or zero. The backward pass is the same call on the gradient.
 void drop(const Dropout& dropout, const float* x, float* y, int64_t count);
 
+// The backward pass of a dropout and of a ReLU just before it. It draws nothing, since y is zero wherever either stops
+// the gradient.
+void drop_and_rectify_backward(const Dropout& dropout, const float* y, const float* dy, float* dx, int64_t count);
+
 }  // namespace hfta::fused::cpu

@@ -94,6 +94,12 @@ TEST_P(EveryTarget, DropoutDrawsAsTheScalarHashDoes) {
                            ? 0
                            : in[0][i] / (1 - dropout.rate[lane]);
               }).gives(y));
+
+  const Floats dy = random_vectors(count), dx = vectors(count);
+  drop_and_rectify_backward(dropout, y.data(), dy.data(), dx.data(), count);
+  EXPECT_TRUE(by_index({&y, &dy}, count, [&](auto& in, auto i, auto lane) {
+                return in[0][i] > 0 ? in[1][i] / (1 - dropout.rate[lane]) : 0;
+              }).gives(dx));
 }
 
 TEST_P(EveryTarget, UpdatesMatchTheScalarFormulas) {

@@ -13,12 +13,13 @@ constexpr int64_t kBlockColumns = 96;
 // With a larger batch, the input of such a block would not.
 constexpr int64_t kMostRowsForEarlyUpdate = 128;
 
-// Whether the layer that uses `id` applies the backward pass of the ReLU that made it, as it writes the gradient.
+// Whether a layer's ReLU made `id`, and the layer or dropout that uses it applies that ReLU's backward pass.
 bool is_gated_by_user(ValueId id, const Workspace& workspace) {
   const Node* maker = workspace.maker(id);
   const Node* user = workspace.sole_user(id);
   const Node* layer = is_relu(maker) ? workspace.feeder(*maker) : nullptr;
-  return layer && layer->op == "aten::linear" && user && user->op == "aten::linear" && user->tensor(0) == id;
+  return layer && layer->op == "aten::linear" && user && user->tensor(0) == id &&
+         (user->op == "aten::linear" || kDropout.has(workspace.graph(), *user));
 }
 
 // y[rows, outputs] = x[rows, inputs] times the transposed weight[outputs, inputs], plus the bias.

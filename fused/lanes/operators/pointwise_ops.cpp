@@ -53,12 +53,13 @@ class ActivationOp : public LaneOp {
   Buffers at_;
 };
 
-// The backward pass draws the mask again, which costs less than storing it.
+// The backward pass draws the mask again, which costs less than storing it. After a ReLU it needs none.
 class DropoutOp : public LaneOp {
  public:
   DropoutOp(const Node& node, Workspace& workspace)
       : dropout_{.rate = per_lane<double>(workspace.graph(), node.arguments[1])},
         site_(node.random_site),
+        follows_relu_(is_relu(workspace.maker(node.tensor(0)))),
         at_(node, workspace) {}
 
   void forward(const Frame& frame) override {
@@ -67,12 +68,15 @@ class DropoutOp : public LaneOp {
     cpu::drop(dropout_, at_.x, at_.y, at_.count);
   }
   void backward(const Frame& /*frame*/, Optimizer* /*optimizer*/) override {
-    if (at_.dx) cpu::drop(dropout_, at_.dy, at_.dx, at_.count);
+    if (!at_.dx) return;
+    if (follows_relu_) return cpu::drop_and_rectify_backward(dropout_, at_.y, at_.dy, at_.dx, at_.count);
+    cpu::drop(dropout_, at_.dy, at_.dx, at_.count);
   }
 
  private:
   cpu::Dropout dropout_;
   int64_t site_;
+  bool follows_relu_;
   Buffers at_;
 };
 
