@@ -11,14 +11,14 @@
 namespace hfta::fused {
 namespace {
 
-// What a training step costs, in units of a pack's cost per multiply-add of the forward pass. These are fitted to the
-// measurements in docs/performance.md.
+// What a training step costs, in multiply-adds of a whole vector. These are fitted to the plot in docs/performance.md,
+// so that ATen's cost is never overrated.
 struct Costs {
-  double per_node, per_multiply_add, per_weight, per_result;
+  double per_node, per_multiply_add, per_weight, per_result, per_convolved_result;
 };
-constexpr Costs kOnLanes = {0, 1, 8, 4};
-constexpr Costs kOnAten = {6.5e4, 1.75, 14, 40};  // But for the nodes, for as many trials as a vector has lanes.
-constexpr Costs kOnAtenInAPack = {6.5e4, 8, 14, 100};
+constexpr Costs kOnLanes = {0, 1, 18, 15, 15};
+constexpr Costs kOnAten = {2e5, 1.5, 30, 35, 175};  // But for the nodes, for as many trials as a vector has lanes.
+constexpr Costs kOnAtenInAPack = {2e5, 8, 30, 200, 200};
 
 int64_t bytes_of(const WeightInfo& weight) {
   return weight.count() * static_cast<int64_t>(c10::elementSize(weight.dtype));
@@ -71,9 +71,10 @@ bool lanes_pay(const Capture& capture, int64_t trials) {
     }
     for (const ValueId id : node.results) results += id == kNoValue || keeps_order(node) ? 0 : graph.values[id].count();
     const auto cost = [&, work = multiply_adds(graph, node)](const Costs& costs, double vectors) {
-      return costs.per_node + vectors * (costs.per_multiply_add * static_cast<double>(work) +
-                                         costs.per_weight * static_cast<double>(weights) +
-                                         costs.per_result * static_cast<double>(results));
+      const double per_result = node.op.starts_with("aten::conv") ? costs.per_convolved_result : costs.per_result;
+      return costs.per_node +
+             vectors * (costs.per_multiply_add * static_cast<double>(work) +
+                        costs.per_weight * static_cast<double>(weights) + per_result * static_cast<double>(results));
     };
     const bool has_kernel = has_lane_kernel(graph, node);
     if (!has_kernel && weights > 0) return false;  // A layer such as `lstm`, whose work we cannot tell.
