@@ -11,14 +11,20 @@
 namespace hfta::fused {
 namespace {
 
-// What a training step costs, in multiply-adds of a whole vector. These are fitted to the plot in docs/performance.md,
-// so that ATen's cost is never overrated.
+// What a training step costs, in multiply-adds of a whole vector. These are fitted to the figures in
+// docs/performance.md, so that a pack is taken only where it surely wins. A full one with no other operators always
+// does.
 struct Costs {
-  double per_node, per_multiply_add, per_weight, per_result, per_convolved_result;
+  double per_node, per_multiply_add, per_weight, per_result, per_result_of_narrow_convolution;
 };
-constexpr Costs kOnLanes = {0, 1, 18, 15, 15};
-constexpr Costs kOnAten = {2e5, 1.5, 30, 35, 175};  // But for the nodes, for as many trials as a vector has lanes.
-constexpr Costs kOnAtenInAPack = {2e5, 8, 30, 200, 200};
+constexpr Costs kOnLanes = {0, 1, 18, 25, 25};
+constexpr Costs kOnAten = {2e5, 1.25, 30, 25, 275};  // But for the nodes, for as many trials as a vector has lanes.
+constexpr Costs kOnAtenInAPack = {2e5, 8, 30, 200, 275};
+
+// One with too few channels in a group to fill LibTorch's vectors.
+bool is_narrow_convolution(const Graph& graph, const Node& node) {
+  return node.op.starts_with("aten::conv") && graph.values[node.tensor(1)].sizes[1] < 8;
+}
 
 int64_t bytes_of(const WeightInfo& weight) {
   return weight.count() * static_cast<int64_t>(c10::elementSize(weight.dtype));
@@ -71,7 +77,8 @@ bool lanes_pay(const Capture& capture, int64_t trials) {
     }
     for (const ValueId id : node.results) results += id == kNoValue || keeps_order(node) ? 0 : graph.values[id].count();
     const auto cost = [&, work = multiply_adds(graph, node)](const Costs& costs, double vectors) {
-      const double per_result = node.op.starts_with("aten::conv") ? costs.per_convolved_result : costs.per_result;
+      const double per_result =
+          is_narrow_convolution(graph, node) ? costs.per_result_of_narrow_convolution : costs.per_result;
       return costs.per_node +
              vectors * (costs.per_multiply_add * static_cast<double>(work) +
                         costs.per_weight * static_cast<double>(weights) + per_result * static_cast<double>(results));
