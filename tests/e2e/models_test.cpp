@@ -95,7 +95,7 @@ INSTANTIATE_TEST_SUITE_P(
                     ModelCase{"resnet18", "path: images.npy", "model: resnet18, width: 4, depth: 1", 0.9,
                               "steps_per_epoch: 8"},
                     kTransformer, kBert,
-                    ModelCase{"pointnet", "path: points.npy", "model: pointnet, width: 2", 0.9, "steps_per_epoch: 8"},
+                    ModelCase{"pointnet", "path: points.npy", "model: pointnet, width: 2", 0.9, "steps_per_epoch: 24"},
                     ModelCase{"pointnet_segments", "path: points.npy, labels: halves.npy", "model: pointnet, width: 4",
                               0.8, "steps_per_epoch: 10"}),
     [](const auto& info) { return info.param.name; });

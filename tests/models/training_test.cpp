@@ -21,6 +21,7 @@ using Training = OnDevice;
 HFTA_ON_EACH_DEVICE(Training);
 
 constexpr int64_t kLabels = 5;
+const Comparison kInLanes{.dtype = at::kFloat, .kernels = Kernels::kLanes};
 
 // Gives a trial's network, so that trials can differ in their constants.
 using Classifier = std::function<models::Network(double trial)>;
@@ -128,11 +129,13 @@ TEST_P(Training, Bert) {
 }
 
 TEST_P(Training, PointNetForCloudsAndForPoints) {
-  for (const bool segments : {false, true}) {
+  const Comparison in_double{.device = device()};
+  for (const auto& [segments, how] :
+       {std::pair(false, in_double), {true, in_double}, {false, kInLanes}, {true, kInLanes}}) {
     const auto build = [=](int64_t trial) {
       const double share = 0.1 * static_cast<double>(trial + 1);
       const auto net = models::make_pointnet({.classes = kLabels, .segments = segments, .width = 2, .dropout = share});
-      convert(*net.module, at::kDouble);
+      convert(*net.module, how.dtype);
       const auto step = [=](const Batch& batch) {
         const auto [logits, penalty] = net.forward(batch[0]);
         return std::vector{models::cross_entropy(logits, batch[1]).add(penalty.mul(share)), penalty};
@@ -142,14 +145,14 @@ TEST_P(Training, PointNetForCloudsAndForPoints) {
     const auto clouds = [=] {
       return Batch{at::randn({6, 9, 3}), at::randint(kLabels, {segments ? 54 : 6}, at::kLong)};
     };
-    expect_same_as_solo(recipes_of(build), clouds, {.device = device()});
+    expect_same_as_solo(recipes_of(build), clouds, how);
   }
 }
 
 TEST_P(Training, DcganInTwoPhases) {
-  const auto build = [](int64_t /*trial*/) {
+  const auto build = [](at::ScalarType dtype, int64_t /*trial*/) {
     const models::Dcgan gan = models::make_dcgan({.size = 16, .latent = 7, .width = 2});
-    convert(*gan.module, at::kDouble);
+    convert(*gan.module, dtype);
     const auto judge = [=](const Batch& batch) { return std::vector{gan.discriminator_loss(batch[0], batch[1])}; };
     const auto forge = [=](const Batch& batch) { return std::vector{gan.generator_loss(batch[1])}; };
     Task task =
@@ -160,7 +163,8 @@ TEST_P(Training, DcganInTwoPhases) {
     return task;
   };
   const auto batch = [] { return Batch{at::randn({5, 3, 16, 16}).tanh(), at::randn({5, 7})}; };
-  expect_same_as_solo(recipes_of(build, 2), batch, {.device = device(), .steps = 3});
+  expect_same_as_solo(recipes_of(std::bind_front(build, at::kDouble), 2), batch, {.device = device(), .steps = 3});
+  expect_same_as_solo(recipes_of(std::bind_front(build, at::kFloat), 2), batch, kInLanes);
 }
 
 TEST_P(Training, HalfTypesStayFusedAndNearFloat32) {

@@ -121,7 +121,8 @@ def check_against_solo(
         usual |= {"optimizer": ["sgd", "adam", "adamw"], "eps": {"min": 0.002, "max": 0.01}}
     sweep = {"method": "random", "run_cap": 3, "parameters": usual | (parameters or {})}
     data, validation = make_data(ROWS), make_data(VALIDATION_ROWS)
-    result = hfta.tune(build, sweep, data, validation=validation, loss=loss)
+    # With a width, the trials share one array however many cores there are. Only float32 can run on lanes.
+    result = hfta.tune(build, sweep, data, validation=validation, loss=loss, kernels="lanes", width=3)
 
     assert [trial["state"] for trial in result.leaderboard] == ["COMPLETE"] * 3
     for trial in result.leaderboard:

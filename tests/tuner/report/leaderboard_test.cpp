@@ -178,7 +178,7 @@ TEST(TrialText, SaysWhyATrialEnded) {
   EXPECT_THAT(text(0), testing::AllOf(Not(HasSubstr("reason")), Not(HasSubstr("test_accuracy"))));
   EXPECT_THAT(text(1), HasSubstr("reason: its loss was not finite after epoch 1"));
   EXPECT_THAT(text(3), HasSubstr("PRUNED after 1 of 2 epochs, rank 3 of 5\n  reason: the search stopped it"));
-  EXPECT_THAT(text(4), HasSubstr("reason: out of \\x1b[31m memory at line 2"));
+  EXPECT_THAT(text(4), HasSubstr("reason: out of \\x1b[31m memory\n    at line 2"));
   EXPECT_THAT(message_of<InputError>([&] { return text(5); }), HasSubstr("numbered from 0 to 4"));
 }
 
