@@ -123,9 +123,9 @@ int run_program(const std::vector<std::string>& words, const py::object& load) {
   return tuner::run_program(static_cast<int>(argv.size()), argv.data(), load_model);
 }
 
-void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param): pybind11 fixes the type.
+void translate(std::exception_ptr thrown) {
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const InputError& error) {
     py::set_error(PyExc_ValueError, error.what());
   } catch (const storage::Refusal& error) {
