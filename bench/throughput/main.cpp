@@ -11,6 +11,8 @@
 #include "bench/throughput/trainer.h"
 #include "fused/cuda/memory.h"
 #include "fused/errors.h"
+#include "fused/memory/allocator.h"
+#include "fused/memory/host.h"
 
 namespace hfta::bench {
 namespace {
@@ -163,6 +165,7 @@ int run(int argc, char** argv) {
 
   flags.fuser.device = device_named(device);
   fused::use_one_core();
+  fused::limit_host_memory(fused::host_memory());  // For the allocator that a sweep has.
   if (flags.serve) {
     serve(flags);
     return 0;

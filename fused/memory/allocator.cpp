@@ -40,6 +40,8 @@ void keep_freed_blocks_below([[maybe_unused]] int64_t bytes) {
   const auto threshold = static_cast<int>(std::clamp<int64_t>(bytes, 128 << 10, 32 << 20));  // glibc's own range.
   mallopt(M_MMAP_THRESHOLD, threshold);
   mallopt(M_TRIM_THRESHOLD, 2 * threshold);
+  // A thread's heaps hold 64 MiB each. With less padding, every step would unmap them and fault them in again.
+  mallopt(M_TOP_PAD, 2 * threshold >= (64 << 20) ? 2 * threshold : 128 << 10);
 #endif
 }
 
