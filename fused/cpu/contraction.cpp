@@ -78,8 +78,8 @@ void contract_tiles(const Contraction& part, std::span<const Offsets> columns, f
     HFTA_EACH(c, kColumns) rights[c] = tile[c].right;
     HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = all(0);
     HFTA_EACH(r, kRows) prefetch<kColumns>(part.out + (tile->other + r * part.out_stride) * kLanes);
-    const Factors factors{part.left, part.left_stride, part.right,
-                          part.right_stride};  // A copy, which no store can change.
+    // A copy, which no store can change.
+    const Factors factors{part.left, part.left_stride, part.right, part.right_stride};
     float* packed = panel;
     for (const Offsets& term : part.terms) {
       add_term<kLeft>(factors, term, rights, packed, sums);

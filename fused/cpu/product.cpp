@@ -48,22 +48,26 @@ struct Strip {
   Wanted wanted;
 };
 
+// Calls visit(row, column, address) for a tile that is laid out as `out`.
+template <int kRows, int kColumns, typename Float, typename Visit>
+HWY_INLINE void for_each_sum(const Matrix<float>& out, Float* corner, const Visit& visit) {
+  const int64_t row_stride = out.row_stride, column_stride = out.column_stride;
+  HFTA_EACH(c, kColumns) {
+    HFTA_EACH(r, kRows) visit(r, c, corner + r * row_stride * kLanes);
+    corner += column_stride * kLanes;
+  }
+}
+
 // The first tile of a strip packs the panel as it goes, since those stores cost nothing beside its multiply-adds.
 template <bool kShared, bool kPacks, int kRows, int kColumns>
 void multiply_tiles(Strip& strip, int64_t tiles) {
   constexpr int64_t kElement = kShared ? 1 : kLanes;
   Product& product = strip.product;
   for (; tiles > 0; --tiles) {
-    const auto for_each_sum = [&](auto* corner, const auto& visit) HWY_ATTR {
-      const int64_t row_stride = product.out.row_stride, column_stride = product.out.column_stride;
-      HFTA_EACH(c, kColumns) {
-        HFTA_EACH(r, kRows) visit(r, c, corner + r * row_stride * kLanes);
-        corner += column_stride * kLanes;
-      }
-    };
     Vector sums[kRows][kColumns];
     if (!strip.starts) {
-      for_each_sum(product.out.data, [&](int r, int c, const float* at) HWY_ATTR { sums[r][c] = load(at, 0); });
+      for_each_sum<kRows, kColumns>(product.out, product.out.data,
+                                    [&](int r, int c, const float* at) HWY_ATTR { sums[r][c] = load(at, 0); });
     } else if (product.bias) {
       HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = load(product.bias, r);
     } else {
@@ -100,11 +104,13 @@ void multiply_tiles(Strip& strip, int64_t tiles) {
       HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = where_positive(sums[r][c], sums[r][c]);
     }
     if (product.gate) {
-      for_each_sum(product.gate, [&](int r, int c, const float* at)
-                                     HWY_ATTR { sums[r][c] = where_positive(load(at, 0), sums[r][c]); });
+      for_each_sum<kRows, kColumns>(product.out, product.gate, [&](int r, int c, const float* at) HWY_ATTR {
+        sums[r][c] = where_positive(load(at, 0), sums[r][c]);
+      });
       product.gate += kColumns * product.out.column_stride * kLanes;
     }
-    for_each_sum(product.out.data, [&](int r, int c, float* at) HWY_ATTR { store(sums[r][c], at, 0); });
+    for_each_sum<kRows, kColumns>(product.out, product.out.data,
+                                  [&](int r, int c, float* at) HWY_ATTR { store(sums[r][c], at, 0); });
     product.out.data += kColumns * product.out.column_stride * kLanes;
     product.right.data += kColumns * product.right.row_stride * kElement;
   }
