@@ -130,12 +130,12 @@ namespace hfta::fused::cpu {
 HWY_EXPORT(apply_activation);
 
 void activate(const Activation& activation, const float* x, float* y, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(apply_activation)(activation, x, nullptr, nullptr, y, count);
+  HFTA_DISPATCH(apply_activation)(activation, x, nullptr, nullptr, y, count);
 }
 
 void activate_backward(const Activation& activation, const float* x, const float* y, const float* dy, float* dx,
                        int64_t count) {
-  HWY_DYNAMIC_DISPATCH(apply_activation)(activation, x, y, dy, dx, count);
+  HFTA_DISPATCH(apply_activation)(activation, x, y, dy, dx, count);
 }
 
 }  // namespace hfta::fused::cpu

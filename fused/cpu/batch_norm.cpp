@@ -163,24 +163,24 @@ HWY_EXPORT(observe_gradient);
 HWY_EXPORT(settle_gradient);
 HWY_EXPORT(normalise_backward);
 
-void observe(const BatchNorm& norm, Range rows, const float* x) { HWY_DYNAMIC_DISPATCH(observe)(norm, rows, x); }
+void observe(const BatchNorm& norm, Range rows, const float* x) { HFTA_DISPATCH(observe)(norm, rows, x); }
 
-void settle(const BatchNorm& norm, const NormSettings& settings) { HWY_DYNAMIC_DISPATCH(settle)(norm, settings); }
+void settle(const BatchNorm& norm, const NormSettings& settings) { HFTA_DISPATCH(settle)(norm, settings); }
 
 void normalise(const BatchNorm& norm, Range rows, const float* x, float* y) {
-  HWY_DYNAMIC_DISPATCH(normalise)(norm, rows, x, y);
+  HFTA_DISPATCH(normalise)(norm, rows, x, y);
 }
 
 void observe_gradient(const BatchNorm& norm, Range rows, const float* x, const float* dy) {
-  HWY_DYNAMIC_DISPATCH(observe_gradient)(norm, rows, x, dy);
+  HFTA_DISPATCH(observe_gradient)(norm, rows, x, dy);
 }
 
 void settle_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_gradient) {
-  HWY_DYNAMIC_DISPATCH(settle_gradient)(norm, weight_gradient, bias_gradient);
+  HFTA_DISPATCH(settle_gradient)(norm, weight_gradient, bias_gradient);
 }
 
 void normalise_backward(const BatchNorm& norm, Range rows, const float* x, const float* dy, float* dx) {
-  HWY_DYNAMIC_DISPATCH(normalise_backward)(norm, rows, x, dy, dx);
+  HFTA_DISPATCH(normalise_backward)(norm, rows, x, dy, dx);
 }
 
 }  // namespace hfta::fused::cpu

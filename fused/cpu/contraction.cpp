@@ -18,7 +18,7 @@ namespace {
 // A tile of the result is summed in registers. Its rows of `left`, for a block of terms, are packed into a *panel* that
 // stays in the first-level cache. The part of `right` that a block of columns reads stays in the second.
 constexpr int kMostRows = 4;
-constexpr size_t kBlockTerms = 1344 / kLanes;
+constexpr size_t kBlockTerms = 168;  // It decides the order of the sums, so it is the same for every vector.
 constexpr size_t kBlockColumns = 120;
 
 // Where a kernel takes the factors of `left` from.
@@ -175,7 +175,7 @@ namespace hfta::fused::cpu {
 
 HWY_EXPORT(contract);
 
-void contract(const Contraction& contraction) { HWY_DYNAMIC_DISPATCH(contract)(contraction); }
+void contract(const Contraction& contraction) { HFTA_DISPATCH(contract)(contraction); }
 
 }  // namespace hfta::fused::cpu
 #endif

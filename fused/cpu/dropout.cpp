@@ -1,5 +1,7 @@
 #include "fused/cpu/dropout.h"
 
+#include <algorithm>
+
 #include "fused/cpu/targets.h"
 #include "fused/keys.h"
 
@@ -17,19 +19,12 @@ constexpr hn::RebindToUnsigned<decltype(kFloats)> kWords;
 constexpr hn::RebindToSigned<decltype(kFloats)> kIntegers;
 using Words = hn::Vec<decltype(kWords)>;
 
-// dropout_draw and its comparison, for a vector of trials.
-HWY_INLINE auto is_dropped(Words index, Words key_low, Words key_high, Words threshold) {
+// dropout_draw, for a vector of indices or of keys.
+HWY_INLINE Words draws_of(Words index, Words key_low, Words key_high) {
   Words bits = index + key_low;
   bits = (bits ^ hn::ShiftRight<16>(bits)) * hn::Set(kWords, kDropoutFactors[0]);
   bits = ((bits ^ hn::ShiftRight<15>(bits)) + key_high) * hn::Set(kWords, kDropoutFactors[1]);
-  const Words draw = hn::ShiftRight<8>(bits ^ hn::ShiftRight<15>(bits));
-  return hn::RebindMask(kFloats, hn::Lt(hn::BitCast(kIntegers, draw), hn::BitCast(kIntegers, threshold)));
-}
-
-HWY_INLINE Vector scale_of(const Dropout& dropout) {
-  PerLane<float> scales;
-  for (int64_t lane = 0; lane < kLanes; ++lane) scales[lane] = static_cast<float>(dropout_scale(dropout.rate[lane]));
-  return load(scales);
+  return hn::ShiftRight<8>(bits ^ hn::ShiftRight<15>(bits));
 }
 
 }  // namespace
@@ -43,16 +38,32 @@ void drop(const Dropout& dropout, const float* x, float* y, int64_t count) {
   }
   const Words low = hn::LoadU(kWords, lows.data());
   const Words high = hn::LoadU(kWords, highs.data());
-  const Words threshold = hn::LoadU(kWords, thresholds.data());
-  const Vector scale = scale_of(dropout);
-  Words index = hn::Zero(kWords);
-  for (int64_t i = 0; i < count; ++i, index += hn::Set(kWords, 1)) {
-    store(load(x, i) * hn::IfThenZeroElse(is_dropped(index, low, high, threshold), scale), y, i);
+  const auto threshold = hn::BitCast(kIntegers, hn::LoadU(kWords, thresholds.data()));
+  const Vector scale = load(dropout.scales());
+  const auto apply = [&](Words draws, int64_t i) HWY_ATTR {
+    const auto is_dropped = hn::RebindMask(kFloats, hn::Lt(hn::BitCast(kIntegers, draws), threshold));
+    store(load(x, i) * hn::IfThenZeroElse(is_dropped, scale), y, i);
+  };
+
+  int64_t i = 0;
+  // Trials with one seed, as is usual, draw alike. One vector of hashes then serves as many elements as it has lanes.
+  if (std::count(dropout.key.begin(), dropout.key.begin() + kLanes, dropout.key[0]) == kLanes) {
+    constexpr int64_t kAtOnce = 128;
+    HWY_ALIGN uint32_t draws[kAtOnce];
+    for (; i + kAtOnce <= count; i += kAtOnce) {
+      for (int64_t j = 0; j < kAtOnce; j += kLanes) {
+        hn::Store(draws_of(hn::Iota(kWords, static_cast<uint32_t>(i + j)), low, high), kWords, draws + j);
+      }
+      for (int64_t j = 0; j < kAtOnce; ++j) apply(hn::Set(kWords, draws[j]), i + j);
+    }
+  }
+  for (Words index = hn::Set(kWords, static_cast<uint32_t>(i)); i < count; ++i, index += hn::Set(kWords, 1)) {
+    apply(draws_of(index, low, high), i);
   }
 }
 
 void drop_and_rectify_backward(const Dropout& dropout, const float* y, const float* dy, float* dx, int64_t count) {
-  const Vector scale = scale_of(dropout);
+  const Vector scale = load(dropout.scales());
   for (int64_t i = 0; i < count; ++i) store(where_positive(load(y, i), load(dy, i) * scale), dx, i);
 }
 
@@ -65,12 +76,18 @@ namespace hfta::fused::cpu {
 HWY_EXPORT(drop);
 HWY_EXPORT(drop_and_rectify_backward);
 
+PerLane<float> Dropout::scales() const {
+  PerLane<float> all;
+  std::ranges::transform(rate, all.begin(), [](double one) { return static_cast<float>(dropout_scale(one)); });
+  return all;
+}
+
 void drop(const Dropout& dropout, const float* x, float* y, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(drop)(dropout, x, y, count);
+  HFTA_DISPATCH(drop)(dropout, x, y, count);
 }
 
 void drop_and_rectify_backward(const Dropout& dropout, const float* y, const float* dy, float* dx, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(drop_and_rectify_backward)(dropout, y, dy, dx, count);
+  HFTA_DISPATCH(drop_and_rectify_backward)(dropout, y, dy, dx, count);
 }
 
 }  // namespace hfta::fused::cpu

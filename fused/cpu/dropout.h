@@ -9,9 +9,12 @@ namespace hfta::fused::cpu {
 struct Dropout {
   PerLane<uint64_t> key{};
   PerLane<double> rate{};
+
+  // What a kept element is multiplied by.
+  [[nodiscard]] PerLane<float> scales() const;
 };
 
-// y[i] is x[i] / (1 - rate) or zero. The backward pass is the same call on the gradient.
+// y[i] is x[i] / (1 - rate) or zero, and may be in place. The backward pass is the same call on the gradient.
 void drop(const Dropout& dropout, const float* x, float* y, int64_t count);
 
 // The backward pass of a dropout and of a ReLU just before it. It draws nothing, since y is zero wherever either stops

@@ -78,29 +78,27 @@ HWY_EXPORT(add_channel_sums);
 
 void combine(const PerLane<float>& a, const float* x, const PerLane<float>& b, const float* z, float* y,
              int64_t count) {
-  HWY_DYNAMIC_DISPATCH(combine)(a, x, b, z, y, count);
+  HFTA_DISPATCH(combine)(a, x, b, z, y, count);
 }
 
 void multiply_each(const float* x, const float* z, float* y, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(multiply_each)(x, z, y, count);
+  HFTA_DISPATCH(multiply_each)(x, z, y, count);
 }
 
 void fill_masked(const float* x, const float* mask, bool where, const PerLane<float>& value, float* y, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(fill_masked)(x, mask, where, value, y, count);
+  HFTA_DISPATCH(fill_masked)(x, mask, where, value, y, count);
 }
 
-void broadcast(const float* numbers, float* y, int64_t count) { HWY_DYNAMIC_DISPATCH(broadcast)(numbers, y, count); }
+void broadcast(const float* numbers, float* y, int64_t count) { HFTA_DISPATCH(broadcast)(numbers, y, count); }
 
-void gather(std::span<const Stretch> stretches, const float* x, float* y) {
-  HWY_DYNAMIC_DISPATCH(gather)(stretches, x, y);
-}
+void gather(std::span<const Stretch> stretches, const float* x, float* y) { HFTA_DISPATCH(gather)(stretches, x, y); }
 
 void gather_backward(std::span<const Stretch> stretches, const float* dy, float* dx) {
-  HWY_DYNAMIC_DISPATCH(gather_backward)(stretches, dy, dx);
+  HFTA_DISPATCH(gather_backward)(stretches, dy, dx);
 }
 
 void add_channel_sums(const float* x, int64_t rows, int64_t channels, int64_t places, float* sums) {
-  HWY_DYNAMIC_DISPATCH(add_channel_sums)(x, rows, channels, places, sums);
+  HFTA_DISPATCH(add_channel_sums)(x, rows, channels, places, sums);
 }
 
 }  // namespace hfta::fused::cpu

@@ -31,10 +31,6 @@ HWY_INLINE Vector weighted(Vector value, const float* weight, int64_t channel) {
   return weight ? value * load(weight, channel) : value;
 }
 
-HWY_INLINE void add_to(float* sums, int64_t channel, Vector term) {
-  if (sums) store(load(sums, channel) + term, sums, channel);
-}
-
 }  // namespace
 
 void layer_norm(const LayerNorm& norm, const float* x, float* y) {
@@ -70,8 +66,8 @@ void layer_norm_backward(const LayerNorm& norm, const float* x, const float* dy,
       const Vector slope = weighted(given, weight, channel);
       slopes += slope;
       moments = hn::MulAdd(slope, standard, moments);
-      add_to(weight_gradient, channel, given * standard);
-      add_to(bias_gradient, channel, given);
+      if (weight_gradient) store(hn::MulAdd(given, standard, load(weight_gradient, channel)), weight_gradient, channel);
+      if (bias_gradient) store(given + load(bias_gradient, channel), bias_gradient, channel);
     });
     if (!dx) continue;
     const Vector offset = slopes * share, per_distance = moments * share * inverse;
@@ -91,10 +87,10 @@ namespace hfta::fused::cpu {
 HWY_EXPORT(layer_norm);
 HWY_EXPORT(layer_norm_backward);
 
-void layer_norm(const LayerNorm& norm, const float* x, float* y) { HWY_DYNAMIC_DISPATCH(layer_norm)(norm, x, y); }
+void layer_norm(const LayerNorm& norm, const float* x, float* y) { HFTA_DISPATCH(layer_norm)(norm, x, y); }
 
 void layer_norm_backward(const LayerNorm& norm, const float* x, const float* dy, float* dx) {
-  HWY_DYNAMIC_DISPATCH(layer_norm_backward)(norm, x, dy, dx);
+  HFTA_DISPATCH(layer_norm_backward)(norm, x, dy, dx);
 }
 
 }  // namespace hfta::fused::cpu

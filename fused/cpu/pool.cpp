@@ -121,24 +121,24 @@ HWY_EXPORT(sum_pool);
 HWY_EXPORT(sum_pool_backward);
 
 void max_pool(const Windows& windows, int64_t planes, bool rectify, const float* x, float* y, float* winners) {
-  HWY_DYNAMIC_DISPATCH(max_pool)(windows, planes, rectify, x, y, winners);
+  HFTA_DISPATCH(max_pool)(windows, planes, rectify, x, y, winners);
 }
 
 void max_pool_backward(const Windows& windows, int64_t planes, const float* winners, const float* dy, float* dx) {
-  HWY_DYNAMIC_DISPATCH(max_pool_backward)(windows, planes, winners, dy, dx);
+  HFTA_DISPATCH(max_pool_backward)(windows, planes, winners, dy, dx);
 }
 
 void share_among_largest(const Windows& windows, int64_t planes, const float* x, const float* y, const float* dy,
                          float* dx) {
-  HWY_DYNAMIC_DISPATCH(share_among_largest)(windows, planes, x, y, dy, dx);
+  HFTA_DISPATCH(share_among_largest)(windows, planes, x, y, dy, dx);
 }
 
 void sum_pool(const Windows& windows, int64_t planes, const float* x, float* y) {
-  HWY_DYNAMIC_DISPATCH(sum_pool)(windows, planes, x, y);
+  HFTA_DISPATCH(sum_pool)(windows, planes, x, y);
 }
 
 void sum_pool_backward(const Windows& windows, int64_t planes, const float* dy, float* dx) {
-  HWY_DYNAMIC_DISPATCH(sum_pool_backward)(windows, planes, dy, dx);
+  HFTA_DISPATCH(sum_pool_backward)(windows, planes, dy, dx);
 }
 
 }  // namespace hfta::fused::cpu

@@ -17,8 +17,9 @@ namespace {
 
 // A tile of the result is summed in registers. Its rows of `left` are packed into a *panel*, [depth, kTileRows], which
 // stays in the first-level cache while the columns of `right` stream past it from the second.
-constexpr int kTileRows = 4;
-constexpr int kTileColumns = kRegisters == 16 ? 3 : 6;
+// So further registers go to rows, which spare the second-level cache.
+constexpr int kTileRows = kRegisters / 4;
+constexpr int kTileColumns = 3;
 
 constexpr int64_t kVectorBytes = kLanes * sizeof(float);
 constexpr int64_t kPanelDepth = 16384 / (kTileRows * kVectorBytes);
@@ -83,27 +84,37 @@ void multiply_tiles(Strip& strip, int64_t tiles) {
 
     Matrix<const float> left = product.left, right = product.right;
     float* panel = strip.panel;
-    const float* end = panel + product.depth * kTileRows * kLanes;
-    do {
-      Vector rights[kColumns];
-      HFTA_EACH(c, kColumns) {
-        const float* element = right.data + c * right.row_stride * kElement;
-        rights[c] = kShared ? all(*element) : load(element, 0);
-      }
+    Vector rights[kColumns];
+    const auto load_right = [&](int c) HWY_ATTR {
+      const float* element = right.data + c * right.row_stride * kElement;
+      rights[c] = kShared ? all(*element) : load(element, 0);
+    };
+    // Each of `rights` is loaded for the next term as soon as this one is done with it, so that no load is waited for.
+    const auto add_term = [&](bool has_next) HWY_ATTR __attribute__((always_inline)) {
+      right.data += right.column_stride * kElement;
       HFTA_EACH(r, kRows) {
         const Vector factor = kPacks ? load(left.data, r * left.row_stride) : load(panel, r);
         if (kPacks) store(factor, panel, r);
-        HFTA_EACH(c, kColumns) sums[r][c] = hn::MulAdd(factor, rights[c], sums[r][c]);
+        HFTA_EACH(c, kColumns) {
+          sums[r][c] = hn::MulAdd(factor, rights[c], sums[r][c]);
+          if (r == kRows - 1 && has_next) load_right(c);
+        }
       }
       left.data += left.column_stride * kLanes;
-      right.data += right.column_stride * kElement;
-      panel += kTileRows * kLanes;
-    } while (panel != end);
+    };
+    HFTA_EACH(c, kColumns) load_right(c);
+    const float* const last = panel + (product.depth - 1) * kTileRows * kLanes;
+    HWY_UNROLL(2)
+    for (; panel != last; panel += kTileRows * kLanes) add_term(true);
+    add_term(false);
 
     if (product.rectify) {
       HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = where_positive(sums[r][c], sums[r][c]);
     }
     if (product.gate) {
+      if (product.gain) {
+        HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] *= load(*product.gain);
+      }
       for_each_sum<kRows, kColumns>(product.out, product.gate, [&](int r, int c, const float* at) HWY_ATTR {
         sums[r][c] = where_positive(load(at, 0), sums[r][c]);
       });
@@ -202,7 +213,7 @@ namespace hfta::fused::cpu {
 
 HWY_EXPORT(multiply);
 
-void multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply)(product); }
+void multiply(const Product& product) { HFTA_DISPATCH(multiply)(product); }
 
 }  // namespace hfta::fused::cpu
 #endif

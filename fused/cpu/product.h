@@ -30,6 +30,7 @@ struct Product {
   const float* bias = nullptr;
   bool rectify = false;         // Applies ReLU to the result.
   const float* gate = nullptr;  // Laid out as `out`. Zeroes the result where it is not positive: ReLU's backward.
+  const PerLane<float>* gain = nullptr;  // With a gate, multiplies the rest: the backward of a dropout after that ReLU.
 
   // The product of only these rows, columns and terms.
   [[nodiscard]] Product part(Range some_rows, Range some_columns, Range terms, int64_t lanes) const {

@@ -60,11 +60,11 @@ HWY_EXPORT(softmax);
 HWY_EXPORT(softmax_backward);
 
 void softmax(Softmax kind, int64_t count, int64_t stride, const float* x, float* y) {
-  HWY_DYNAMIC_DISPATCH(softmax)(kind, count, stride, x, y);
+  HFTA_DISPATCH(softmax)(kind, count, stride, x, y);
 }
 
 void softmax_backward(Softmax kind, int64_t count, int64_t stride, const float* y, const float* dy, float* dx) {
-  HWY_DYNAMIC_DISPATCH(softmax_backward)(kind, count, stride, y, dy, dx);
+  HFTA_DISPATCH(softmax_backward)(kind, count, stride, y, dy, dx);
 }
 
 }  // namespace hfta::fused::cpu

@@ -39,11 +39,11 @@ void update_with(const Update& update, int64_t start, int64_t count, const float
     const Vector weight = load(weights, i);
     const Vector g = hn::MulAdd(decay, weight, load(gradients, i - start) * clip);
     Vector first = load(firsts, i);
-    Vector change;
     if constexpr (kFormula == Formula::kSgd) {
       first = hn::MulAdd(keep_first, first, g);
-      change = hn::MulAdd(gain_first, first, gain_second * g);
+      put(hn::MulSub(weight, shrink, hn::MulAdd(rate * gain_first, first, rate * gain_second * g)), weights, i);
     } else {
+      Vector change;
       const Vector second = hn::MulAdd(keep_second, load(seconds, i), gain_second * g * g);
       put(second, seconds, i);
       if constexpr (kFormula == Formula::kAdam) {
@@ -55,9 +55,9 @@ void update_with(const Update& update, int64_t start, int64_t count, const float
         change = g * hn::Sqrt((first + eps) / (second + eps));
         first = hn::MulAdd(keep_first, first, gain_first * change * change);
       }
+      put(hn::NegMulAdd(rate, change, weight * shrink), weights, i);
     }
     put(first, firsts, i);
-    put(hn::NegMulAdd(rate, change, weight * shrink), weights, i);
   }
 }
 
@@ -84,7 +84,7 @@ namespace hfta::fused::cpu {
 HWY_EXPORT(apply_update);
 
 void apply_update(const Update& update, int64_t start, int64_t count, const float* gradients) {
-  HWY_DYNAMIC_DISPATCH(apply_update)(update, start, count, gradients);
+  HFTA_DISPATCH(apply_update)(update, start, count, gradients);
 }
 
 }  // namespace hfta::fused::cpu

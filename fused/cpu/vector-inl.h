@@ -14,6 +14,14 @@
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `index`
 #define HFTA_EACH(index, count) HWY_UNROLL(8) for (int index = 0; (index) < (count); ++(index))
 
+// The instance of a kernel that this thread uses.
+#undef HFTA_DISPATCH
+#if (HWY_TARGETS & HWY_AVX3) && (HWY_TARGETS & HWY_AVX2)
+#define HFTA_DISPATCH(kernel) (UseLanes::narrows_to_avx2() ? N_AVX2::kernel : HWY_DYNAMIC_POINTER(kernel))
+#else
+#define HFTA_DISPATCH(kernel) HWY_DYNAMIC_DISPATCH(kernel)
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
 

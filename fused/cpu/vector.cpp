@@ -1,6 +1,7 @@
 #include "fused/cpu/vector.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "fused/cpu/targets.h"
 
@@ -59,16 +60,23 @@ HWY_EXPORT(add);
 HWY_EXPORT(sum_rows);
 HWY_EXPORT(add_squares);
 
-int64_t lanes() { return HWY_DYNAMIC_DISPATCH(lanes)(); }
+int64_t lanes() { return HFTA_DISPATCH(lanes)(); }
 
-void add(const float* from, float* to, int64_t count) { HWY_DYNAMIC_DISPATCH(add)(from, to, count); }
+int64_t lanes_for(int64_t trials) {
+  const int64_t widest = HWY_DYNAMIC_DISPATCH(lanes)();
+  return widest == kMostLanes && (HWY_TARGETS & HWY_AVX2) != 0 && trials <= widest / 2 ? widest / 2 : widest;
+}
+
+UseLanes::UseLanes(int64_t count) : saved_(std::exchange(current, count < lanes_for(kMostLanes))) {}
+
+void add(const float* from, float* to, int64_t count) { HFTA_DISPATCH(add)(from, to, count); }
 
 void sum_rows(const float* matrix, int64_t rows, int64_t columns, float* sums) {
-  HWY_DYNAMIC_DISPATCH(sum_rows)(matrix, rows, columns, sums);
+  HFTA_DISPATCH(sum_rows)(matrix, rows, columns, sums);
 }
 
 void add_squares(const float* values, int64_t count, PerLane<double>& sums) {
-  HWY_DYNAMIC_DISPATCH(add_squares)(values, count, sums);
+  HFTA_DISPATCH(add_squares)(values, count, sums);
 }
 
 #if HWY_ARCH_X86

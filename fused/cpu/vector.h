@@ -11,8 +11,27 @@ namespace hfta::fused::cpu {
 
 inline constexpr int64_t kMostLanes = 16;
 
-// The floats in a vector on this machine: 16 with AVX-512, 8 with AVX2, otherwise 4.
+// The floats in a vector: 16 with AVX-512, 8 with AVX2, otherwise 4. UseLanes can make it fewer.
 [[nodiscard]] int64_t lanes();
+
+// The lanes of the narrowest vector that holds this many trials, or else of the widest. Only a processor with AVX-512
+// has a choice, since its kernels and those for AVX2 give the same bits.
+[[nodiscard]] int64_t lanes_for(int64_t trials);
+
+// While one exists, this thread's vectors have `count` lanes, which is a result of lanes_for.
+class UseLanes {
+ public:
+  explicit UseLanes(int64_t count);
+  UseLanes(const UseLanes&) = delete;
+  UseLanes& operator=(const UseLanes&) = delete;
+  ~UseLanes() { current = saved_; }
+
+  [[nodiscard]] static bool narrows_to_avx2() { return current; }
+
+ private:
+  static inline thread_local bool current = false;
+  bool saved_;
+};
 
 // One setting per trial. Entries past lanes() are not read.
 template <typename T>

@@ -81,25 +81,27 @@ TEST_P(EveryTarget, DistancesMatchTheirFormulas) {
 }
 
 TEST_P(EveryTarget, DropoutDrawsAsTheScalarHashDoes) {
-  const int64_t count = 101;
-  Dropout dropout;
-  for (int64_t lane = 0; lane < lanes(); ++lane) {
-    dropout.key[lane] = absorb(1, lane);
-    dropout.rate[lane] = static_cast<double>(lane) / static_cast<double>(lanes() - 1);
-  }
-  const Floats x = random_vectors(count), y = vectors(count);
-  drop(dropout, x.data(), y.data(), count);
-  EXPECT_TRUE(by_index({&x}, count, [&](auto& in, auto i, auto lane) {
-                return dropout_draw(dropout.key[lane], i) < dropout_threshold(dropout.rate[lane])
-                           ? 0
-                           : in[0][i] / (1 - dropout.rate[lane]);
-              }).gives(y));
+  for (const int64_t seeds : {int64_t{1}, int64_t{2}, lanes()}) {
+    const int64_t count = 301;
+    Dropout dropout;
+    for (int64_t lane = 0; lane < lanes(); ++lane) {
+      dropout.key[lane] = absorb(1, lane * seeds / lanes());
+      dropout.rate[lane] = static_cast<double>(lane) / static_cast<double>(lanes() - 1);
+    }
+    const Floats x = random_vectors(count), y = vectors(count);
+    drop(dropout, x.data(), y.data(), count);
+    EXPECT_TRUE(by_index({&x}, count, [&](auto& in, auto i, auto lane) {
+                  return dropout_draw(dropout.key[lane], i) < dropout_threshold(dropout.rate[lane])
+                             ? 0
+                             : in[0][i] / (1 - dropout.rate[lane]);
+                }).gives(y));
 
-  const Floats dy = random_vectors(count), dx = vectors(count);
-  drop_and_rectify_backward(dropout, y.data(), dy.data(), dx.data(), count);
-  EXPECT_TRUE(by_index({&y, &dy}, count, [&](auto& in, auto i, auto lane) {
-                return in[0][i] > 0 ? in[1][i] / (1 - dropout.rate[lane]) : 0;
-              }).gives(dx));
+    const Floats dy = random_vectors(count), dx = vectors(count);
+    drop_and_rectify_backward(dropout, y.data(), dy.data(), dx.data(), count);
+    EXPECT_TRUE(by_index({&y, &dy}, count, [&](auto& in, auto i, auto lane) {
+                  return in[0][i] > 0 ? in[1][i] / (1 - dropout.rate[lane]) : 0;
+                }).gives(dx));
+  }
 }
 
 TEST_P(EveryTarget, UpdatesMatchTheScalarFormulas) {

@@ -28,6 +28,7 @@ void expect_plain_product(const Product& product) {
           magnitude += std::abs(term);
         }
         if (product.rectify) sum = std::max(sum, 0.0);
+        if (product.gain) sum *= (*product.gain)[lane];
         if (product.gate && element_of(gate, r, c, lane, width) <= 0) sum = 0;
         ASSERT_NEAR(element_of(product.out, r, c, lane, width), sum, 1e-6 * magnitude)
             << "row " << r << ", column " << c << ", lane " << lane;
@@ -48,16 +49,19 @@ TEST_P(EveryTarget, ProductsOfRandomShapesMatchAPlainLoop) {
     const auto either_way = [&]<typename Float>(Float* data, int64_t height, int64_t width) {
       return coin() ? Matrix<Float>{data, width, 1} : Matrix<Float>{data, 1, height};
     };
-    const Product product{.rows = rows,
-                          .columns = columns,
-                          .depth = depth,
-                          .left = either_way(static_cast<const float*>(left.data()), rows, depth),
-                          .right = either_way(static_cast<const float*>(right.data()), columns, depth),
-                          .right_is_shared = shared,
-                          .out = either_way(out.data(), rows, columns),
-                          .bias = coin() ? bias.data() : nullptr,
-                          .rectify = coin(),
-                          .gate = coin() ? gate.data() : nullptr};
+    Product product{.rows = rows,
+                    .columns = columns,
+                    .depth = depth,
+                    .left = either_way(static_cast<const float*>(left.data()), rows, depth),
+                    .right = either_way(static_cast<const float*>(right.data()), columns, depth),
+                    .right_is_shared = shared,
+                    .out = either_way(out.data(), rows, columns),
+                    .bias = coin() ? bias.data() : nullptr,
+                    .rectify = coin(),
+                    .gate = coin() ? gate.data() : nullptr};
+    PerLane<float> gain{};
+    for (int64_t lane = 0; lane < lanes(); ++lane) gain[lane] = 1 / static_cast<float>(1 + lane);
+    if (product.gate && coin()) product.gain = &gain;
     multiply(product);
     expect_plain_product(product);
   });

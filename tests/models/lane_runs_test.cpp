@@ -105,6 +105,27 @@ TEST_P(LaneRuns, RandomGraphs) {
   });
 }
 
+// A layer applies its ReLU and dropout itself, and the next layer their backward pass, unless a value has another use.
+TEST_P(LaneRuns, LinearLayersWithDropout) {
+  for_random_cases(30, [&] {
+    const int64_t width = draw(2, 9), has_relu = draw(0, 7) | draw(0, 7), has_dropout = draw(0, 7) | draw(0, 7);
+    const int64_t reused = draw(0, 17);
+    expect_rule("linear",
+                {any({draw(2, 40), width}), filters({width, width}), filters({width, width}), trained({width})},
+                [=](const Inputs& in) {
+                  std::vector values = {in[0]};
+                  for (int64_t layer = 0; layer < 3; ++layer) {
+                    values.push_back(at::linear(values.back(), in[1 + layer % 2], in[3]));
+                    if (has_relu >> layer & 1) values.push_back(values.back().relu());
+                    if (has_dropout >> layer & 1) {
+                      values.push_back(at::dropout(values.back(), 0.1 + 0.1 * in.trial, in.training));
+                    }
+                  }
+                  return reused < std::ssize(values) ? values.back() + values[reused] : values.back();
+                });
+  });
+}
+
 // With more terms and columns than a block has, and last chunks that are short.
 TEST_P(LaneRuns, ConvolutionsOfManyChannels) {
   for_random_cases(12, [&] {

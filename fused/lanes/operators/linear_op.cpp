@@ -1,5 +1,9 @@
+#include <optional>
+#include <utility>
+
 #include "fused/cpu/activation.h"
 #include "fused/cpu/product.h"
+#include "fused/lanes/operators/dropout_site.h"
 #include "fused/lanes/operators/operators.h"
 #include "fused/optim/optimizer.h"
 #include "fused/rules/rules.h"
@@ -13,33 +17,56 @@ constexpr int64_t kBlockColumns = 96;
 // With a larger batch, the input of such a block would not.
 constexpr int64_t kMostRowsForEarlyUpdate = 128;
 
-// Whether a layer's ReLU made `id`, and the layer or dropout that uses it applies that ReLU's backward pass.
-bool is_gated_by_user(ValueId id, const Workspace& workspace) {
-  const Node* maker = workspace.maker(id);
+// A linear layer with what it applies itself: a ReLU just after it, and a dropout just after that.
+struct Layer {
+  const Node* linear = nullptr;
+  const Node* relu = nullptr;
+  const Node* dropout = nullptr;
+};
+
+std::optional<Layer> layer_ending_at(const Node* last, const Workspace& workspace) {
+  Layer layer;
+  if (last && kDropout.has(workspace.graph(), *last)) layer.dropout = std::exchange(last, workspace.feeder(*last));
+  if (is_relu(last)) layer.relu = std::exchange(last, workspace.feeder(*last));
+  if (!last || !kLinear.has(workspace.graph(), *last) || (layer.dropout && !layer.relu)) return std::nullopt;
+  layer.linear = last;
+  return layer;
+}
+
+// The layer whose ReLU made `id`, if the linear layer that uses it applies the backward pass of that ReLU and any
+// dropout.
+std::optional<Layer> layer_gated_by_user(ValueId id, const Workspace& workspace) {
+  const std::optional<Layer> layer = layer_ending_at(workspace.maker(id), workspace);
   const Node* user = workspace.sole_user(id);
-  const Node* layer = is_relu(maker) ? workspace.feeder(*maker) : nullptr;
-  return layer && layer->op == "aten::linear" && user && user->tensor(0) == id &&
-         (user->op == "aten::linear" || kDropout.has(workspace.graph(), *user));
+  return layer && layer->relu && user && user->op == "aten::linear" && user->tensor(0) == id ? layer : std::nullopt;
 }
 
 // y[rows, outputs] = x[rows, inputs] times the transposed weight[outputs, inputs], plus the bias.
 class LinearOp : public LaneOp {
  public:
-  LinearOp(const Node& linear, ValueId result, Workspace& workspace)
-      : input_(linear.tensor(0)),
-        outputs_(workspace.value(linear.tensor(1)).sizes[0]),
-        inputs_(workspace.value(linear.tensor(1)).sizes[1]),
+  LinearOp(const Layer& layer, ValueId result, Workspace& workspace)
+      : input_(layer.linear->tensor(0)),
+        outputs_(workspace.value(layer.linear->tensor(1)).sizes[0]),
+        inputs_(workspace.value(layer.linear->tensor(1)).sizes[1]),
         rows_(workspace.value(input_).count() / inputs_),
         shared_(!workspace.graph().is_per_trial(input_)),
-        rectify_(result != linear.results[0]),
-        gates_input_(is_gated_by_user(input_, workspace)),
-        gates_result_(rectify_ && !is_gated_by_user(result, workspace)),
+        rectify_(layer.relu != nullptr),
+        gates_result_(rectify_ && !layer_gated_by_user(result, workspace)),
         x_(shared_ ? nullptr : workspace.vectors(input_)),
-        weight_(workspace.vectors(linear.tensor(1))),
-        bias_(workspace.vectors(linear.tensor(2))),
+        weight_(workspace.vectors(layer.linear->tensor(1))),
+        bias_(workspace.vectors(layer.linear->tensor(2))),
         y_(workspace.vectors(result)),
         dy_(workspace.gradient(result)) {
+    const Node& linear = *layer.linear;
     workspace.absorb(linear);
+    if (layer.dropout) {
+      workspace.absorb(*layer.relu);
+      dropout_.emplace(workspace.graph(), *layer.dropout);
+    }
+    if (const std::optional<Layer> before = layer_gated_by_user(input_, workspace)) {
+      gates_input_ = true;
+      if (before->dropout) input_scales_ = DropoutSite(workspace.graph(), *before->dropout).dropout.scales();
+    }
     if (shared_) workspace.need_contiguous(input_);
     dx_ = workspace.gradient_target(input_);
     weight_gradient_ = workspace.gradient_target(linear.tensor(1));
@@ -58,10 +85,15 @@ class LinearOp : public LaneOp {
                    .out = {y_, 1, outputs_},
                    .bias = bias_,
                    .rectify = rectify_});
+    if (dropout_) cpu::drop(dropout_->keyed_by(frame), y_, y_, rows_ * outputs_);
   }
 
   void backward(const Frame& /*frame*/, Optimizer* optimizer) override {
-    if (gates_result_) cpu::activate_backward({cpu::Activation::Kind::kRelu}, y_, y_, dy_, dy_, rows_ * outputs_);
+    if (gates_result_ && dropout_) {
+      cpu::drop_and_rectify_backward(dropout_->dropout, y_, dy_, dy_, rows_ * outputs_);
+    } else if (gates_result_) {
+      cpu::activate_backward({cpu::Activation::Kind::kRelu}, y_, y_, dy_, dy_, rows_ * outputs_);
+    }
     if (bias_gradient_) cpu::sum_rows(dy_, rows_, outputs_, bias_gradient_);
     if (dx_) {  // Before the weight changes.
       cpu::multiply({.rows = inputs_,
@@ -70,7 +102,8 @@ class LinearOp : public LaneOp {
                      .left = {weight_, 1, inputs_},
                      .right = {dy_, outputs_, 1},
                      .out = {dx_, 1, inputs_},
-                     .gate = gates_input_ ? x_ : nullptr});
+                     .gate = gates_input_ ? x_ : nullptr,
+                     .gain = input_scales_ ? &*input_scales_ : nullptr});
     }
     if (!weight_gradient_) return;
     const cpu::Product gradient{.rows = outputs_,
@@ -95,8 +128,9 @@ class LinearOp : public LaneOp {
         cpu::Product block = gradient.part(rows, columns, {0, rows_}, lanes_);
         block.out = {weight_gradient_, columns.count, 1};  // Every block goes to the start.
         cpu::multiply(block);
-        for (int64_t r = 0; r < rows.count; ++r) {
-          cpu::apply_update(update, (rows.first + r) * inputs_ + columns.first, columns.count,
+        const int64_t rows_at_once = columns.count == inputs_ ? rows.count : 1;
+        for (int64_t r = 0; r < rows.count; r += rows_at_once) {
+          cpu::apply_update(update, (rows.first + r) * inputs_ + columns.first, rows_at_once * columns.count,
                             weight_gradient_ + r * columns.count * lanes_);
         }
       });
@@ -110,8 +144,10 @@ class LinearOp : public LaneOp {
   int64_t rows_;
   bool shared_;
   bool rectify_;
-  bool gates_input_;
   bool gates_result_;
+  bool gates_input_ = false;
+  std::optional<DropoutSite> dropout_;
+  std::optional<cpu::PerLane<float>> input_scales_;  // Of a dropout that it gates.
   const float* x_;
   const float* weight_;
   const float* bias_;
@@ -128,10 +164,14 @@ bool is_linear(const FusedGraph& graph, const Node& node) {
 }
 
 std::unique_ptr<LaneOp> make_linear(const Node& last, Workspace& workspace) {
-  return std::make_unique<LinearOp>(*before_relu(&last, workspace), last.results[0], workspace);
+  return std::make_unique<LinearOp>(*layer_ending_at(&last, workspace), last.results[0], workspace);
 }
 
 }  // namespace
+
+bool ends_linear_layer(const Node& node, const Workspace& workspace) {
+  return layer_ending_at(&node, workspace).has_value();
+}
 
 const Family kLinear{is_linear, make_linear};
 

@@ -14,6 +14,7 @@ struct Family {
   // For a node with float32 results, and nothing empty.
   bool (*has)(const FusedGraph& graph, const Node& node);
   // Linear layers, convolutions and batch norms may also be given a ReLU that they feed, which they then apply.
+  // Linear layers also take a dropout after that ReLU.
   std::unique_ptr<LaneOp> (*make)(const Node& node, Workspace& workspace);
 };
 
@@ -26,6 +27,9 @@ std::unique_ptr<LaneOp> make(const Node& node, Workspace& workspace) {
 }
 
 [[nodiscard]] inline bool is_relu(const Node* node) { return node && node->op == "aten::relu"; }
+
+// Whether kLinear can be given this node.
+[[nodiscard]] bool ends_linear_layer(const Node& node, const Workspace& workspace);
 
 // `last`, or if that is a ReLU, the layer that feeds it. It may be null.
 [[nodiscard]] inline const Node* before_relu(const Node* last, const Workspace& workspace) {

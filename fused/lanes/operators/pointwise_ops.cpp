@@ -3,9 +3,8 @@
 #include <string_view>
 
 #include "fused/cpu/activation.h"
-#include "fused/cpu/dropout.h"
+#include "fused/lanes/operators/dropout_site.h"
 #include "fused/lanes/operators/operators.h"
-#include "fused/random.h"
 
 namespace hfta::fused::lanes {
 namespace {
@@ -57,25 +56,17 @@ class ActivationOp : public LaneOp {
 class DropoutOp : public LaneOp {
  public:
   DropoutOp(const Node& node, Workspace& workspace)
-      : dropout_{.rate = per_lane<double>(workspace.graph(), node.arguments[1])},
-        site_(node.random_site),
-        follows_relu_(is_relu(workspace.maker(node.tensor(0)))),
-        at_(node, workspace) {}
+      : site_(workspace.graph(), node), follows_relu_(is_relu(workspace.maker(node.tensor(0)))), at_(node, workspace) {}
 
-  void forward(const Frame& frame) override {
-    std::ranges::transform(frame.keys->on_host, dropout_.key.begin(),
-                           [&](uint64_t pass) { return site_key(pass, site_); });
-    cpu::drop(dropout_, at_.x, at_.y, at_.count);
-  }
+  void forward(const Frame& frame) override { cpu::drop(site_.keyed_by(frame), at_.x, at_.y, at_.count); }
   void backward(const Frame& /*frame*/, Optimizer* /*optimizer*/) override {
     if (!at_.dx) return;
-    if (follows_relu_) return cpu::drop_and_rectify_backward(dropout_, at_.y, at_.dy, at_.dx, at_.count);
-    cpu::drop(dropout_, at_.dy, at_.dx, at_.count);
+    if (follows_relu_) return cpu::drop_and_rectify_backward(site_.dropout, at_.y, at_.dy, at_.dx, at_.count);
+    cpu::drop(site_.dropout, at_.dy, at_.dx, at_.count);
   }
 
  private:
-  cpu::Dropout dropout_;
-  int64_t site_;
+  DropoutSite site_;
   bool follows_relu_;
   Buffers at_;
 };
@@ -95,9 +86,13 @@ bool is_dropout(const FusedGraph& /*graph*/, const Node& node) {
   return node.op == "aten::dropout" && node.random_site >= 0;
 }
 
+std::unique_ptr<LaneOp> make_dropout(const Node& node, Workspace& workspace) {
+  return (ends_linear_layer(node, workspace) ? kLinear.make : make<DropoutOp>)(node, workspace);
+}
+
 }  // namespace
 
 const Family kActivation{is_activation, make_activation};
-const Family kDropout{is_dropout, make<DropoutOp>};
+const Family kDropout{is_dropout, make_dropout};
 
 }  // namespace hfta::fused::lanes
