@@ -23,19 +23,23 @@ target_link_libraries(hfta_torch INTERFACE fmt::fmt libtorch::cpu)
 target_compile_definitions(hfta_torch INTERFACE AT_PER_OPERATOR_HEADERS)
 include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Report.cmake)
 
 # What each folder may use: docs/architecture.md gives the reasons.
 hfta_library(hfta_search FOLDERS search USES fmt::fmt)
 hfta_library(hfta_storage FOLDERS storage USES hfta_search SQLite3::SQLite3 nlohmann_json::nlohmann_json)
 hfta_library(hfta_kernels FOLDERS fused/cpu USES hwy::hwy)
+# Left to itself, the compiler fuses other multiplies and adds for AVX-512 than for AVX2, and their bits must agree.
+target_compile_options(hfta_kernels PRIVATE -ffp-contract=off)
 hfta_library(hfta_fused FOLDERS fused EXCEPT fused/cpu/* USES hfta_torch hfta_kernels Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(hfta_fused PUBLIC HFTA_CUDA=$<BOOL:${with_cuda}>)
 hfta_library(hfta_models FOLDERS models USES hfta_torch)
 hfta_library(hfta_sweep FOLDERS tuner/input tuner/sweep
              USES hfta_search yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB)
 hfta_library(hfta_data FOLDERS tuner/data tuner/checkpoint USES hfta_sweep hfta_torch PNG::PNG JPEG::JPEG)
-hfta_library(hfta_tuner FOLDERS tuner/run tuner/report USES hfta_data hfta_storage hfta_fused hfta_models)
-hfta_library(hfta_cli FOLDERS tuner/cli USES hfta_tuner CLI11::CLI11)
+hfta_library(hfta_tuner FOLDERS tuner/run tuner/report USES hfta_data hfta_storage hfta_fused hfta_models hfta_assets)
+hfta_library(hfta_workers FOLDERS tuner/workers tuner/slurm USES hfta_tuner)
+hfta_library(hfta_cli FOLDERS tuner/cli USES hfta_workers CLI11::CLI11)
 target_compile_definitions(hfta_cli PRIVATE HFTA_VERSION="${PROJECT_VERSION}")
 
 hfta_program(hfta-tune FILES tuner/main.cpp USES hfta_cli)

@@ -23,12 +23,15 @@ dependencies:
   - zlib=1.3
   - libpng=1.6
   - libjpeg-turbo=3.2
+  # It carries plotly.js, which the build puts into the program for its reports.
+  - plotly=7.1
   # Tests and the demo. scikit-learn carries the handwritten digits.
   - gtest=1.17
   - rapidcheck=2023.4.13
   - python=3.12
   - pytest=9.1
   - scikit-learn=1.9
+  - safetensors=0.8  # For an example of the manual
   # The tuner that the benchmarks compare against
   - optuna=4
   # Linters

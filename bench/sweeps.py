@@ -3,6 +3,7 @@
   digits   the 256 configurations of configs/digits.yaml, under hfta-tune and under Optuna with PyTorch
   fashion  the same for bench/lenet.yaml, on part of Fashion-MNIST (Debian's package dataset-fashion-mnist)
   scaling  configs/digits.yaml on one thread, on all, and on all with ten times the trials
+  workers  eight times its trials in one worker process and in two, and the coordinator's cost for each job
 
 Both tuners read one file, which holds the split. Each draws its own order of batches and its own dropout, so their
 accuracies differ by chance. Our runs with other seeds for the weights and dropout show how much to expect.
@@ -33,6 +34,7 @@ class Finished:
     seconds: float
     peak_mib: float
     output: str
+    own_seconds: float  # Of processor time, without that of the processes which it started.
 
 
 def timed(*command: str | Path) -> Finished:
@@ -40,13 +42,15 @@ def timed(*command: str | Path) -> Finished:
     with tempfile.TemporaryFile("w+") as output:
         began = time.perf_counter()
         child = subprocess.Popen(command, stdout=output)
-        _, status, usage = os.wait4(child.pid, 0)
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # So that /proc still has it.
         seconds = time.perf_counter() - began
+        ticks = Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode != 0:
             sys.exit(f"{' '.join(map(str, command))} ended with status {child.returncode}.")
         output.seek(0)
-        return Finished(seconds, usage.ru_maxrss / 1024, output.read())
+        return Finished(seconds, usage.ru_maxrss / 1024, output.read(), sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"))
 
 
 def write_split(path: Path, x: np.ndarray, y: np.ndarray, train: int, validation: int) -> None:
@@ -125,9 +129,14 @@ def beside_optuna(sweep: Path, data: Path, folder: Path, args: argparse.Namespac
     )
 
 
+def planned_trials(args: argparse.Namespace) -> int:
+    flags = [f"--set={setting}" for setting in args.set]
+    return int(json.loads(timed(args.program, "plan", DIGITS_SWEEP, "--json", *flags).output)["trials"])
+
+
 def scaling(folder: Path, args: argparse.Namespace) -> str:
     flags = [f"--set={setting}" for setting in args.set]
-    trials = json.loads(timed(args.program, "plan", DIGITS_SWEEP, "--json", *flags).output)["trials"]
+    trials = planned_trials(args)
     cores = len(os.sched_getaffinity(0))
     lines: list[list[str]] = []
     # The short runs stand on both sides of the long one, so that a drift in speed shows.
@@ -138,9 +147,43 @@ def scaling(folder: Path, args: argparse.Namespace) -> str:
     return markdown(["Threads", "Trials", "Seconds", "Peak resident MiB"], lines)
 
 
+def workers(folder: Path, args: argparse.Namespace) -> str:
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        sys.exit("This takes two cores.")
+    trials = planned_trials(args)
+    lines: list[list[str]] = []
+
+    def run(name: str, count: int, *settings: str) -> tuple[Finished, int]:
+        """With the coordinator on the workers' cores. Also returns the number of jobs."""
+        database = f"--db={folder / f'{len(lines)}.db'}"
+        flags = [f"--workers={count}", "--kernels=lanes", *(f"--set={one}" for one in [*args.set, *settings])]
+        on_cores = ["taskset", "--cpu-list", ",".join(map(str, cores[:count]))]
+        done = timed(*on_cores, args.program, "run", DIGITS_SWEEP, database, *flags)
+        jobs = len(json.loads(timed(args.program, "arrays", database, "--json").output))
+        lines.append([name, str(count), str(jobs), f"{done.seconds:.2f}", f"{done.own_seconds:.2f}"])
+        return done, jobs
+
+    # Each stands on both sides of the other, so that a drift in speed shows.
+    runs = [run("Whole epochs", count, f"run_cap={8 * trials}") for count in (1, 2, 2, 1)]
+    one, two = (median(runs[index][0].seconds for index in pair) for pair in ((0, 3), (1, 2)))
+    # With one step to an epoch, the coordinator has as much to plan, read and store for a job as ever, and waits
+    # little. The difference leaves out its start-up.
+    (few, few_jobs), (many, many_jobs) = (
+        run("One step an epoch", 2, "steps_per_epoch=1", f"run_cap={factor * trials}") for factor in (1, 8)
+    )
+    cost = (many.own_seconds - few.own_seconds) / (many_jobs - few_jobs)
+    job = one / runs[0][1]
+    return (
+        f"{markdown(['Sweep', 'Workers', 'Jobs', 'Seconds', 'Processor seconds of the coordinator'], lines)}\n\n"
+        f"Two workers are {one / two:.2f} times as fast as one.\n"
+        f"A job costs the coordinator {1000 * cost:.1f} ms, and a worker {job:.2f} s."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("study", choices=["digits", "fashion", "scaling"])
+    parser.add_argument("study", choices=["digits", "fashion", "scaling", "workers"])
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="such as run_cap=32 or epochs=2"
     )
@@ -149,8 +192,8 @@ def main() -> None:
     args.program = args.program.resolve()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        if args.study == "scaling":
-            result = scaling(folder, args)
+        if args.study in ("scaling", "workers"):
+            result = (scaling if args.study == "scaling" else workers)(folder, args)
         else:
             sweep, write = (
                 (DIGITS_SWEEP, write_digits) if args.study == "digits" else (BENCH / "lenet.yaml", write_fashion)

@@ -1,10 +1,12 @@
-"""Writes the data of the examples for text and point clouds into a folder. `./dev build` runs it."""
+"""Writes the data of the examples for text, point clouds and the tutorial into a folder. `./dev build` runs it."""
 
+import csv
 import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
+from sklearn.datasets import load_breast_cancer
 
 
 def shape(kind: int, points: int, random: np.random.Generator) -> np.ndarray:
@@ -29,6 +31,12 @@ def main() -> None:
     parts = 2 * labels[:, None] + (clouds[:, :, 2] > 0)  # The lower and upper half of each kind.
     clouds = clouds * random.uniform(0.7, 1.3, (len(labels), 1, 3)) + random.normal(0, 0.02, clouds.shape)
     np.savez(folder / "shapes.npz", points=clouds.astype(np.float32), labels=labels, parts=parts)
+
+    cancer = load_breast_cancer()
+    with (folder / "cancer.csv").open("w", newline="", encoding="utf-8") as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow([*cancer.feature_names, "diagnosis"])
+        table.writerows([*row, cancer.target_names[kind]] for row, kind in zip(cancer.data, cancer.target, strict=True))
 
 
 if __name__ == "__main__":

@@ -54,6 +54,7 @@ int64_t Array::width() const { return parts_->store->width(); }
 void Array::train_step(const Batch& batch) {
   const c10::NoGradGuard no_grad;
   const cuda::Turn turn(parts_->store->device(), parts_->precision);
+  const cpu::UseLanes lanes(parts_->lanes);
   if (cuda::Replay* replay = parts_->replay.get()) {
     replay->run(batch, [&](const Batch& inputs) { step_on_device(*parts_, inputs); });
     if (std::string why = parts_->executor->why_not_replayable(); !why.empty()) replay->give_up(std::move(why));
@@ -77,17 +78,24 @@ std::vector<double> Array::take_train_loss() {
   return means;
 }
 
-std::vector<std::vector<double>> Array::evaluate(int64_t count, const std::function<Batch(int64_t)>& batch_at) {
+std::vector<std::vector<double>> Array::evaluate(int64_t count, const std::function<Batch(int64_t)>& batch_at,
+                                                 const OutputReader& read) {
   std::vector<std::vector<double>> means(width());
   if (count == 0) return means;
   const c10::NoGradGuard no_grad;
   const cuda::Turn turn(parts_->store->device(), parts_->precision);
+  const cpu::UseLanes lanes(parts_->lanes);
   std::vector<at::Tensor> by_batch;  // They stay on the device until the last batch has been given to it.
   std::vector<double> rows;
   for (int64_t index = 0; index < count; ++index) {
     const Batch batch = batch_at(index);
     // Training has the streams from 0 up.
     std::vector<at::Tensor> outputs = parts_->executor->run(kEvaluation, batch, parts_->keys(-1 - index), nullptr);
+    if (read) {
+      read(batch, outputs.back());
+      outputs.pop_back();
+    }
+    if (outputs.back().dim() != 1) throw std::invalid_argument("a metric must be one number, such as a mean");
     for (at::Tensor& output : outputs) output = output.to(parts_->store->device(), at::kDouble);
     by_batch.push_back(at::stack(outputs));
     rows.push_back(static_cast<double>(batch[0].size(0)));
@@ -111,6 +119,7 @@ std::vector<std::vector<double>> Array::evaluate(int64_t count, const std::funct
 std::vector<NamedTensor> Array::gradients(int64_t slot, const Batch& batch) {
   const Store& store = *parts_->store;
   const cuda::Turn turn(store.device(), parts_->precision);
+  const cpu::UseLanes lanes(parts_->lanes);
   std::vector<std::pair<at::Tensor, at::Tensor>> buffers;
   for (size_t weight = 0; weight < store.infos().size(); ++weight) {
     const at::Tensor& view = store.view(Store::kWeights, weight);

@@ -43,8 +43,11 @@ class Array {
   [[nodiscard]] std::vector<double> take_train_loss();
 
   // result[slot][i] is output i of the task's `evaluate`, as a mean per row over all the batches.
-  // The first form asks for each batch once, in order.
-  [[nodiscard]] std::vector<std::vector<double>> evaluate(int64_t count, const std::function<Batch(int64_t)>& batch_at);
+  // The first form asks for each batch once, in order. With `read`, the last output is no metric and may have any
+  // shape: it is handed over for each batch, as [width, ...] on the array's device, and is valid during that call.
+  using OutputReader = std::function<void(const Batch&, const at::Tensor&)>;
+  [[nodiscard]] std::vector<std::vector<double>> evaluate(int64_t count, const std::function<Batch(int64_t)>& batch_at,
+                                                          const OutputReader& read = {});
   [[nodiscard]] std::vector<std::vector<double>> evaluate(std::span<const Batch> batches) {
     return evaluate(std::ssize(batches), [&](int64_t index) { return batches[index]; });
   }

@@ -45,6 +45,7 @@ std::vector<ArrayPlan> Fuser::plan(std::span<const Recipe> recipes, const WidthC
                                    int64_t trials_per_core) {
   FuserOptions options = options_;
   if (trials_per_core > 0) options.trials_per_core = trials_per_core;
+  options.device = options.plans_for.value_or(options.device);
   const Captures captures = capture_all(recipes, *cache_, options.threads);
   std::vector<ArrayPlan> plans;
   for (const std::vector<size_t>& members : group_recipes(recipes, captures, options)) {
@@ -52,7 +53,7 @@ std::vector<ArrayPlan> Fuser::plan(std::span<const Recipe> recipes, const WidthC
   }
   merge_narrow_arrays(plans, captures, options, widths);
   for (ArrayPlan& plan : plans) {
-    if (plan.reason.empty()) try_within_memory([&] { list_operators(plan, captures, options.device); });
+    if (plan.reason.empty()) try_within_memory([&] { list_operators(plan, captures, options_.device); });
   }
   return plans;
 }

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -57,6 +58,9 @@ struct FuserOptions {
   // On a CPU, how many trials each core has to train. If both kernels and width are left to us, arrays are planned so
   // that all cores have work. 0 leaves the cores out of account.
   int64_t trials_per_core = 0;
+  // For a process that plans what GPUs of other processes will train, each up to `trials_per_core` trials at a time.
+  // Capture and the self-check are on `device`, and backends and widths are chosen for this.
+  std::optional<c10::Device> plans_for;
 };
 
 // Trials that can train as one array.

@@ -10,7 +10,7 @@ namespace hfta::fused {
 void check_outputs(const std::vector<at::Tensor>& outputs) {
   if (outputs.empty()) throw std::invalid_argument("a step function must return a loss, but it returned nothing");
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].defined() && outputs[i].dim() == 0) continue;
+    if (outputs[i].defined() && (outputs[i].dim() == 0 || (i > 0 && i + 1 == outputs.size()))) continue;
     throw std::invalid_argument(
         c10::str("output ", i, " of a step function must be one number, such as a mean, but it ",
                  outputs[i].defined() ? c10::str("has the shape ", outputs[i].sizes()) : "is undefined"));

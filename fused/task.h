@@ -17,6 +17,7 @@ namespace hfta::fused {
 using Batch = std::vector<at::Tensor>;
 
 // Ordinary LibTorch code from a batch to a loss and then any metrics, each a mean over the rows with no dimensions.
+// After those may come one tensor of any shape, such as the logits: see Array::evaluate.
 using StepFunction = std::function<std::vector<at::Tensor>(const Batch&)>;
 
 // Throws std::invalid_argument unless `outputs` are what a step function must return.

@@ -20,8 +20,10 @@ at::Tensor summed_distances(const at::Tensor& a, const at::Tensor& b) {
 
 }  // namespace
 
-at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing) {
-  return at::cross_entropy_loss(logits, labels, {}, at::Reduction::Mean, /*ignore_index=*/-100, label_smoothing);
+at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing,
+                         const std::optional<at::Tensor>& class_weights) {
+  return at::cross_entropy_loss(logits, labels, class_weights, at::Reduction::Mean, /*ignore_index=*/-100,
+                                label_smoothing);
 }
 
 at::Tensor accuracy(const at::Tensor& logits, const at::Tensor& labels) {

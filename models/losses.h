@@ -6,8 +6,9 @@ namespace hfta::models {
 
 // Each is a mean over the rows, with no dimensions.
 
-// logits are [rows, classes], and labels are [rows] of int64.
-[[nodiscard]] at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing = 0);
+// logits are [rows, classes], and labels are [rows] of int64. With `class_weights`, the mean is weighted by them.
+[[nodiscard]] at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing = 0,
+                                       const std::optional<at::Tensor>& class_weights = {});
 // In float64, so that equal counts of right answers give equal scores.
 [[nodiscard]] at::Tensor accuracy(const at::Tensor& logits, const at::Tensor& labels);
 

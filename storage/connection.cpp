@@ -35,8 +35,8 @@ std::string_view advice(int status) {
       return "\nAnother program has kept it locked for a minute. Close that program, and try again.";
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-      return "\nThe file is damaged. If it is a copy, copy it again while no sweep runs, with its -wal file if it has "
-             "one.";
+      return "\nThe file is damaged. If it is a copy, copy it again while no sweep runs, with its -wal or -journal "
+             "file if it has one.";
     case SQLITE_READONLY:
     case SQLITE_CANTOPEN:
       return "\nCheck that you may read and write both the file and its folder, or choose another with --db.";
@@ -114,18 +114,20 @@ void Connection::transaction(Intent intent, const std::function<void()>& body) {
   }
 }
 
-void Connection::use_write_ahead_log() {
+void Connection::use_journal(Journal journal) {
+  const bool is_log = journal == Journal::kWriteAheadLog;
   // This statement can report a busy file without having waited for it.
   constexpr int kPauseMs = 10;
   int status = SQLITE_BUSY;
   for (int waited = 0; status == SQLITE_BUSY && waited < kPatienceMs; waited += kPauseMs) {
     if (waited > 0) sqlite3_sleep(kPauseMs);
     sqlite3_busy_timeout(handle_, 0);
-    status = sqlite3_exec(handle_, "PRAGMA journal_mode = WAL", nullptr, nullptr, nullptr);
+    status = sqlite3_exec(handle_, is_log ? "PRAGMA journal_mode = WAL" : "PRAGMA journal_mode = DELETE", nullptr,
+                          nullptr, nullptr);
     sqlite3_busy_timeout(handle_, kPatienceMs);
   }
   check(status);
-  run("PRAGMA synchronous = FULL");
+  run(is_log ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = EXTRA");  // EXTRA syncs the journal's removal.
 }
 
 std::string Connection::first_bytes(int64_t count) const {

@@ -70,7 +70,9 @@ class Connection {
   enum class Intent { kRead, kWrite };
   void transaction(Intent intent, const std::function<void()>& body);
 
-  void use_write_ahead_log();
+  // With the log, readers and a writer never wait for each other. It needs memory that they all share.
+  enum class Journal { kWriteAheadLog, kRollback };
+  void use_journal(Journal journal);
 
   // The start of the file, read with no lock and no recovery, so that a stranger's file is not changed by the look.
   [[nodiscard]] std::string first_bytes(int64_t count) const;

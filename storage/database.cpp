@@ -5,7 +5,10 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <fstream>
+
 #include "storage/connection.h"
+#include "storage/network.h"
 #include "storage/schema.h"
 #include "storage/scores.h"
 
@@ -13,6 +16,9 @@ namespace hfta::storage {
 namespace {
 
 namespace fs = std::filesystem;
+
+// https://www.sqlite.org/fileformat2.html#file_format_version_numbers
+bool uses_write_ahead_log(const fs::path& path) { return std::ifstream(path, std::ios::binary).seekg(18).get() == 2; }
 
 Connection::Mode prepare_to_open(const fs::path& path, const std::string& name, Database::Access access) {
   std::error_code error;
@@ -31,7 +37,8 @@ Connection::Mode prepare_to_open(const fs::path& path, const std::string& name, 
   }
   // Where no log exists and we cannot make one, as in an archive, SQLite can read the file only as immutable.
   const bool read_only = ::access(path.parent_path().c_str(), W_OK) != 0 && !fs::exists(path.string() + "-wal", error);
-  return access == Database::Access::kRead && read_only ? Connection::Mode::kImmutable : Connection::Mode::kExisting;
+  const bool is_immutable = access == Database::Access::kRead && read_only && uses_write_ahead_log(path);
+  return is_immutable ? Connection::Mode::kImmutable : Connection::Mode::kExisting;
 }
 
 search::State read_state(std::string_view text) {
@@ -119,6 +126,15 @@ void read_runs(Connection& connection, Results& results) {
   while (test.next()) run_of(test).test.emplace(test.text(2), test.real(3));
 }
 
+// The columns of `arrays` that schema version 3 added.
+void read_array_times(Connection& connection, int64_t sweep_id, Array& array) {
+  Query row = connection.query("SELECT started, ended FROM arrays WHERE sweep = ? AND array = ? AND started NOTNULL",
+                               sweep_id, array.number);
+  if (!row.next()) return;
+  array.started = row.real(0);
+  array.ended = row.real(1);
+}
+
 // The columns of `arrays` that schema version 2 added.
 void read_array_usage(Connection& connection, int64_t sweep_id, Array& array) {
   Query row = connection.query(
@@ -155,7 +171,7 @@ Database::Database(const fs::path& path, Access access) {
   // The schema comes before the log, so that the file's own header says whose it is from the first write on.
   if (version_ < schema_version()) upgrade_schema(*connection_);
   version_ = schema_version();
-  connection_->use_write_ahead_log();
+  connection_->use_journal(is_on_network(path_) ? Connection::Journal::kRollback : Connection::Journal::kWriteAheadLog);
 }
 
 Database::~Database() = default;
@@ -206,6 +222,7 @@ std::vector<Array> Database::arrays(int64_t sweep_id, Arrays which) const {
     if (arrays.empty() || arrays.back().number != row.integer(0)) {
       arrays.push_back({.number = row.integer(0), .backend = row.text(1), .finished = row.integer(2) != 0});
       if (version_ >= 2) read_array_usage(*connection_, sweep_id, arrays.back());
+      if (version_ >= 3) read_array_times(*connection_, sweep_id, arrays.back());
     }
     arrays.back().members.push_back({.trial = row.integer(3), .run = row.integer(4), .epochs = row.integer(5)});
   }

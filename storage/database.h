@@ -14,8 +14,9 @@ namespace hfta::storage {
 
 class Connection;
 
-// A file of sweeps. Reading never blocks a writer, in this process or another, and each call sees whole transactions
-// only. Use one object from one thread at a time. Anything here may throw Error.
+// A file of sweeps. Each call sees whole transactions only. Reading never blocks a writer, in this process or another,
+// but on a network file system, where they take turns. Use one object from one thread at a time. Anything here may
+// throw Error.
 class Database {
  public:
   enum class Access {

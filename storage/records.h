@@ -98,6 +98,9 @@ struct Array {
   bool finished = false;        // It trains no more. Members that have work left go on in other arrays.
   std::string failure;          // What it threw, if that finished it.
   Usage usage;
+  // When it first and last reported, by the clock of Sweep::seconds. Empty before that, and before schema version 3.
+  std::optional<double> started;
+  std::optional<double> ended;
 
   bool operator==(const Array&) const = default;
 };

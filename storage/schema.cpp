@@ -119,9 +119,14 @@ ALTER TABLE arrays ADD COLUMN utilisation REAL;
 UPDATE arrays SET width = (SELECT count(*) FROM members m WHERE m.sweep = arrays.sweep AND m.array = arrays.array);
 )sql";
 
+constexpr const char* kVersion3 = R"sql(
+ALTER TABLE arrays ADD COLUMN started REAL;
+ALTER TABLE arrays ADD COLUMN ended REAL;
+)sql";
+
 // Entry i takes a file from version i to version i + 1. To change the schema, add an entry and never edit one. Then
 // add a database that the new version wrote to tests/fixtures.
-constexpr std::array kMigrations = {kVersion1, kVersion2};
+constexpr std::array kMigrations = {kVersion1, kVersion2, kVersion3};
 
 // A field of the file's header: https://www.sqlite.org/fileformat2.html#the_database_header
 int64_t header_field(std::string_view header, size_t offset) {

@@ -7,6 +7,8 @@
 
 #include "storage/connection.h"
 #include "storage/file_lock.h"
+#include "storage/lease.h"
+#include "storage/network.h"
 
 namespace hfta::storage {
 namespace {
@@ -40,11 +42,13 @@ Writer::Writer(Database& database, const Sweep& sweep) : connection_(*database.c
       added = row.integer(2) > 0;
     }
     lock_ = FileLock::try_lock(database.checkpoint_folder(stored) / "lock");
-    if (!lock_) {
+    const bool needs_lease = lock_ && is_on_network(database.path());
+    if (needs_lease) lease_ = Lease::try_take(database.checkpoint_folder(stored) / "lease", machine_name());
+    if (!lock_ || (needs_lease && !lease_)) {
       throw Refusal(
-          fmt::format("{}: the sweep \"{}\" is running in another process.\n"
+          fmt::format("{}: the sweep \"{}\" is running {}.\n"
                       "Wait for it or stop it. `hfta-tune leaderboard` shows how far it is.",
-                      database.path().string(), sweep.name));
+                      database.path().string(), sweep.name, lock_ ? "on another machine" : "in another process"));
     }
     if (added) update_sweep(sweep);
   });
@@ -52,7 +56,10 @@ Writer::Writer(Database& database, const Sweep& sweep) : connection_(*database.c
 
 Writer::~Writer() = default;
 
+bool Writer::has_lost_sweep() const { return lease_ && lease_->is_lost(); }
+
 void Writer::transaction(const std::function<void()>& changes) {
+  if (has_lost_sweep()) throw Error("another machine has taken this sweep over, so this process leaves it.");
   connection_.transaction(Connection::Intent::kWrite, changes);
 }
 
@@ -133,9 +140,10 @@ void Writer::update_array(const Array& array) {
   constexpr double kNull = std::numeric_limits<double>::quiet_NaN();
   connection_.run(
       "UPDATE arrays SET finished = ?, failure = nullif(?, ''), throughput = ?, peak_bytes = nullif(?, 0), "
-      "utilisation = ? WHERE sweep = ? AND array = ?",
+      "utilisation = ?, started = ?, ended = ? WHERE sweep = ? AND array = ?",
       int64_t{array.finished}, array.failure, array.usage.throughput.value_or(kNull), array.usage.peak_bytes,
-      array.usage.utilisation.value_or(kNull), sweep_id_, array.number);
+      array.usage.utilisation.value_or(kNull), array.started.value_or(kNull), array.ended.value_or(kNull), sweep_id_,
+      array.number);
 }
 
 }  // namespace hfta::storage

@@ -9,6 +9,7 @@
 namespace hfta::storage {
 
 class FileLock;
+class Lease;
 
 // The one right to change a sweep. It lasts until the object is destroyed or its process dies, however that happens.
 // Other sweeps in the same file can have writers of their own. The database must outlive it.
@@ -20,8 +21,11 @@ class Writer {
 
   [[nodiscard]] int64_t sweep_id() const { return sweep_id_; }
 
+  // Whether another machine has taken the sweep over: see lease.h.
+  [[nodiscard]] bool has_lost_sweep() const;
+
   // Stores all the changes that `changes` makes or, if anything throws, none. They are on the disk when this returns.
-  // The functions below may be called only from `changes`.
+  // It throws Error if the sweep is lost. The functions below may be called only from `changes`.
   void transaction(const std::function<void()>& changes);
 
   // Everything but the sweep's id, name, folder and time of creation.
@@ -46,6 +50,7 @@ class Writer {
   Connection& connection_;
   int64_t sweep_id_ = 0;
   std::unique_ptr<FileLock> lock_;
+  std::unique_ptr<Lease> lease_;  // On a network file system.
 };
 
 }  // namespace hfta::storage

@@ -25,13 +25,23 @@ hfta_tests(fused test_support FILES kernels/support.cpp EXCEPT ${fused_support})
 hfta_tests(models test_support)
 hfta_tests(sweep hfta_sweep)
 hfta_tests(data hfta_data)
-hfta_tests(tuner hfta_tuner)
+hfta_tests(tuner hfta_workers)
+hfta_tests(fuzz hfta_workers EXCEPT fuzz/main.cpp)
+
+# For ./dev fuzz, which instruments the whole build. It holds only the readers, so that no more is compiled.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=fuzzer-no-link")
+  set(readers report/query.cpp report/leaderboard.cpp run/backend_names.cpp run/snapshot.cpp workers/messages.cpp)
+  list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/tuner/)
+  hfta_program(hfta-fuzz FOLDERS fuzz FILES ${readers} EXCEPT fuzz/*_test.cpp USES hfta_data hfta_storage)
+  target_link_options(hfta-fuzz PRIVATE -fsanitize=fuzzer)
+endif()
 
 # For ./dev sanitize: the kernels compiled again, under their own tests and under those of models/, which reach them
 # with the shapes and offsets that fused/lanes works out. All are left out of `all` and of the linter's list of files.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 hfta_library(sanitized_kernels FOLDERS ${PROJECT_SOURCE_DIR}/fused/cpu USES hwy::hwy)
 target_compile_options(sanitized_kernels PUBLIC ${sanitizers} -Og -g1 -w)  # Sanitizers cause false warnings.
+target_compile_options(sanitized_kernels PRIVATE $<TARGET_PROPERTY:hfta_kernels,COMPILE_OPTIONS>)
 target_link_options(sanitized_kernels PUBLIC ${sanitizers})
 foreach(folder kernels models)
   # Given as objects, the kernels go before those of any library.
@@ -43,17 +53,31 @@ set_target_properties(sanitized_kernels test-kernels-sanitized test-models-sanit
                       PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
 
 # These drive the binary as a user does.
-hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3 PNG::PNG JPEG::JPEG)
+hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3 PNG::PNG JPEG::JPEG
+           FILES ${PROJECT_SOURCE_DIR}/tuner/workers/child.cpp)
 add_dependencies(test-e2e hfta-tune)
 target_compile_definitions(test-e2e PRIVATE HFTA_TUNE="$<TARGET_FILE:hfta-tune>")
 
 if(TARGET hfta-python)
-  add_test(NAME python COMMAND Python3::Interpreter -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  add_test(NAME python COMMAND Python3::Interpreter -m pytest -qrs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
   set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python HFTA_TUNE=$<TARGET_FILE:hfta-tune> HFTA_CMAKE=${CMAKE_COMMAND}
                   CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER})
   set_tests_properties(python PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
+
+  # The examples of the manual. Those in C++ become one program.
+  add_test(NAME docs COMMAND Python3::Interpreter -m pytest -q -rfs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/docs)
+  set_tests_properties(docs PROPERTIES ENVIRONMENT HFTA_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 900)
+  file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+  add_custom_command(OUTPUT docs_examples.cpp DEPENDS docs/examples.py ${pages}
+                     COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/examples.py docs_examples.cpp)
+  add_executable(test-docs-cpp docs_examples.cpp)
+  target_link_libraries(test-docs-cpp hfta_fused hfta_models)
+  target_compile_options(test-docs-cpp PRIVATE -O0)
+  set_target_properties(test-docs-cpp PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+                                                 EXPORT_COMPILE_COMMANDS OFF)
+  add_test(NAME docs-cpp COMMAND test-docs-cpp)
 else()
-  message(WARNING "The Python package is not built, so its tests are left out.")
+  message(WARNING "The Python package is not built, so its tests and those of the manual are left out.")
 endif()
 
 find_package(Python3 3.10 COMPONENTS Interpreter)

@@ -1,12 +1,15 @@
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <string>
 #include <vector>
 
+#include "tuner/cli/command_lines.h"
 #include "tuner/cli/program.h"
 #include "tuner/input/error.h"
 
@@ -16,8 +19,8 @@ namespace fs = std::filesystem;
 
 // This program links no Python. So for a model in Python it becomes `python -m hfta`, with the same arguments.
 [[noreturn]] void hand_over_to_python(int argc, char** argv) {
-  const std::string python = HFTA_PYTHON;
-  if (python.empty()) {
+  const char* python = HFTA_PYTHON;  // A plain string, in which conda can put another prefix.
+  if (*python == '\0') {
     throw hfta::tuner::InputError(
         "the model is in Python, but this program was built without the Python package.\n"
         "Install that, and use `python -m hfta` in place of `hfta-tune`.");
@@ -27,17 +30,22 @@ namespace fs = std::filesystem;
   std::string path = (here / (is_installed ? HFTA_INSTALLED_PYTHON : "python")).string();
   if (const char* others = std::getenv("PYTHONPATH")) path += std::string(":") + others;
   setenv("PYTHONPATH", path.c_str(), /*overwrite=*/1);
+  setenv(hfta::tuner::kCalledAsVariable, argv[0], /*overwrite=*/1);
 
-  std::vector<const char*> words = {python.c_str(), "-m", "hfta"};
+  std::vector<const char*> words = {python, "-m", "hfta"};
   words.insert(words.end(), argv + 1, argv + argc + 1);  // With the null that ends them.
-  execv(python.c_str(), const_cast<char* const*>(words.data()));
-  throw std::runtime_error("the model is in Python, but " + python + " cannot be run: " + std::strerror(errno) + ".");
+  execv(python, const_cast<char* const*>(words.data()));
+  throw std::runtime_error(
+      fmt::format("the model is in Python, but {} cannot be run: {}.", python, std::strerror(errno)));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  return hfta::tuner::run_program(argc, argv, [&](const fs::path&, const std::string&) -> hfta::tuner::OwnModel {
-    hand_over_to_python(argc, argv);
-  });
+  const int status = hfta::tuner::run_program(
+      argc, argv,
+      [&](const fs::path&, const std::string&) -> hfta::tuner::OwnModel { hand_over_to_python(argc, argv); });
+  // LibTorch takes a tenth of a second to take its tables of operators apart, and nothing of ours is left to destroy.
+  std::fflush(nullptr);
+  std::_Exit(status);
 }

@@ -8,13 +8,14 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdlib>
+#include <limits>
 #include <memory>
+#include <new>
 
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
-#include <limits>
 #include "fused/memory/host.h"
 
 namespace hfta::fused {
@@ -32,7 +33,19 @@ thread_local const std::shared_ptr<HostTensorCount::Tally>* thread_tally = nullp
 struct alignas(64) BlockHeader {
   int64_t bytes = 0;
   std::shared_ptr<HostTensorCount::Tally> tally;
+  void* block = nullptr;  // What to free.
 };
+
+// Null if there is no memory. glibc's aligned allocation looks for more room than it keeps, so it cannot reuse the hole
+// that a tensor of the same size left, and the heap would grow with every trial.
+BlockHeader* allocate_block(size_t size) {
+  size_t room = alignof(BlockHeader) + sizeof(BlockHeader) + size;
+  void* const block = std::malloc(room);
+  if (block == nullptr) return nullptr;
+  void* start = block;
+  std::align(alignof(BlockHeader), sizeof(BlockHeader) + size, start, room);
+  return new (start) BlockHeader{.bytes = static_cast<int64_t>(size), .block = block};
+}
 
 // glibc keeps freed blocks for the thread that had them, where they count as resident and no other thread can use them.
 void keep_freed_blocks_below([[maybe_unused]] int64_t bytes) {
@@ -74,13 +87,11 @@ class LimitedAllocator final : public c10::Allocator {
     const auto bytes = static_cast<int64_t>(size);
     if (size > static_cast<size_t>(limit_)) refuse(size);
     tensor_bytes_ += bytes;  // First, so that two threads cannot take the same room.
-    void* block = nullptr;
-    if (!has_room_for(bytes) || posix_memalign(&block, alignof(BlockHeader), sizeof(BlockHeader) + size) != 0) {
+    BlockHeader* header = has_room_for(bytes) ? allocate_block(size) : nullptr;
+    if (header == nullptr) {
       tensor_bytes_ -= bytes;
       refuse(size);
     }
-    BlockHeader* header = std::construct_at(static_cast<BlockHeader*>(block));
-    header->bytes = bytes;
     if (thread_tally != nullptr) {
       header->tally = *thread_tally;
       header->tally->peak = std::max(header->tally->peak, header->tally->bytes += bytes);
@@ -98,8 +109,9 @@ class LimitedAllocator final : public c10::Allocator {
     BlockHeader* header = static_cast<BlockHeader*>(data) - 1;
     const int64_t bytes = header->bytes;
     if (header->tally) header->tally->bytes -= bytes;
+    void* const block = header->block;
     std::destroy_at(header);
-    std::free(header);
+    std::free(block);
     tensor_bytes_ -= bytes;
   }
 

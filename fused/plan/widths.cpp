@@ -16,6 +16,7 @@ size_t kind_of(const Capture& capture) {
 
 WidthController::Advice next_width(const Structure& structure, Backend backend, const FuserOptions& options,
                                    int64_t waiting, const WidthController* widths, size_t kind) {
+  if (options.plans_for && options.trials_per_core > 0) waiting = std::min(waiting, options.trials_per_core);
   if (widths == nullptr || options.width > 0 || backend == Backend::kLanes) {
     return {.width = std::min(waiting, choose_width(structure, backend, options))};
   }
@@ -42,7 +43,8 @@ std::vector<ArrayPlan> cut_into_arrays(std::span<const size_t> members, std::spa
     const Backend backend =
         capture->structure ? choose_backend(*capture, std::ssize(waiting), options) : Backend::kUnfused;
     std::string objection;
-    try_within_memory([&] { objection = cache.objection(recipes[waiting[0]], capture, backend); });
+    const Backend checked = options.plans_for ? Backend::kAten : backend;
+    try_within_memory([&] { objection = cache.objection(recipes[waiting[0]], capture, checked); });
     if (objection.empty()) {
       const auto [width, is_probe] =
           next_width(*capture->structure, backend, options, std::ssize(waiting), widths, kind);

@@ -70,6 +70,17 @@ Kernel unbind(const FusedGraph& graph, const Node& node) {
   };
 }
 
+// On a CPU, `max` finds the same places many times faster when the axis is short, as that of classes is.
+Kernel argmax(const FusedGraph& graph, const Node& node) {
+  const c10::IValue& dim = std::get<c10::IValue>(node.arguments[1]);
+  const Value& x = graph.values[node.tensor(0)];
+  if (dim.isNone() || x.sizes.empty() || x.count() == 0) return {};
+  return [&node, axis = 1 + c10::maybe_wrap_dim(dim.toInt(), std::ssize(x.sizes)),
+          keeps = std::get<c10::IValue>(node.arguments[2]).toBool()](Frame& frame) {
+    frame.values[node.results[0]] = std::get<1>(frame.values[node.tensor(0)].detach().max(axis, keeps));
+  };
+}
+
 // For an operator on one tensor whose argument 1 differs between trials, which no batching rule allows.
 template <at::Tensor (*kFormula)(const at::Tensor& x, const at::Tensor& number)>
 Kernel with_numbers(const FusedGraph& graph, const Node& node) {
@@ -106,6 +117,7 @@ Kernel aten_kernel(const FusedGraph& graph, const Node& node) {
       {"aten::dropout", dropout},
       {"aten::to.dtype", cast},
       {"aten::unbind.int", unbind},
+      {"aten::argmax", argmax},
       {"aten::cross_entropy_loss", class_loss_rule},
       {"aten::nll_loss", class_loss_rule},
       {"aten::nll_loss_nd", class_loss_rule},

@@ -84,6 +84,7 @@ PassKeys ArrayParts::keys(int64_t stream) const {
 ArrayParts assemble(std::span<const Recipe> recipes, std::vector<std::shared_ptr<const Capture>> captures,
                     Backend backend, c10::Device device) {
   ArrayParts parts{.precision = recipes[0].precision,
+                   .lanes = cpu::lanes_for(backend == Backend::kLanes ? std::ssize(recipes) : cpu::kMostLanes),
                    .steps_done = std::vector<int64_t>(recipes.size()),
                    .loss_rows = std::vector<int64_t>(recipes.size())};
   for (const Recipe& recipe : recipes) {
@@ -94,6 +95,7 @@ ArrayParts assemble(std::span<const Recipe> recipes, std::vector<std::shared_ptr
   }
 
   const cuda::Turn turn(device, parts.precision);
+  const cpu::UseLanes lanes(parts.lanes);
   std::vector<Task> tasks = fill_store(parts, recipes, captures, backend, device);
   parts.store->counters().seeds.copy_(at::tensor(std::vector<int64_t>(parts.seeds.begin(), parts.seeds.end())));
   for (int64_t phase = 0; phase < std::ssize(recipes[0].optimizers); ++phase) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "fused/cpu/vector.h"
 #include "fused/cuda/replay.h"
 #include "fused/fuser.h"
 #include "fused/optim/optimizer.h"
@@ -20,6 +21,7 @@ struct ArrayParts {
   std::unique_ptr<cuda::Replay> replay;                // On a GPU only.
   std::vector<Section> sections;
   Precision precision = Precision::kFp32;
+  int64_t lanes = 0;  // The executor and the optimizers must run under cpu::UseLanes of this.
 
   // Per slot. The first two repeat the store's counters, so that the host need not ask the device.
   std::vector<uint64_t> seeds;

@@ -69,6 +69,18 @@ int64_t within_share_of_core(int64_t trials, const FuserOptions& options) {
   return is_our_choice && options.trials_per_core > 0 ? std::min(trials, options.trials_per_core) : trials;
 }
 
+bool pack_fits(const Structure& structure, int64_t width, const FuserOptions& options) {
+  return options.memory == 0 ||
+         estimate_bytes(structure, Backend::kLanes, width, c10::kCPU) <= std::max(options.memory, kMostBytesOnCpu);
+}
+
+// Where there is a choice of vectors, narrow ones keep more cores busy and need less memory.
+int64_t pack_width(const Structure& structure, const FuserOptions& options) {
+  int64_t wanted = options.width > 0 ? options.width : cpu::lanes();
+  if (options.width == 0 && options.trials_per_core > 0) wanted = cpu::lanes_for(options.trials_per_core);
+  return std::min(wanted, cpu::lanes_for(pack_fits(structure, wanted, options) ? wanted : 1));
+}
+
 bool takes_cuda_kernels(const FuserOptions& options) {
   return options.kernels == Kernels::kCuda || (options.device.is_cuda() && options.kernels != Kernels::kAten);
 }
@@ -92,14 +104,13 @@ Backend choose_backend(const Capture& capture, int64_t waiting, const FuserOptio
   if (takes_cuda_kernels(options)) return Backend::kCuda;
   if (options.kernels == Kernels::kAten || !fits_lanes(*capture.structure, options.device)) return Backend::kAten;
   if (options.kernels == Kernels::kLanes) return Backend::kLanes;
-  const int64_t bytes = estimate_bytes(*capture.structure, Backend::kLanes, 1, c10::kCPU);
-  if (options.memory > 0 && bytes > std::max(options.memory, kMostBytesOnCpu)) return Backend::kAten;
+  if (!pack_fits(*capture.structure, 1, options)) return Backend::kAten;
   const int64_t trials = std::min(waiting, choose_width(*capture.structure, Backend::kLanes, options));
   return lanes_pay(capture, within_share_of_core(trials, options)) ? Backend::kLanes : Backend::kAten;
 }
 
 int64_t choose_width(const Structure& structure, Backend backend, const FuserOptions& options) {
-  if (backend == Backend::kLanes) return options.width > 0 ? std::min(options.width, cpu::lanes()) : cpu::lanes();
+  if (backend == Backend::kLanes) return pack_width(structure, options);
   return options.width > 0 ? options.width : predict_widths(structure, backend, options).usual;
 }
 

@@ -66,7 +66,7 @@ int64_t value_bytes_on_lanes(const Structure::Pass& pass) {
 
 bool lanes_pay(const Capture& capture, int64_t trials) {
   const FusedGraph graph(capture.structure->passes[0].graph, std::array{capture.literals.data()});
-  const double share = static_cast<double>(trials) / static_cast<double>(cpu::lanes());
+  const double share = static_cast<double>(trials) / static_cast<double>(cpu::lanes_for(trials));
   double on_lanes = 0, on_aten = 0;
   for (const Node& node : graph.nodes) {
     if (graph.is_shared(node)) continue;
@@ -103,7 +103,7 @@ int64_t estimate_bytes(const Structure& structure, Backend backend, int64_t widt
   if (backend == Backend::kLanes) {
     int64_t bytes = store;
     for (const Structure::Pass& pass : structure.passes) bytes += value_bytes_on_lanes(pass);
-    return bytes * cpu::lanes();
+    return bytes * cpu::lanes_for(width);
   }
   int64_t trained = 0;
   for (const WeightInfo& weight : structure.weights) trained += weight.phase < 0 ? 0 : bytes_of(weight);

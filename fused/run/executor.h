@@ -17,7 +17,7 @@ class Executor {
  public:
   virtual ~Executor() = default;
 
-  // One pass of a phase, or of kEvaluation. Gives its outputs, each of shape [width] and
+  // One pass of a phase, or of kEvaluation. Gives its outputs, each with the slots on axis 0 and
   // valid until the next pass, and updates the buffers. A phase leaves its gradients in the store, times its loss
   // scales, but for those that it has handed to `optimizer`, which may be null.
   virtual std::vector<at::Tensor> run(int64_t phase, const Batch& batch, const PassKeys& keys,

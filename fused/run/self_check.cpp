@@ -76,6 +76,7 @@ std::string first_difference(const Recipe& recipe, const std::shared_ptr<const C
   const c10::NoGradGuard no_grad;
   const cuda::Turn turn(device, Precision::kFp32);
   ArrayParts fused = assemble({&recipe, 1}, {capture}, backend, device);
+  const cpu::UseLanes lanes(fused.lanes);
   ArrayParts module = assemble({&recipe, 1}, {}, Backend::kUnfused, device);
   const ArrayParts nudged = attempt > 0 ? assemble({&recipe, 1}, {}, Backend::kUnfused, device) : ArrayParts();
   at::Generator generator = at::detail::createCPUGenerator(attempt);

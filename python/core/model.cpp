@@ -80,7 +80,8 @@ tuner::OwnModel own_model_of(const py::object& model) {
 py::object to_python(const tuner::ModelRequest& request) {
   return py::module_::import("hfta._model")
       .attr("Request")(tuner::to_json(request.arguments), request.shape.inputs(), request.shape.outputs,
-                       request.shape.kind == tuner::TaskKind::kClassification, request.with_task_metrics);
+                       request.shape.kind == tuner::TaskKind::kClassification, request.with_task_metrics,
+                       request.shape.needs_outputs, request.shape.class_weights);
 }
 
 std::string describe(const py::error_already_set& error) {

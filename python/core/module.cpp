@@ -12,6 +12,7 @@
 #include "tuner/cli/inputs.h"
 #include "tuner/cli/program.h"
 #include "tuner/cli/run_commands.h"
+#include "tuner/cli/worker_commands.h"
 #include "tuner/data/tensor_source.h"
 #include "tuner/input/error.h"
 #include "tuner/input/text.h"
@@ -19,7 +20,9 @@
 #include "tuner/report/leaderboard_text.h"
 #include "tuner/run/console.h"
 #include "tuner/run/interrupt.h"
+#include "tuner/run/machine.h"
 #include "tuner/run/snapshot.h"
+#include "tuner/run/stored_sweep.h"
 #include "tuner/sweep/trial_settings.h"
 
 namespace hfta::python {
@@ -46,14 +49,24 @@ tuner::Dataset dataset_for(const tuner::Sweep& sweep, const Parts& given) {
 }
 
 tuner::RunFlags flags_from(const py::dict& options) {
-  return {.database = options["db"].cast<std::string>(),
-          .extend = options["extend"].cast<bool>(),
-          .retry_failed = options["retry_failed"].cast<bool>(),
-          .options = {.device = options["device"].cast<std::string>(),
-                      .kernels = options["kernels"].cast<std::optional<std::string>>(),
-                      .width = options["width"].cast<std::optional<int64_t>>(),
-                      .threads = options["threads"].cast<std::optional<int64_t>>().value_or(tuner::available_cores()),
-                      .owns_process = false}};
+  tuner::RunFlags flags{
+      .database = options["db"].cast<std::string>(),
+      .extend = options["extend"].cast<bool>(),
+      .retry_failed = options["retry_failed"].cast<bool>(),
+      .options = {.device = options["device"].cast<std::string>(),
+                  .kernels = options["kernels"].cast<std::optional<std::string>>(),
+                  .width = options["width"].cast<std::optional<int64_t>>(),
+                  .threads = options["threads"].cast<std::optional<int64_t>>().value_or(tuner::available_cores()),
+                  .owns_process = false,
+                  .workers = options["workers"].cast<std::optional<int64_t>>().value_or(0),
+                  .executor = options["executor"].cast<std::string>()}};
+  if (!options.contains("pack")) return flags;
+  flags.program = options["program"].cast<std::vector<std::string>>();
+  flags.pack = [&options](const std::filesystem::path& file) {
+    const py::gil_scoped_acquire gil;
+    options["pack"](py::bytes(file.string()));
+  };
+  return flags;
 }
 
 // Call it without the GIL.
@@ -85,10 +98,13 @@ py::dict tune(const py::object& model, const std::string& file, const std::optio
   {
     const py::gil_scoped_release no_gil;
     fused::use_one_core();
-    tuner::Sweep sweep = tuner::parse_sweep_for(own, text ? *text : tuner::read_text(file), file);
+    tuner::Sweep sweep =
+        tuner::parse_sweep_for(own, text ? *text : tuner::read_text(file, tuner::kSweepFileLimit), file);
     sweep.checkpoints.keep = std::max<int64_t>(sweep.checkpoints.keep, 1);
     tuner::say_remarks(sweep);
     tuner::check_runnable(sweep);
+    sweep.data->memory = tuner::memory_to_read(flags.options);
+    tuner::keep_stored_reading(sweep, flags.database);
     const tuner::Dataset dataset = dataset_for(sweep, data);
     const tuner::Outcome outcome = tuner::run_sweep(std::move(sweep), dataset, flags, start);
 
@@ -105,7 +121,8 @@ py::dict tune(const py::object& model, const std::string& file, const std::optio
   return result;
 }
 
-int run_program(const std::vector<std::string>& words, const py::object& load) {
+int run_program(const std::vector<std::string>& words, const py::object& load,
+                const std::vector<std::string>& program) {
   std::vector<const char*> argv = {"hfta-tune"};
   for (const std::string& word : words) argv.push_back(word.c_str());
   const auto load_model = [&](const std::filesystem::path& file, const std::string& name) {
@@ -120,7 +137,21 @@ int run_program(const std::vector<std::string>& words, const py::object& load) {
     }
   };
   const py::gil_scoped_release no_gil;
-  return tuner::run_program(static_cast<int>(argv.size()), argv.data(), load_model);
+  return tuner::run_program(static_cast<int>(argv.size()), argv.data(), load_model, program);
+}
+
+int work(const std::vector<std::string>& words, const py::object& unpack, const std::vector<std::string>& program) {
+  const auto read_parcel = [&](const std::filesystem::path& file) {
+    const py::gil_scoped_acquire gil;
+    try {
+      const auto [model, parts] = unpack(py::bytes(file.string())).cast<std::pair<py::object, Parts>>();
+      return tuner::Parcel{own_model_of(model), std::bind(dataset_for, std::placeholders::_1, parts)};
+    } catch (const py::error_already_set& error) {
+      throw InputError("it cannot load the model: " + describe(error));
+    }
+  };
+  const py::gil_scoped_release no_gil;
+  return tuner::worker_command(words, {.program = program}, read_parcel).value();
 }
 
 void translate(std::exception_ptr thrown) {
@@ -143,6 +174,7 @@ PYBIND11_MODULE(_core, module) {
   pybind11::register_local_exception_translator(python::translate);
   module.def("tune", python::tune);
   module.def("run_program", python::run_program);
+  module.def("work", python::work);
   module.def("set_interrupted", [](bool is) { tuner::set_interrupt_signal(is ? SIGINT : 0); });
   module.def("refuse_recording", fused::refuse_recording);
   module.def("note_host_read", fused::note_host_read);

@@ -29,8 +29,9 @@ def _load(file: bytes, name: str) -> Model:
 def main() -> int:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # A KeyboardInterrupt would look like a fault of the model.
+    program = [os.fsencode(sys.executable), b"-m", b"hfta"]
     with no_fast_path():
-        return _core.run_program([os.fsencode(word) for word in sys.argv[1:]], _load)
+        return _core.run_program([os.fsencode(word) for word in sys.argv[1:]], _load, program)
 
 
 if __name__ == "__main__":

@@ -15,8 +15,15 @@ def tune(
 ) -> dict[str, Any]:
     """Runs the sweep in `text`, or else in `file`, without the GIL. The listener hears each line and each status."""
 
-def run_program(words: Sequence[bytes], load: Callable[[bytes, str], Model]) -> int:
-    """Is hfta-tune, and returns its exit status. It takes over the process's signals."""
+def run_program(words: Sequence[bytes], load: Callable[[bytes, str], Model], program: Sequence[bytes]) -> int:
+    """Is hfta-tune, and returns its exit status. It takes over the process's signals. `program` starts another."""
+
+def work(
+    words: Sequence[bytes],
+    unpack: Callable[[bytes], tuple[Model, Sequence[Sequence[Tensor]]]],
+    program: Sequence[bytes],
+) -> int:
+    """Is a worker of `tune`, or a Slurm job of them. `unpack` reads the file that the option `pack` wrote."""
 
 def set_interrupted(interrupted: bool) -> None:
     """Asks `tune` to stop after a checkpoint, or takes that back."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +16,11 @@ Unpack = Callable[[list[Tensor]], tuple[Sequence[Any], Any]]
 
 def unpack_pair(batch: list[Tensor]) -> tuple[Sequence[Any], Any]:
     return batch[:1], batch[1]
+
+
+def _unpack(layout: pytree.TreeSpec, batch: list[Tensor]) -> tuple[Sequence[Any], Any]:
+    *inputs, target = pytree.tree_unflatten(batch, layout)
+    return inputs or [target], target
 
 
 def _is_array(value: Any) -> bool:
@@ -86,9 +92,4 @@ def read(data: Any, validation: Any, test: Any) -> tuple[list[list[Tensor]], Unp
             raise ValueError(f"a row of {what} is {found}, but one of data is {wanted}. Make them alike.")
         # Its dicts may have their keys in another order.
         parts.append(tensors and layout.flatten_up_to(pytree.tree_unflatten(tensors, its_layout)))
-
-    def unpack(batch: list[Tensor]) -> tuple[Sequence[Any], Any]:
-        *inputs, target = pytree.tree_unflatten(batch, layout)
-        return inputs or [target], target
-
-    return parts, unpack
+    return parts, partial(_unpack, layout)

@@ -28,6 +28,8 @@ class Request(NamedTuple):
     outputs: int
     classifies: bool
     with_task_metrics: bool
+    with_outputs: bool
+    class_weights: list[float]
 
 
 def _parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -99,7 +101,11 @@ class Model:
             measures.append(_objectives.accuracy)
         elif request.with_task_metrics:
             measures += [_objectives.squared_error, _objectives.absolute_error]
-        return Task(*self._build(request), self._unpack, partial(loss, **given), measures)
+        train_loss = partial(loss, **given)
+        if request.class_weights:
+            train_loss = partial(_objectives.weighted_cross_entropy, torch.tensor(request.class_weights), **given)
+        rows = _objectives.scores_by_label if request.classifies else _objectives.amounts_by_row
+        return Task(*self._build(request), self._unpack, train_loss, measures, rows if request.with_outputs else None)
 
     def trained(self, request: Request, weights: dict[str, Tensor]) -> nn.Module:
         """The trial's module with the weights of its checkpoint, ready to evaluate."""

@@ -48,6 +48,23 @@ def cross_entropy(output: Tensor, target: Tensor, label_smoothing: float = 0.0) 
     return F.cross_entropy(*_scores_and_labels(output, target), label_smoothing=label_smoothing)
 
 
+def weighted_cross_entropy(weights: Tensor, output: Tensor, target: Tensor, label_smoothing: float = 0.0) -> Tensor:
+    scores, labels = _scores_and_labels(output, target)
+    return F.cross_entropy(scores, labels, weights.to(labels.device), label_smoothing=label_smoothing)
+
+
+def scores_by_label(output: Tensor, target: Tensor) -> Tensor:
+    """As [labels, classes]."""
+    scores, _ = _scores_and_labels(output, target)
+    return scores if scores.dim() == 2 else scores.movedim(1, -1).flatten(0, -2)
+
+
+def amounts_by_row(output: Tensor, target: Tensor) -> Tensor:
+    """As [rows, amounts]."""
+    _amounts_like(output, target)
+    return output.reshape(len(target), -1)
+
+
 def accuracy(output: Tensor, target: Tensor) -> Tensor:
     scores, labels = _scores_and_labels(output, target)
     return (scores.argmax(1) == labels).sum(dtype=torch.double) / (labels != _IGNORED_LABEL).sum()

@@ -34,9 +34,16 @@ def weights_of(module: nn.Module, shared: list[Tensor]) -> list[tuple[str, Tenso
 
 class Task:
     def __init__(
-        self, module: nn.Module, shared: list[Tensor], unpack: Unpack, train_loss: Measure, measures: Sequence[Measure]
+        self,
+        module: nn.Module,
+        shared: list[Tensor],
+        unpack: Unpack,
+        train_loss: Measure,
+        measures: Sequence[Measure],
+        outputs: Measure | None,
     ) -> None:
-        """`measures` are the loss for validation, and then the metrics."""
+        """`measures` are the loss for validation, and then the metrics. Evaluation ends with any `outputs`."""
+        self._outputs = outputs
         self.shared = shared
         self.weights = weights_of(module, shared)
         self._module, self._unpack, self._train_loss, self._measures = module, unpack, train_loss, measures
@@ -60,7 +67,8 @@ class Task:
         with watching(self._module) if is_watched else nullcontext():
             output = self._module(*inputs)
             loss, *metrics = (measure(output, target) for measure in self._measures)
-            return [_as_loss(loss), *map(_as_metric, metrics)]
+            means = [_as_loss(loss), *map(_as_metric, metrics)]
+            return [*means, self._outputs(output, target)] if self._outputs else means
 
     def take_back_buffers(self) -> None:
         """`self.mean = 0.9 * self.mean + ...` replaces a buffer, but the engine knows only the first tensor."""

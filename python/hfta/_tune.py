@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from hfta import _core, _data
+from hfta import _core, _data, _workers
 from hfta._model import Model
 from hfta._progress import Listener, wait_for
 from hfta._watch import no_fast_path
@@ -19,7 +19,8 @@ _IN_PYTHON = {
     r"`hfta-tune run FILE --set name=NEW`, or with another --db|--set name=NEW": "another `name` in the sweep",
     r"--extend": "extend=True",
     r"--retry-failed": "retry_failed=True",
-    r"--device": "device",
+    r"--(device|workers)": r"\1",
+    r"--executor (\w+)": r'executor="\1"',
 }
 
 
@@ -82,6 +83,8 @@ def tune(
     kernels: Literal["auto", "lanes", "aten"] | None = None,
     width: int | None = None,
     threads: int | None = None,
+    workers: int | None = None,
+    executor: Literal["local", "slurm"] = "local",
     extend: bool = False,
     retry_failed: bool = False,
 ) -> Result:
@@ -95,16 +98,19 @@ def tune(
             Default: cross-entropy if the targets are whole numbers, and otherwise the squared error.
         metrics: `{"f1": function}` measures `val_f1`, as the mean of `function(output, target)` over the batches.
         validation, test: Like `data`. Default: shares of `data`, as the sweep says.
-        db, device, kernels, width, threads, extend, retry_failed: As the flags of `hfta-tune run`.
+        db, device, kernels, width, threads, workers, executor, extend, retry_failed: As the flags of `hfta-tune run`.
 
     Raises:
         ValueError, TypeError: For a mistake in the arguments, or if they differ from those of the stored sweep.
         RuntimeError: If no trial is complete.
         KeyboardInterrupt: After a checkpoint.
     """
+    _workers.refuse_in_worker()
+    if executor not in ("local", "slurm"):
+        raise ValueError(f'executor must be "local" or "slurm", but it is {executor!r}.')
     if kernels not in (None, "auto", "lanes", "aten"):
         raise ValueError(f'kernels must be "auto", "lanes" or "aten", but it is {kernels!r}.')
-    for name, count in ("width", width), ("threads", threads):
+    for name, count in ("width", width), ("threads", threads), ("workers", workers):
         if count is not None and not (isinstance(count, int) and 1 <= count <= 1_000_000):
             raise ValueError(f"{name} must be a whole number from 1, but it is {count!r}.")
     parts, unpack = _data.read(data, validation, test)
@@ -117,7 +123,11 @@ def tune(
     else:
         file, text = os.fsencode(sweep), None
     options = dict(db=os.fsencode(db), device=str(device), kernels=kernels, width=width, threads=threads)
-    flags = dict(extend=bool(extend), retry_failed=bool(retry_failed))
+    flags: dict[str, Any] = dict(
+        extend=bool(extend), retry_failed=bool(retry_failed), workers=workers, executor=executor
+    )
+    if workers or executor == "slurm" or str(device) == "all" or "," in str(device):
+        flags |= dict(program=_workers.PROGRAM, pack=_workers.packer((build, loss, metrics, unpack), parts))
 
     def work(listener: Listener) -> dict[str, Any]:
         def hear(line: bytes, is_status: bool) -> None:

@@ -7,6 +7,7 @@ import sys
 import unittest
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 from compare import BENCH, BUILD
 
@@ -47,7 +48,26 @@ class VariantsTest(unittest.TestCase):
         self.assertRegex(done.stderr, "lm failed: .*a width of 7 does not split into 2 heads")
 
 
+class PythonModelsTest(unittest.TestCase):
+    @unittest.skipUnless((PROGRAMS / "python/hfta").exists(), "the Python package is not built")
+    def test_it_gives_both_rates_and_their_ratio(self) -> None:
+        with mock.patch.dict(os.environ, PYTHONPATH=str(PROGRAMS / "python")):
+            done = run("python_models.py", "hfta-bench", "--workloads=tab", "--rounds=1", "--seconds=0.01")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        name, *cells = done.stdout.splitlines()[-1].replace(",", "").strip("| ").split(" | ")
+        in_cpp, in_python, ratio = (float(cell.split()[0]) for cell in cells)
+        self.assertEqual(name, "tab")
+        self.assertAlmostEqual(ratio, in_python / in_cpp, delta=0.02)
+
+
 class SweepsTest(unittest.TestCase):
+    @unittest.skipUnless((BUILD / "data/digits.csv.gz").exists(), "./dev build has not copied the digits")
+    @unittest.skipUnless(len(os.sched_getaffinity(0)) >= 2, "there is only one core")
+    def test_workers_are_timed_on_the_same_jobs(self) -> None:
+        done = run("sweeps.py", "hfta-tune", "workers", "--set=run_cap=8", "--set=epochs=1", "--set=dropout=0")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertRegex(done.stdout, r"Whole epochs \| 1 \| (\d+) \|.*\n\| Whole epochs \| 2 \| \1 \|")
+
     @unittest.skipUnless((BUILD / "data/digits.csv.gz").exists(), "./dev build has not copied the digits")
     @unittest.skipUnless(find_spec("optuna") and find_spec("torch"), "this Python lacks Optuna or PyTorch")
     def test_both_tuners_learn_the_same_of_each_configuration(self) -> None:
@@ -57,3 +77,10 @@ class SweepsTest(unittest.TestCase):
         done = run("sweeps.py", "hfta-tune", "digits", *(f"--set={setting}" for setting in settings))
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertRegex(done.stdout, r"Optuna, seed 0 .* 0\.[0-2]\d \| 1\.000 \|")  # Within one row of 359.
+
+
+class LargeTablesTest(unittest.TestCase):
+    def test_each_size_has_a_row_of_figures(self) -> None:
+        done = run("large_tables.py", "hfta-tune", "--rows=1200", "--repeats=1")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertRegex(done.stdout, r"\| 1,200 \| 0\.1 (\| [\d.]+ ){4}\|")

@@ -84,6 +84,15 @@ TEST(Safetensors, NoCutOrChangedBitGoesUnnoticed) {
   }
 }
 
+TEST(Safetensors, TensorsThatShareBytesCannotMultiplyAFilesSize) {
+  const std::string tensor = R"({"dtype": "U8", "shape": [1000], "data_offsets": [0, 1000]})";
+  const std::string header = R"({"__metadata__": {"hfta_version": "1"}, "a": )" + tensor + R"(, "b": )" + tensor + "}";
+  const std::string length = static_cast<char>(header.size()) + std::string(7, '\0');
+  const ScratchFolder folder;
+  const std::filesystem::path file = folder.write("c", length + header + std::string(1000, 'x'));
+  EXPECT_THAT(message_of<CheckpointError>([&] { return read_safetensors(file); }), HasSubstr("its tensors overlap"));
+}
+
 TEST(Safetensors, ANewerOrMissingFileIsExplained) {
   const ScratchFolder folder;
   const auto refusal = [&] {

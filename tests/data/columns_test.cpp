@@ -72,7 +72,7 @@ TEST(Numbers, ASlipIsRefusedAndNeverMakesTheColumnText) {
   };
   EXPECT_EQ(with_one("1O"),
             "t.csv:11: \"1O\" in column \"x\" is not a number.\n"
-            "Correct it, or leave the cell empty if the value is missing.");
+            "Correct it or, if it means that there is no value, list it in `missing` under `data`.");
   EXPECT_THAT(with_one("\"2,5\""), HasSubstr("t.csv:11: \"2,5\" in column \"x\" has another decimal mark"));
   EXPECT_THAT(with_one("\x1b[31m"), HasSubstr("\"\\x1b[31m\""));
   for (const char* huge : {"inf", "-Infinity", "1e39", "1e999"}) EXPECT_THAT(with_one(huge), HasSubstr("too large"));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tests/data/scratch_folder.h"
+#include "tuner/input/bytes.h"
 #include "tuner/input/error.h"
 #include "tuner/input/suggest.h"
 #include "tuner/input/text.h"
@@ -65,6 +66,40 @@ TEST(Text, AnArchiveCutAnywhereIsRefused) {
   std::string changed = whole;
   changed[changed.size() - 6] ^= 1;
   EXPECT_THAT(refusal(changed), HasSubstr("damaged"));
+}
+
+TEST(Text, AFileOrAPipeOrAnArchivePastItsLimitIsRefused) {
+  constexpr SizeLimit kLimit = {100'000, "a test", "Cut it."};
+  const ScratchFolder folder;
+  const auto refusal_of = [&](const std::filesystem::path& path) {
+    return message_of<InputError>([&] { return read_text(path, kLimit); });
+  };
+  const std::string most(kLimit.bytes, 'a');
+  EXPECT_EQ(read_text(folder.write("most", most), kLimit), most);
+  EXPECT_EQ(read_text(folder.write("most.gz", gzipped(most)), kLimit), most);
+  const auto too_large = testing::EndsWith(": it holds more than 97.7 KiB, which is the most for a test.\nCut it.");
+  EXPECT_THAT(refusal_of(folder.write("more", most + "a")), too_large);
+  EXPECT_THAT(refusal_of(folder.write("more.gz", gzipped(most) + gzipped("a"))), too_large);
+  EXPECT_THAT(refusal_of("/dev/zero"), too_large);
+}
+
+TEST(Text, OnlyAVastAndUnlikelyUnpackingIsRefused) {
+  constexpr uint64_t kGiB = uint64_t{1} << 30;
+  EXPECT_NO_THROW(check_unpacked_size(kGiB, kGiB / 1000, "f"));
+  EXPECT_NO_THROW(check_unpacked_size(20 * kGiB, kGiB / 9, "f"));
+  EXPECT_THAT(message_of<InputError>([] { check_unpacked_size(kGiB + 1, kGiB / 201, "f"); }),
+              HasSubstr("f: it unpacks to more than 1.0 GiB, which is over 200 times its size"));
+}
+
+TEST(Text, AnArchiveThatIsCountedBeforeItIsKeptComesOutWhole) {
+  const std::string part = std::string(1 << 20, 'a') + "\n";
+  const std::string member = gzipped(part);
+  std::string archive, text;
+  for (int i = 0; i < 40; ++i) {
+    archive += member;
+    text += part;
+  }
+  EXPECT_TRUE(gunzip(archive, "f") == text);
 }
 
 TEST(Text, BinaryFilesAreNamedForWhatTheyAre) {

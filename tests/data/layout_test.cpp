@@ -54,6 +54,8 @@ TEST(Layout, ATableReadsTheSameHoweverItWasSaved) {
            "Results,,\n,,\na,b,y\n1.5,10,yes\n-2.25,30,no\n3,20,yes\n",
            "Results\n1.5,10,yes\n-2.25,30,no\n3,20,yes\n",
            "# Made today\n# a,b,y\n1.5,10,yes\n# Second day\n-2.25,30,no\n3,20,yes\n",
+           "a,b,y\n1.5,10,yes\n-2.25,30,no\n3,20,yes\n\n(3 rows)\nSource: our survey\n",
+           "```csv\na,b,y\n1.5,10,yes\n-2.25,30,no\n3,20,yes\n```\n",
            "a,b,y\n1.5,10,yes\n-2.25,30,no\na,b,y\n3,20,yes\n",
        }) {
     expect_the_small_table(text);
@@ -61,6 +63,8 @@ TEST(Layout, ATableReadsTheSameHoweverItWasSaved) {
 }
 
 TEST(Layout, WhatIsSkippedHasANotice) {
+  EXPECT_THAT(parsed("a,b,y\n1,5,7\n2,3,9\nEnd\n").notices,
+              Contains(HasSubstr("t.csv:4: the table ends above \"End\"")));
   EXPECT_THAT(parsed("Title\n\na,b,y\n1,5,7\n2,3,9\n").notices, Contains(HasSubstr("t.csv:3: the table starts here")));
   EXPECT_THAT(parsed("a,b,y\n1,5,7\na,b,y\n2,3,9\n").notices, Contains(HasSubstr("t.csv:3: left out 1 row that")));
 }
@@ -76,6 +80,7 @@ TEST(Layout, QuotedCellsHoldSeparatorsQuotesAndLineBreaks) {
   const Columns columns = parsed("x,y\n1,\"a,b\"\n2,\"say \"\"hi\"\"\"\n4,\"two\nlines\"\n3,5'10\"\n0,\"c;d\"\n");
   EXPECT_THAT(columns.target.categories, ElementsAre("5'10\"", "a,b", "c;d", "say \"hi\"", "two\nlines"));
   EXPECT_THAT(parsed("1,\"a;b\"\n2,\"c;d\"\n4,\"a;b\"\n").target.categories, ElementsAre("a;b", "c;d"));
+  EXPECT_THAT(parsed("1,\"\"\"a\"\";b\"\n2,\"\"\"c\"\";d\"\n").target.categories, ElementsAre("\"a\";b", "\"c\";d"));
 }
 
 TEST(Layout, MistakesNameTheirLine) {
@@ -83,6 +88,7 @@ TEST(Layout, MistakesNameTheirLine) {
             "t.csv:5: this row has 2 cells, but the table has 3 columns.\n"
             "Keep the comma of a missing value, or remove the row.");
   EXPECT_THAT(refusal_of_table("a;b;y\n1;2;3\n4;5;6;7\n6;7;8\n"), HasSubstr("t.csv:3: this row has 4 cells"));
+  EXPECT_THAT(refusal_of_table("a,b,y\n1,2,3\nand\n6,7,8\n"), HasSubstr("t.csv:3: this row has 1 cell"));
   EXPECT_THAT(refusal_of_table("a,b,y\n1,2,3,4\n5,6,7,8\n"), HasSubstr("t.csv:1: this row has 3 cells"));
   EXPECT_THAT(refusal_of_table("a,b,c,y\n1,2,3\n5,6,7\n"), HasSubstr("t.csv:2: this row has 3 cells"));
   EXPECT_THAT(refusal_of_table("a,y\n1,p\n2,\"q\n3,p\n"), HasSubstr("t.csv:3: a quote opens here"));

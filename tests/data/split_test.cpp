@@ -1,5 +1,6 @@
 #include "tuner/data/split.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
@@ -7,15 +8,18 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "tests/data/tables.h"
 #include "tuner/data/shuffle.h"
+#include "tuner/data/split_checks.h"
 
 namespace hfta::tuner {
 namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::IsEmpty;
 
 // Sorted by class, as many tables are.
 Columns with_classes(const std::vector<int>& sizes) {
@@ -96,6 +100,84 @@ TEST(Shuffle, MakesEveryOrderEquallyLikely) {
   for (uint64_t round = 0; round < 24000; ++round) ++counts[shuffled(4, 7, "batches", round)];
   ASSERT_EQ(counts.size(), 24U);
   for (const auto& [order, count] : counts) EXPECT_NEAR(count, 1000, 125);  // Four standard deviations.
+}
+
+// Rows with 8 to 20 different keys, in no order, and settings that split them.
+std::pair<Columns, DataSettings> with_keys() {
+  const int keys = *rc::gen::inRange(8, 21);
+  Columns columns = with_classes({*rc::gen::inRange(10, 60), 10});
+  for (const int64_t place : shuffled(std::ssize(columns.target.values), *rc::gen::arbitrary<uint64_t>(), "keys")) {
+    columns.split_keys.push_back(static_cast<double>(place < keys ? place : *rc::gen::inRange(0, keys)));
+  }
+  return {
+      columns,
+      {.test = *rc::gen::element(0.0, 0.1, 0.5), .folds = *rc::gen::inRange(1, 6), .seed = *rc::gen::inRange(0U, 9U)}};
+}
+
+std::set<double> keys_of(const Columns& columns, const std::vector<int64_t>& rows) {
+  std::set<double> keys;
+  for (const int64_t row : rows) keys.insert(columns.split_keys[row]);
+  return keys;
+}
+
+RC_GTEST_PROP(Split, ByGroupPutsEachGroupInOnePart, ()) {
+  auto [columns, settings] = with_keys();
+  settings.group_by = "g";
+  const Split split(columns, settings);
+  const size_t groups = distinct_values(columns.split_keys).size();
+  size_t validated = 0;
+  for (int64_t fold = 0; fold < settings.folds; ++fold) {
+    const auto [train, validation, test] = split.rows(fold);
+    RC_ASSERT(!train.empty() && !validation.empty() && test.empty() == (settings.test == 0));
+    RC_ASSERT(train.size() + validation.size() + test.size() == columns.rows());
+    RC_ASSERT(keys_of(columns, train).size() + keys_of(columns, validation).size() + keys_of(columns, test).size() ==
+              groups);
+    validated += validation.size();
+  }
+  if (settings.folds > 1) RC_ASSERT(validated + split.rows(0).test.size() == columns.rows());
+}
+
+RC_GTEST_PROP(Split, InOrderScoresOnlyOnLaterRows, ()) {
+  auto [columns, settings] = with_keys();
+  settings.in_order = true;
+  const Split split(columns, settings);
+  for (int64_t fold = 0; fold < settings.folds; ++fold) {
+    const auto [train, validation, test] = split.rows(fold);
+    RC_ASSERT(!train.empty() && !validation.empty() && test.empty() == (settings.test == 0));
+    RC_ASSERT(*keys_of(columns, train).rbegin() < *keys_of(columns, validation).begin());
+    if (!test.empty()) RC_ASSERT(*keys_of(columns, validation).rbegin() < *keys_of(columns, test).begin());
+    if (fold + 1 == settings.folds) RC_ASSERT(train.size() + validation.size() + test.size() == columns.rows());
+  }
+}
+
+TEST(Split, FollowsTheFilesOrderAColumnOfDatesOrGroups) {
+  const std::string text = table_of("day,shop,x,y", 10, [](int row) {
+    return fmt::format("2024-01-{},s{},{},{}", 20 - row, row / 2, row % 3, row % 2);
+  });
+  const auto rows_of = [&](const DataSettings& settings) { return Split(parsed(text, settings), settings).rows(0); };
+  EXPECT_THAT(rows_of({.test = 0.1, .in_order = true}).validation, ElementsAre(7, 8));
+  EXPECT_THAT(rows_of({.test = 0.1, .in_order = true, .order_by = "Day"}).validation, ElementsAre(1, 2));
+  const std::vector<int64_t> shop = rows_of({.group_by = "shop"}).validation;
+  EXPECT_THAT(shop, ElementsAre(shop[0] / 2 * 2, shop[0] + 1));
+  EXPECT_EQ(parsed(text, {.group_by = "shop"}).inputs.size(), 2U);
+  EXPECT_THAT(message_of<InputError>([&] { return rows_of({.folds = 6, .group_by = "shop"}); }),
+              HasSubstr("has 5 groups, but the split needs at least 6"));
+}
+
+TEST(Split, WarnsOfRareClassesAndOfRowsInTwoParts) {
+  const auto warnings = [](int rows, const std::function<std::string(int)>& line, const DataSettings& settings = {}) {
+    const Columns columns = parsed(table_of("id,x,y", rows, line), settings);
+    return warn_of_split(columns, Split(columns, settings), settings);
+  };
+  const auto with_rare = [](int rare) {
+    return [rare](int row) { return fmt::format("{0},{0}.5,{1}", row, row < rare ? "fraud" : "fine"); };
+  };
+  EXPECT_THAT(warnings(400, with_rare(40)), IsEmpty());
+  EXPECT_THAT(warnings(400, with_rare(5)), ElementsAre(HasSubstr("very rare: \"fraud\" (4)")));
+  EXPECT_THAT(warnings(400, with_rare(5), {.balances_classes = true}), IsEmpty());
+  EXPECT_THAT(warnings(400, with_rare(1)), ElementsAre(HasSubstr("no validation row has the class \"fraud\"")));
+  const auto again = [](int row) { return fmt::format("{},{}.5,{}", row, row % 17, row % 17 % 2); };
+  EXPECT_THAT(warnings(20, again, {.in_order = true}), ElementsAre(HasSubstr("also hold 3 of 4 validation rows")));
 }
 
 }  // namespace

@@ -67,6 +67,20 @@ TEST_F(Cuda, ASweepTakesTheGpuAndTrainsAsOnTheCpu) {
   expect_as_on_cpu(folder);
 }
 
+TEST_F(Cuda, ClassWeightsAndMetricsOfAllRowsAreAsOnTheCpu) {
+  const auto value_on = [&](const std::string& device) {
+    folder.sweep(kSmooth, {"--device", device, "--db", device + ".db", "--set", "data.class_weights={red: 3}", "--set",
+                           "metric.also=all"});
+    return [this, device](const std::string& name) {
+      return std::stod(cell(folder, "SELECT avg(value) FROM metrics WHERE name = '" + name + "'", device + ".db"));
+    };
+  };
+  const auto got = value_on("cuda"), want = value_on("cpu");
+  EXPECT_NEAR(got("train_loss"), want("train_loss"), 1e-4);
+  // Rounding may tip a row or two, among 144 epochs of 48 rows.
+  for (const char* name : {"val_auc", "val_f1"}) EXPECT_NEAR(got(name), want(name), 1e-3) << name;
+}
+
 TEST_F(Cuda, ASweepFromTheCpuGoesOnThere) {
   stop_under_way(folder, "cpu");
   resume_on(folder, "cuda");

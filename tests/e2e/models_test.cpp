@@ -62,10 +62,6 @@ const ModelCase kTransformer = {"transformer", "path: text.txt, context: 8", "mo
 const ModelCase kBert = {"bert", "path: text.txt, context: 8", "model: bert, dropout: 0.05, " + kEncoder, 0.75};
 const ModelCase kGan = {"dcgan", kImages + ", resize: 8", "model: dcgan, width: 4, latent: 5, generator_lr: 0.02"};
 
-double test_metric(const Folder& folder, const std::string& name) {
-  return std::stod(cell(folder, "SELECT value FROM test_metrics WHERE name = '" + name + "'"));
-}
-
 nlohmann::json exported_model(const Folder& folder) {
   const std::string bytes = folder.succeed({"export", "-o", "-"}).out;
   nlohmann::json header;

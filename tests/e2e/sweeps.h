@@ -26,6 +26,10 @@ inline std::string cell(const Folder& folder, const std::string& sql, const std:
   return rows.empty() ? "" : rows.front().begin()->second;
 }
 
+inline double test_metric(const Folder& folder, const std::string& name) {
+  return std::stod(cell(folder, "SELECT value FROM test_metrics WHERE name = '" + name + "'"));
+}
+
 // Every stored result of a sweep, bit for bit, without what may differ between two runs of it: its name, its times,
 // and how its trials were packed. `trials` is a condition on the column `trial`.
 inline std::vector<Row> stored_results(const Folder& folder, int sweep = 1, const std::string& trials = "1") {

@@ -179,7 +179,8 @@ TEST(Fuser, SharesAFewLargeTrialsAmongTheCoresUnlessKernelsOrWidthAreGiven) {
   };
   EXPECT_EQ(arrays({}, cpu::lanes()), 1);
   EXPECT_EQ(arrays({}, 1), cpu::lanes());
-  EXPECT_EQ(arrays({.kernels = Kernels::kLanes}, 1), 1);
+  EXPECT_EQ(arrays({.kernels = Kernels::kLanes}, 1), cpu::lanes() / cpu::lanes_for(1));
+  EXPECT_EQ(arrays({}, cpu::lanes_for(1)), cpu::lanes() / cpu::lanes_for(1));
   EXPECT_EQ(arrays({.width = cpu::lanes()}, 1), 1);
 }
 

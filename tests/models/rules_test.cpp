@@ -250,6 +250,17 @@ TEST_P(Rules, TheMeanLogisticLossOfSharedTargets) {
   expect_lanes_ran("binary_cross_entropy_with_logits", 2);
 }
 
+TEST_P(Rules, ArgmaxTakesTheFirstOfEqualsOrANan) {
+  for_random_cases(12, [&] {
+    const Sizes sizes = draw_sizes(draw(1, 3), 1, 6);
+    const int64_t axis = draw(-std::ssize(sizes), std::ssize(sizes) - 1);
+    const bool keeps = flip();
+    const Operand few_values{Operand::kBuffer, [=] { return at::randint(-1, 4, sizes).to(at::kDouble); }};
+    expect_rule("argmax", {few_values, trained({})},
+                [=](const Inputs& in) { return in[0].sqrt().argmax(axis, keeps) * in[1]; });
+  });
+}
+
 TEST_P(Rules, CrossEntropyAndLogLikelihood) {
   for_random_cases(70, [&] {
     const Sizes classes = {draw(2, 5)}, rows = draw_sizes(draw(0, 5) > 0, 3, 5);

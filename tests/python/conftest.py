@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from browser import CHROMIUM, Browser, open_browser
 
 
 @pytest.fixture(autouse=True)
@@ -13,3 +14,11 @@ def clean_start(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Non
     torch.manual_seed(99)
     yield
     torch.set_default_dtype(torch.float32)
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    if CHROMIUM is None:
+        pytest.skip("Chromium is not on PATH, so the HTML report is not opened.")
+    with open_browser() as opened:
+        yield opened

@@ -58,6 +58,31 @@ TEST(Mistakes, InYaml) {
   });
 }
 
+std::string repeated(const std::string& text, int times) {
+  std::string result;
+  for (int i = 0; i < times; ++i) result += text;
+  return result;
+}
+
+TEST(Mistakes, PastTheLimits) {
+  const auto nested = [](int depth) {
+    return without_data("a: {value: " + repeated("[", depth) + repeated("]", depth) + "}");
+  };
+  EXPECT_EQ(refusal(nested(62)), "accepted");
+  EXPECT_THAT(refusal(nested(63)), HasSubstr("more than 64 levels"));
+  expect_refused({
+      {with_data("lr: " + repeated("[", 100'000)), 4, "nested", "Flatten"},
+      {with_data("lr: [" + repeated("1,", 600'000) + "]"), 4, "too many values", "600000"},
+      {"a: &a " + repeated("x", 100'000) + "\nb: [" + repeated("*a,", 400) + "]", 2, "too many values", "32 MiB"},
+      {"a: &a " + repeated("[", 40) + repeated("]", 40) + "\nb: " + repeated("[", 40) + "*a" + repeated("]", 40), 2,
+       "nested", "Flatten"},
+      {with("try_first: [" + repeated("1,", 10'001) + "]"), 5, "more than 10000 items", "Split"},
+      {with("layers: [" + repeated("relu,", 10'001) + "]"), 5, "more than 10000 layers", "Python"},
+      {with_data("lr: {value: 1, when: {width: [" + repeated("1,", 1'001) + "]}}"), 4, "more than 1000 values",
+       "`not`"},
+  });
+}
+
 TEST(Mistakes, InSettings) {
   expect_refused({
       {with("run_cpa: 3"), 5, "unknown key \"run_cpa\"", "Did you mean \"run_cap\"?"},
@@ -88,6 +113,9 @@ TEST(Mistakes, InSettings) {
       {"method: grid\ndata: {target: y}", 2, "no path", "path:"},
       {"method: grid\ndata: {path: a, validation: 20%}", 2, "a number", "fraction"},
       {"method: grid\ndata: {path: a, validation: pets/val}", 2, "a share of the rows", "validation_path"},
+      {"method: grid\ndata: {path: a, group_by: g, order_by: d}", 2, "by group or in order", "Keep one"},
+      {"method: grid\ndata: {path: a, columns: [zip]}", 2, "must map columns", "zip: category"},
+      {"method: grid\ndata: {path: a, class_weights: [1, 9]}", 2, "cannot be a list", "balanced"},
       {"method: grid\ndata: {path: a, test: 0.8}", 2, "no rows to train on", "less than 1"},
   });
 }

@@ -105,12 +105,16 @@ void DurableFiles::add(const fs::path& path, std::span<const std::string_view> p
 void DurableFiles::commit() {
   for (const auto& [temporary, path] : pending_) Descriptor(temporary, O_WRONLY, path).sync();
   std::set<fs::path> folders;
+  for (const auto& [temporary, path] : pending_) folders.insert(path.has_parent_path() ? path.parent_path() : ".");
+  publish();
+  for (const fs::path& folder : folders) Descriptor(folder, O_RDONLY, folder).sync();
+}
+
+void DurableFiles::publish() {
   for (const auto& [temporary, path] : pending_) {
     if (rename(temporary.c_str(), path.c_str()) != 0) fail(path);
-    folders.insert(path.has_parent_path() ? path.parent_path() : ".");
   }
   pending_.clear();
-  for (const fs::path& folder : folders) Descriptor(folder, O_RDONLY, folder).sync();
 }
 
 void write_durably(const fs::path& path, std::string_view bytes) {

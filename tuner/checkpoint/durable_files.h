@@ -24,6 +24,8 @@ class DurableFiles {
 
   // Syncs the files, renames them, and syncs their folders. Once it returns, they survive a power cut.
   void commit();
+  // Only renames them, for files that a power cut may damage or lose.
+  void publish();
 
  private:
   std::map<std::filesystem::path, std::filesystem::path> pending_;  // From temporary names to final ones.

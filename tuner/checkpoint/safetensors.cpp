@@ -115,12 +115,17 @@ class PartReader {
 at::Tensor read_tensor(const json& entry, PartReader& reader, uint64_t start, const std::filesystem::path& path) {
   const auto type = std::ranges::find(kTypes, entry.at("dtype").get<std::string>(), &Type::name);
   if (type == kTypes.end()) damaged(path, "a tensor has an unknown type");
+  const auto is_count = [](const json& number) { return number.is_number_unsigned(); };
+  if (!std::ranges::all_of(entry.at("shape"), is_count) || !std::ranges::all_of(entry.at("data_offsets"), is_count)) {
+    damaged(path, "a tensor's shape and size disagree");
+  }
   const auto shape = entry.at("shape").get<std::vector<int64_t>>();
   const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
   if (end > reader.size() - start) damaged(path, "it is cut short");
   // In floating point, so that a wild shape cannot overflow into a plausible size.
   auto size = static_cast<double>(c10::elementSize(type->type));
-  for (const int64_t length : shape) size *= length < 0 ? NAN : static_cast<double>(length);
+  for (const int64_t length : shape) size *= length < 0 ? NAN : static_cast<double>(std::max<int64_t>(length, 1));
+  if (size < 0x1p62 && std::ranges::count(shape, 0) > 0) size = 0;  // Even an empty tensor's strides must fit.
   if (begin > end || size != static_cast<double>(end - begin)) damaged(path, "a tensor's shape and size disagree");
   at::Tensor tensor = at::empty(shape, type->type);
   reader.read(start + begin, end - begin, tensor.data_ptr());
@@ -145,8 +150,11 @@ TensorFile parse(const std::filesystem::path& path) {
           "{}: this checkpoint has format version {:?}, and this hfta-tune reads version {}.\nUse a newer hfta-tune.",
           path.string(), version, kVersion));
     }
+    uint64_t total = 0;
     for (const auto& [name, entry] : header.items()) {
-      if (name != kMetadataKey) file.tensors[name] = read_tensor(entry, reader, kLengthBytes + length, path);
+      if (name == kMetadataKey) continue;
+      total += (file.tensors[name] = read_tensor(entry, reader, kLengthBytes + length, path)).nbytes();
+      if (total > reader.size()) damaged(path, "its tensors overlap");  // Or a small file could fill the memory.
     }
   } catch (const json::exception&) {
     damaged(path, "its header is not one that hfta-tune wrote");

@@ -1,12 +1,23 @@
 #include "tuner/cli/inputs.h"
 
+#include "tuner/cli/default_sweep.h"
 #include "tuner/input/error.h"
 #include "tuner/input/numbers.h"
 #include "tuner/input/text.h"
 #include "tuner/run/console.h"
+#include "tuner/run/scoring.h"
 #include "tuner/run/tasks.h"
 
 namespace hfta::tuner {
+namespace {
+
+Sweep read_file_argument(const std::filesystem::path& file, const RunFlags& flags) {
+  if (flags.model) return parse_sweep_for(*flags.model, read_text(file, kSweepFileLimit), file, all_overrides(flags));
+  if (is_table_argument(file, flags)) return default_sweep(file, flags);
+  return read_sweep(file, all_overrides(flags), flags.load_model);
+}
+
+}  // namespace
 
 void say_remarks(const Sweep& sweep) {
   for (const std::string& notice : sweep.notices) say("note: " + notice);
@@ -14,11 +25,11 @@ void say_remarks(const Sweep& sweep) {
 }
 
 Sweep read_sweep_aloud(const std::filesystem::path& file, const RunFlags& flags) {
-  Sweep sweep = flags.model ? parse_sweep_for(*flags.model, read_text(file), file, flags.overrides)
-                            : read_sweep(file, flags.overrides, flags.load_model);
+  Sweep sweep = read_file_argument(file, flags);
   if (sweep.data && sweep.data->path.empty()) {
     throw InputError(sweep.data->at() + "data has no path.\nAdd `data: {path: FILE.csv}`.");
   }
+  if (sweep.data) sweep.data->memory = memory_to_read(flags.options, sweep.slurm);
   say_remarks(sweep);
   return sweep;
 }
@@ -26,12 +37,14 @@ Sweep read_sweep_aloud(const std::filesystem::path& file, const RunFlags& flags)
 void introduce_data(const Sweep& sweep, const Dataset& dataset) {
   say(dataset.description());
   for (const std::string& notice : dataset.notices()) say("note: " + notice);
+  for (const std::string& warning : dataset.warnings()) say("warning: " + warning);
   check_task(sweep, dataset.task());
+  for (const std::string& note : check_metrics(sweep, dataset)) say("note: " + note);
   check_models(sweep, dataset.shape());
 }
 
-Machine claim_machine_aloud(const RunOptions& options, const Dataset& dataset) {
-  const Machine machine = claim_machine(options, dataset);
+Machine claim_machine_aloud(const RunOptions& options, const Dataset& dataset, const SlurmSettings& slurm) {
+  Machine machine = claim_machine(options, dataset, slurm);
   if (machine.device.is_cpu()) return machine;
   say("Using " + machine.device.str() + ", with up to " + bytes_text(machine.memory) + ". The data " +
       (machine.prefetches ? "would take over half of that, so it is prefetched from the host." : "stays on it."));

@@ -8,11 +8,14 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "search/plan.h"
 #include "tuner/cli/inputs.h"
 #include "tuner/input/numbers.h"
+#include "tuner/report/output.h"
+#include "tuner/report/text_table.h"
 #include "tuner/run/console.h"
 #include "tuner/run/planner.h"
 
@@ -28,6 +31,7 @@ struct Layout {
   int64_t at_once = 0;  // How many of the largest arrays can train together.
   int64_t bytes = 0;    // Theirs.
   int64_t limit = 0;
+  std::vector<ColumnDecision> columns;
 };
 
 Layout lay_out(const Sweep& sweep, const RunOptions& options) {
@@ -47,7 +51,8 @@ Layout lay_out(const Sweep& sweep, const RunOptions& options) {
   }
   Layout layout{.trials = std::ssize(trials),
                 .arrays = plan_arrays(problem, candidates, fused::WidthController(machine.for_one_array)),
-                .limit = machine.memory};
+                .limit = machine.memory,
+                .columns = dataset.columns()};
   std::multiset<int64_t, std::greater<>> sizes;
   for (const PlannedArray& array : layout.arrays) sizes.insert(array.plan.bytes);
   for (const int64_t bytes : sizes) {
@@ -76,6 +81,14 @@ Json as_json(const Sweep& sweep, const search::Plan& plan, const std::optional<L
     json["bracket_repeats"].push_back(bracket.times);
   }
   if (!layout) return json;
+  for (const ColumnDecision& column : layout->columns) {
+    json["columns"].push_back({{"number", column.number},
+                               {"name", column.name.empty() ? Json() : Json(column.name)},
+                               {"use", column.use},
+                               {"inputs", column.inputs},
+                               {"missing", column.missing},
+                               {"detail", column.detail}});
+  }
   json["sampled_trials"] = layout->trials;
   json["memory_bytes"] = layout->bytes;
   json["memory_limit_bytes"] = layout->limit;
@@ -93,8 +106,21 @@ Json as_json(const Sweep& sweep, const search::Plan& plan, const std::optional<L
   return json;
 }
 
+void print_columns(const std::vector<ColumnDecision>& columns) {
+  constexpr size_t kMostLines = 100;
+  if (columns.empty()) return;
+  std::vector<std::vector<std::string>> rows = {{"column", "name", "use", "inputs", "missing", "detail"}};
+  for (const ColumnDecision& column : std::span(columns).first(std::min(columns.size(), kMostLines))) {
+    rows.push_back({std::to_string(column.number), fmt::format("{:.40}", column.name), column.use,
+                    std::to_string(column.inputs), std::to_string(column.missing), column.detail});
+  }
+  fmt::print("{}", text_table(rows));
+  if (columns.size() > kMostLines) fmt::print("and {} more columns, which --json lists\n", columns.size() - kMostLines);
+  fmt::print("\n");
+}
+
 void print_work(const Sweep& sweep, const search::Plan& plan) {
-  fmt::print("Sweep:   {} ({})\n", sweep.name, search::to_text(sweep.search.method));
+  fmt::print("Sweep:   {} ({})\n", printable(sweep.name), search::to_text(sweep.search.method));
   fmt::print("Trials:  {}{}\n", plan.trials ? std::to_string(*plan.trials) : "no limit: it runs until it is stopped",
              sweep.runs_per_trial() > 1 ? fmt::format(", each of {} runs", sweep.runs_per_trial()) : "");
   if (plan.epochs && sweep.data) {
@@ -141,11 +167,12 @@ void print_layout(const Layout& layout, const search::Plan& plan) {
     ++(same == kinds.end() ? kinds.emplace_back(text, 0) : *same).second;
   }
   for (size_t i = 0; i < std::min(kinds.size(), kMostLines); ++i) {
-    fmt::print("  {:>6} x {}\n", kinds[i].second, kinds[i].first);
+    fmt::print("  {:>6} x {}\n", kinds[i].second, printable(kinds[i].first));
   }
   if (kinds.size() > kMostLines)
     fmt::print("         and {} more kinds, which --json lists\n", kinds.size() - kMostLines);
-  for (const auto& [why, count] : apart) fmt::print("Apart:   {} with one graph: {}\n", counted(count, "array"), why);
+  for (const auto& [why, count] : apart)
+    fmt::print("Apart:   {} with one graph: {}\n", counted(count, "array"), printable(why));
   fmt::print("Memory:  about {} for {} at once, under a limit of {}\n", bytes_text(layout.bytes),
              counted(layout.at_once, "array"), bytes_text(layout.limit));
 }
@@ -162,14 +189,16 @@ void plan_command(const std::filesystem::path& file, const RunFlags& flags, bool
     say("note: the file has no `data` section, so its trials are only counted.");
   }
   const search::Plan plan = search::plan(sweep.search);
-  if (json) return fmt::print("{}\n", as_json(sweep, plan, layout).dump(2, ' ', false, Json::error_handler_t::replace));
+  if (json)
+    return print_output(as_json(sweep, plan, layout).dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  if (layout) print_columns(layout->columns);
   print_work(sweep, plan);
   if (layout) print_layout(*layout, plan);
 }
 
 void sample_command(const std::filesystem::path& file, const RunFlags& flags, int64_t count) {
   search::preview(read_sweep_aloud(file, flags).search, count,
-                  [](const search::Trial& trial) { fmt::print("{}\n", to_json(trial.params)); });
+                  [](const search::Trial& trial) { print_output(to_json(trial.params) + "\n"); });
 }
 
 }  // namespace hfta::tuner

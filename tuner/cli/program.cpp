@@ -6,10 +6,13 @@
 
 #include "fused/errors.h"
 #include "storage/error.h"
+#include "tuner/cli/default_sweep.h"
 #include "tuner/cli/flags.h"
 #include "tuner/cli/plan_commands.h"
+#include "tuner/cli/predict_command.h"
 #include "tuner/cli/result_commands.h"
 #include "tuner/cli/run_commands.h"
+#include "tuner/cli/worker_commands.h"
 #include "tuner/input/error.h"
 #include "tuner/input/suggest.h"
 #include "tuner/model.h"
@@ -28,10 +31,14 @@ struct SweepArguments {
   RunFlags flags{.options = {.threads = available_cores()}};
   bool json = false;
   int64_t count = 10;
+  InitFlags init;
 };
 
-void add_file(CLI::App& command, SweepArguments& arguments) {
-  command.add_option("FILE", arguments.file, "The sweep file")->required()->type_name("");
+void add_file(CLI::App& command, SweepArguments& arguments, const char* what = "A sweep file, or a table to tune on") {
+  command.add_option("FILE", arguments.file, what)->required()->type_name("");
+  command
+      .add_option("--target", arguments.flags.target, "The table's column to predict: its name, or its number from 1")
+      ->type_name("COLUMN");
 }
 
 void add_overrides(CLI::App& command, SweepArguments& arguments) {
@@ -42,8 +49,8 @@ void add_overrides(CLI::App& command, SweepArguments& arguments) {
 }
 
 void add_machine_flags(CLI::App& command, RunOptions& options) {
-  command.add_option("--device", options.device, "Where to train; default: a GPU if there is one")
-      ->type_name("auto|cpu|cuda[:N]");
+  command.add_option("--device", options.device, "Where to train, or a list of GPUs; default: a GPU if there is one")
+      ->type_name("auto|cpu|cuda[:N]|all");
   command.add_option("--kernels", options.kernels, "Lane kernels (one trial per SIMD lane), or LibTorch's operators")
       ->check(CLI::IsMember({"auto", "lanes", "aten"}).description(""))
       ->type_name("auto|lanes|aten");
@@ -57,6 +64,11 @@ void add_machine_flags(CLI::App& command, RunOptions& options) {
   command
       .add_option_function<std::string>("--threads", set_threads,
                                         "Arrays that train at once on a CPU; default: one per core")
+      ->type_name("N");
+  const auto set_workers = [&options](const std::string& text) {
+    options.workers = flag_number("--workers", text, 1, 4096);
+  };
+  command.add_option_function<std::string>("--workers", set_workers, "Train in this many processes, each on one core")
       ->type_name("N");
   const auto set_memory = [&options](const std::string& text) {
     options.memory = byte_count(text);
@@ -74,6 +86,9 @@ void add_run_flags(CLI::App& command, SweepArguments& arguments) {
       ->type_name("PATH");
   add_overrides(command, arguments);
   add_machine_flags(command, arguments.flags.options);
+  command.add_option("--executor", arguments.flags.options.executor, "Train on this machine, or in Slurm jobs")
+      ->check(CLI::IsMember({"local", "slurm"}).description(""))
+      ->type_name("local|slurm");
   command.add_flag("--retry-failed", arguments.flags.retry_failed, "Train the trials that failed again");
 }
 
@@ -106,6 +121,17 @@ void add_sweep_commands(CLI::App& app, SweepArguments& arguments, int& status) {
   sample.callback([&] { sample_command(arguments.file, arguments.flags, arguments.count); });
 }
 
+void add_init_command(CLI::App& app, SweepArguments& arguments) {
+  CLI::App& init = *app.add_subcommand("init", "Write a table's default sweep as a file to edit");
+  add_file(init, arguments, "The table");
+  add_overrides(init, arguments);
+  init.get_option("--set")->description("Say how to read the table, as in data.task=regression");
+  init.add_option("-o,--output", arguments.init.output, "- is standard output; default: the table's name with .yaml")
+      ->type_name("FILE");
+  init.add_flag("--force", arguments.init.force, "Replace a sweep file that exists");
+  init.callback([&] { init_command(arguments.file, arguments.flags, arguments.init); });
+}
+
 // CLI11 would say only that a command is required.
 void check_command_name(const CLI::App& app, const std::string& word) {
   std::vector<std::string> names;
@@ -121,8 +147,10 @@ int parse_and_run(int argc, const char* const* argv, SweepArguments arguments) {
   app.require_subcommand(1);
   app.option_defaults()->take_last();  // So that a script can add to the flags that it was given.
   int status = 0;
+  add_init_command(app, arguments);
   add_sweep_commands(app, arguments, status);
   add_result_commands(app);
+  add_predict_command(app, arguments.flags);
   if (argc < 2) {
     std::fputs(app.help().c_str(), stderr);
     return kBadInput;
@@ -145,11 +173,14 @@ int fail(const std::exception& error, int status) {
   return status;
 }
 
-int run_and_report(int argc, const char* const* argv, const ModelLoader& load, std::optional<OwnModel> model) {
+int run_and_report(int argc, const char* const* argv, const ModelLoader& load, std::optional<OwnModel> model,
+                   std::vector<std::string> program) {
   try {
     SweepArguments arguments;
     arguments.flags.load_model = load;
     arguments.flags.model = std::move(model);
+    arguments.flags.program = std::move(program);
+    if (const auto status = worker_command({argv + std::min(argc, 1), argv + argc}, arguments.flags)) return *status;
     return parse_and_run(argc, argv, std::move(arguments));
   } catch (const InputError& error) {
     return fail(error, kBadInput);
@@ -162,12 +193,12 @@ int run_and_report(int argc, const char* const* argv, const ModelLoader& load, s
 
 }  // namespace
 
-int run_program(int argc, const char* const* argv, const ModelLoader& load) {
-  return run_and_report(argc, argv, load, std::nullopt);
+int run_program(int argc, const char* const* argv, const ModelLoader& load, std::vector<std::string> program) {
+  return run_and_report(argc, argv, load, std::nullopt, std::move(program));
 }
 
 int run_with_model(int argc, const char* const* argv, const Model& model) {
-  return run_and_report(argc, argv, {}, own_model_of(model));
+  return run_and_report(argc, argv, {}, own_model_of(model), {});
 }
 
 }  // namespace hfta::tuner

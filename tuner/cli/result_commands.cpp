@@ -10,9 +10,11 @@
 #include "tuner/input/error.h"
 #include "tuner/report/array_list.h"
 #include "tuner/report/export.h"
+#include "tuner/report/html/page.h"
 #include "tuner/report/json.h"
 #include "tuner/report/leaderboard_csv.h"
 #include "tuner/report/leaderboard_text.h"
+#include "tuner/report/optuna.h"
 #include "tuner/report/output.h"
 #include "tuner/report/trial_text.h"
 #include "tuner/run/console.h"
@@ -28,6 +30,7 @@ struct Arguments {
   std::optional<std::string> name;
   std::optional<std::string> output;
   bool json = false;
+  bool optuna = false;
   std::optional<std::string> csv;
   Query query;
   std::optional<std::string> top;
@@ -113,7 +116,33 @@ void show_command(const Arguments& arguments) {
                arguments.json ? trial_json(leaderboard, standing) : trial_text(leaderboard, standing), database);
 }
 
+// Writes what `make` gives for the chosen sweep, by default to its name with `ending`. Returns where that was.
+std::string write_whole_sweep(const Arguments& arguments, const char* ending,
+                              std::string (*make)(const Leaderboard&, std::span<const storage::Array>)) {
+  const storage::Database database(arguments.database);
+  const storage::Results results = database.results(database.sweep(arguments.name).id);
+  std::string destination = arguments.output.value_or(file_stem(results.sweep) + ending);
+  write_output(destination, make(Leaderboard(results), database.arrays(results.sweep.id)), database);
+  return destination;
+}
+
+void report_command(const Arguments& arguments) {
+  const std::string destination = write_whole_sweep(arguments, "-report.html", html_report);
+  if (destination != "-") say("Wrote " + destination + ". Open it in a browser.");
+  if (report_has_charts()) return;
+  say("warning: it has no charts, as this program was built without plotly.js.\n"
+      "Install the Python package plotly, and then build or install hfta-tune again.");
+}
+
+void export_study(const Arguments& arguments) {
+  const std::string destination = write_whole_sweep(arguments, "-optuna.log", optuna_journal);
+  if (destination == "-") return;
+  say("Wrote " + destination +
+      ", an Optuna journal. Open it with JournalStorage(JournalFileBackend(FILE)), not as SQLite.");
+}
+
 void export_command(const Arguments& arguments) {
+  if (arguments.optuna) return export_study(arguments);
   const storage::Database database(arguments.database);
   const Choice choice = choose_trial(database, arguments);
   const Export weights =
@@ -174,10 +203,16 @@ void add_result_commands(CLI::App& app) {
   add_trial(show, *arguments);
   show.add_flag("--json", arguments->json, "Print JSON");
 
-  CLI::App& exporter = add_command("export", "Write a trial's weights and preprocessing as a safetensors file",
+  add_name(add_command("report", "Write a sweep's leaderboard and charts as one HTML file", report_command,
+                       "NAME-report.html"),
+           *arguments);
+
+  CLI::App& exporter = add_command("export", "Write a trial's weights as a safetensors file, or the sweep for Optuna",
                                    export_command, "NAME-trialN.safetensors");
   add_trial(exporter, *arguments);
   exporter.add_option("--run", arguments->run, "Which of the trial's folds and repeats; default: 0")->type_name("N");
+  exporter.add_flag("--optuna", arguments->optuna, "Write every trial as an Optuna study; default: NAME-optuna.log")
+      ->excludes("--trial", "--run");
 }
 
 }  // namespace hfta::tuner

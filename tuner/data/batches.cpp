@@ -1,6 +1,7 @@
 #include "tuner/data/batches.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/zeros.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -144,6 +145,11 @@ Batch example_batch(const Rows& rows, int64_t count, int64_t variant) {
   for (size_t i = 0; i < indices.size(); ++i) indices[i] = rows.index_of(order[i % order.size()]);
   return prepared(rows, select(rows, send_to(rows.features.device(), indices)),
                   {.pass_key = search::derive(0, variant)});
+}
+
+Batch blank_batch(const TaskShape& shape, int64_t count) {
+  return {at::zeros({count, shape.inputs()}, at::kFloat),
+          shape.kind == TaskKind::kClassification ? at::zeros({count}, at::kLong) : at::zeros({count, 1}, at::kFloat)};
 }
 
 }  // namespace hfta::tuner

@@ -89,4 +89,7 @@ class EvaluationBatches {
 // A new batch of `count` of the rows, for fused::Examples. Each variant draws others. Rows repeat if there are too few.
 [[nodiscard]] Batch example_batch(const Rows& rows, int64_t count, int64_t variant);
 
+// A new batch of zeros on the CPU, like one of `count` rows of a table of this shape.
+[[nodiscard]] Batch blank_batch(const TaskShape& shape, int64_t count);
+
 }  // namespace hfta::tuner

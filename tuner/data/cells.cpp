@@ -22,9 +22,6 @@ constexpr std::array kSpaces = {" "sv, "\u00a0"sv, "\u202f"sv};
 constexpr std::array kApostrophes = {"'"sv, "’"sv};
 constexpr std::array kMinuses = {"-"sv, "−"sv};
 
-char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
 bool is_one_of(std::string_view cell, std::span<const std::string_view> words) {
   if (!cell.empty() && is_digit(cell[0])) return false;
   return std::ranges::any_of(words, [&](std::string_view word) { return std::ranges::equal(cell, word, {}, lower); });
@@ -104,7 +101,24 @@ std::optional<double> parse_number(std::string_view cell, char decimal_mark) {
   return parse_formatted(cell, decimal_mark);
 }
 
-bool is_number(std::string_view cell) { return parse_number(cell, '.') || parse_number(cell, ','); }
+std::optional<double> any_number(std::string_view cell, char likelier) {
+  const std::optional<double> number = parse_number(cell, likelier);
+  return number ? number : parse_number(cell, likelier == '.' ? ',' : '.');
+}
+
+MissingWords::MissingWords(const DataSettings& settings)
+    : words_(settings.missing), decimal_mark_(settings.decimal.value_or('.')) {
+  for (const std::string& word : words_) {
+    if (const std::optional<double> number = any_number(word)) numbers_.push_back(*number);
+  }
+}
+
+bool MissingWords::contains(std::string_view cell) const {
+  const auto is_cell = [&](const std::string& word) { return std::ranges::equal(cell, word, {}, lower, lower); };
+  if (std::ranges::any_of(words_, is_cell)) return true;
+  const std::optional<double> number = numbers_.empty() ? std::nullopt : any_number(cell, decimal_mark_);
+  return number && std::ranges::count(numbers_, *number) > 0;
+}
 
 std::string folded(std::string_view name) {
   std::string result;

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tuner/data/column_decision.h"
 #include "tuner/data/values.h"
 #include "tuner/sweep/data_settings.h"
 
@@ -15,7 +16,12 @@ struct Columns {
   Column target;               // Has categories if the task is classification. No value is missing.
   bool has_header = false;
   std::vector<std::string> notices;
-  RowCounts added;  // Of the validation and test files, whose rows come last, in that order.
+  RowCounts added;   // Of the validation and test files, whose rows come last, in that order.
+  size_t width = 0;  // The number of the table's last column.
+  bool has_decimal_commas = false;
+  std::vector<ColumnDecision> decisions;  // For every column of the table.
+  std::vector<double> split_keys;    // Each row's group, numbered as they first appear, or its value of `order_by`.
+  std::vector<uint64_t> row_hashes;  // Equal for rows that are equal, but for identifiers and what is ignored.
 
   [[nodiscard]] size_t rows() const { return target.values.size(); }
   [[nodiscard]] TaskKind task() const {

@@ -4,10 +4,21 @@
 #include <map>
 #include <utility>
 
+#include "tuner/data/cells.h"
+
 namespace hfta::tuner {
 namespace {
 
 constexpr size_t kSampleRecords = 200;
+// A very wide table has a smaller sample.
+constexpr size_t kLeastSampleRecords = 10;
+constexpr size_t kSampleCells = 1'000'000;
+
+void append_to_cell(std::string& cell, std::string_view text, Record& record) {
+  const size_t room = kMostCellBytes - std::min(cell.size(), kMostCellBytes);
+  if (text.size() > room) record.has_long_cell = true;
+  cell += text.substr(0, room);
+}
 
 bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
@@ -34,9 +45,12 @@ Sample sample_with(std::string_view text, char separator) {
   Sample sample{.separator = separator};
   CsvReader reader(text, separator);
   std::map<size_t, size_t> counts;
+  size_t all_cells = 0;
   for (Record record; sample.records.size() < kSampleRecords && reader.next(record);) {
     ++counts[record.cells.size()];
     sample.records.push_back(record);
+    all_cells += record.cells.size();
+    if (record.has_long_cell || (all_cells > kSampleCells && sample.records.size() >= kLeastSampleRecords)) break;
   }
   size_t most = 0;
   for (const auto& [cells, count] : counts) {
@@ -49,16 +63,21 @@ Sample sample_with(std::string_view text, char separator) {
 
 // Records of the usual size come first. Then those whose cells show no trace of having been cut in the wrong places.
 std::pair<size_t, size_t> regularity(const Sample& sample) {
-  const auto badly_cut = [](const std::string& cell) {
-    return cell.find('"') != std::string::npos || cell.ends_with(',') || cell.ends_with(';');
-  };
+  const auto badly_cut = [](const std::string& cell) { return cell.ends_with(',') || cell.ends_with(';'); };
   std::pair<size_t, size_t> score;
   for (const Record& record : sample.records) {
     if (sample.usual_cells < 2 || record.cells.size() != sample.usual_cells) continue;
     ++score.first;
-    if (std::ranges::none_of(record.cells, badly_cut)) ++score.second;
+    if (!record.has_stray_quote && std::ranges::none_of(record.cells, badly_cut)) ++score.second;
   }
   return score;
+}
+
+bool is_inside_numbers(char mark, const Sample& sample) {
+  const auto is_text_with_mark = [&](const std::string& cell) {
+    return cell.find(mark) != std::string::npos && !is_number(cell);
+  };
+  return std::ranges::none_of(sample.records.back().cells, is_text_with_mark);
 }
 
 }  // namespace
@@ -74,7 +93,7 @@ size_t Record::extent() const {
 bool CsvReader::next(Record& record) {
   while (!rest_.empty()) {
     read_record(record);
-    if (record.extent() > 0 || record.unclosed_quote != 0) return true;
+    if (record.extent() > 0 || record.unclosed_quote != 0 || record.is_too_wide) return true;
   }
   return false;
 }
@@ -82,15 +101,22 @@ bool CsvReader::next(Record& record) {
 void CsvReader::read_record(Record& record) {
   record.line = line_;
   record.unclosed_quote = 0;
+  record.has_stray_quote = record.is_too_wide = record.has_long_cell = false;
   size_t count = 0;
   for (bool more = true; more;) {
+    if (count == kMostColumns) {
+      record.is_too_wide = true;
+      --count;
+    }
     if (count == record.cells.size()) record.cells.emplace_back();
     std::string& cell = record.cells[count++];
+    cell.clear();
     skip_blanks();
     if (rest_.starts_with('"')) {
       read_quoted(cell, record);
     } else {
-      cell = trimmed(read_plain());
+      append_to_cell(cell, trimmed(read_plain()), record);
+      record.has_stray_quote |= cell.find('"') != std::string::npos;
     }
     if (separator_ == ' ') skip_blanks();
     more = !rest_.empty() && rest_.front() != '\n';
@@ -102,21 +128,22 @@ void CsvReader::read_record(Record& record) {
 
 void CsvReader::read_quoted(std::string& cell, Record& record) {
   const int64_t first_line = line_;
-  cell.clear();
   bool closed = false;
   while (rest_.starts_with('"')) {  // The opening quote, then the second of each doubled one.
-    if (closed) cell += '"';
+    if (closed) append_to_cell(cell, "\"", record);
     const size_t end = rest_.find('"', 1);
     closed = end != std::string_view::npos;
-    cell += rest_.substr(1, end - 1);
+    const std::string_view text = rest_.substr(1, end - 1);
+    append_to_cell(cell, text, record);
+    line_ += std::ranges::count(text, '\n');
     rest_.remove_prefix(closed ? end + 1 : rest_.size());
   }
-  line_ += std::ranges::count(cell, '\n');
   // Text after the closing quote is harmless in `"Big" Jim`. Lines later, it shows that a quote swallowed whole rows.
   const std::string_view after = read_plain();
+  record.has_stray_quote |= !trimmed(after).empty();
   const bool swallowed = line_ > first_line && !trimmed(after).empty();
   if ((!closed || swallowed) && record.unclosed_quote == 0) record.unclosed_quote = first_line;
-  cell += after;
+  append_to_cell(cell, after, record);
   cell = std::string(trimmed(cell));
 }
 
@@ -134,12 +161,17 @@ bool CsvReader::at_end_of_cell() const {
   return rest_.empty() || rest_[0] == separator_ || rest_[0] == '\n' || (separator_ == ' ' && rest_[0] == '\t');
 }
 
-Sample sample_records(std::string_view text) {
+Sample sample_records(std::string_view text, std::optional<char> given) {
+  if (given) return sample_with(text, *given);
   Sample best;
   // Commas come last, and so lose ties, because they also occur inside numbers.
   for (const char separator : {'\t', ';', '|', ','}) {
     Sample sample = sample_with(text, separator);
-    if (regularity(sample) > regularity(best)) best = std::move(sample);
+    if (regularity(sample) > regularity(best)) {
+      best = std::move(sample);
+    } else if (!best.records.empty() && regularity(sample) == regularity(best) && !is_inside_numbers(separator, best)) {
+      best.rival = separator;
+    }
   }
   return best.records.empty() ? sample_with(text, ' ') : best;
 }

@@ -1,17 +1,25 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace hfta::tuner {
 
+// Limits, so that no row takes much more memory than its text.
+inline constexpr size_t kMostColumns = 100'000;
+inline constexpr size_t kMostCellBytes = size_t{16} << 20;
+
 // One row of a CSV file.
 struct Record {
   std::vector<std::string> cells;  // Without their quotes, or the spaces around them.
   int64_t line = 0;                // Where it starts, from 1.
   int64_t unclosed_quote = 0;      // The line of a quote that is never properly closed, or 0.
+  bool has_stray_quote = false;    // In a cell that is not quoted, or with text after it.
+  bool is_too_wide = false;        // It has more than kMostColumns cells, and `cells` lacks the rest.
+  bool has_long_cell = false;      // Of more than kMostCellBytes, which `cells` has only the start of.
 
   [[nodiscard]] size_t filled() const;  // How many cells are not empty.
   [[nodiscard]] size_t extent() const;  // How many cells there are up to the last of those.
@@ -42,10 +50,12 @@ class CsvReader {
 struct Sample {
   char separator = ',';
   std::vector<Record> records;
-  size_t usual_cells = 0;  // The most common number of cells in a record.
+  size_t usual_cells = 0;     // The most common number of cells in a record.
+  std::optional<char> rival;  // Another separator that gives as regular a table, and does not lie inside numbers.
 };
 
 // Tries tabs, semicolons, bars and commas, and takes the one that gives the most regular table; failing those, blanks.
-[[nodiscard]] Sample sample_records(std::string_view text);
+// One that is given settles it.
+[[nodiscard]] Sample sample_records(std::string_view text, std::optional<char> given = std::nullopt);
 
 }  // namespace hfta::tuner

@@ -35,6 +35,10 @@ Source read_source(const DataSettings& settings) {
         settings.use == DataUse::kClouds ? "point clouds" : "images", "a table or text",
         "Give it NumPy, IDX or CIFAR files or a folder of images, or choose another model, such as mlp for a table.");
   }
+  if (!settings.key_for_tables.empty()) {
+    throw InputError(fmt::format("{}`{}` is for a table, but {} holds arrays or images.\nRemove it.", settings.at(),
+                                 settings.key_for_tables, settings.path.string()));
+  }
   return array_source(settings);
 }
 
@@ -52,11 +56,16 @@ int64_t Dataset::bytes(c10::Device device) const {
 }
 const std::string& Dataset::description() const { return source_->description; }
 const std::vector<std::string>& Dataset::notices() const { return source_->notices; }
+const std::vector<std::string>& Dataset::warnings() const { return source_->warnings; }
+const std::vector<ColumnDecision>& Dataset::columns() const { return source_->columns; }
+const std::vector<std::string>& Dataset::classes() const { return source_->classes; }
 const std::string& Dataset::fingerprint() const { return source_->fingerprint; }
 
 Fold Dataset::fold(int64_t index, c10::Device device) const {
   if (index < 0 || index >= folds()) throw std::out_of_range(fmt::format("no fold {} among {}", index, folds()));
   return source_->fold(index, device);
 }
+
+Dataset Dataset::unsplit() const { return Dataset(std::make_shared<const Source>(source_->unsplit())); }
 
 }  // namespace hfta::tuner

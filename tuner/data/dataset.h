@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tuner/data/column_decision.h"
 #include "tuner/data/rows.h"
 #include "tuner/sweep/data_settings.h"
 
@@ -17,12 +18,17 @@ struct TaskShape {
   TaskKind kind = TaskKind::kClassification;
   // Of one row of a batch: [inputs], [channels, height, width], [points, 3] or [tokens].
   std::vector<int64_t> row;
-  int64_t outputs = 0;         // The number of classes or of tokens, or 1.
-  bool labels_points = false;  // Whether each point of a cloud has a class.
-  double labelled_share = 1;   // Of a row's tokens. The others have the label -100.
+  int64_t outputs = 0;                // The number of classes or of tokens, or 1.
+  bool labels_points = false;         // Whether each point of a cloud has a class.
+  double labelled_share = 1;          // Of a row's tokens. The others have the label -100.
+  std::vector<double> class_weights;  // For the training loss. Empty if all are 1.
+  bool needs_outputs = false;         // Whether an evaluation ends with the model's output for each row.
 
   [[nodiscard]] int64_t inputs() const;
 };
+
+struct Columns;
+[[nodiscard]] TaskShape shape_of_columns(const Columns& columns);
 
 // One way to divide the rows. All three parts are standardised with the statistics of `train`.
 struct Fold {
@@ -57,11 +63,19 @@ class Dataset {
   [[nodiscard]] const std::string& description() const;
   // Whatever else the user should know, such as columns that were left out. Each is one line.
   [[nodiscard]] const std::vector<std::string>& notices() const;
+  // The same for what is likely to make the scores mislead.
+  [[nodiscard]] const std::vector<std::string>& warnings() const;
+  // Empty unless it is a table.
+  [[nodiscard]] const std::vector<ColumnDecision>& columns() const;
+  [[nodiscard]] const std::vector<std::string>& classes() const;
   // 16 hex digits that change with any value that a model sees, but not when a table is only saved another way.
   [[nodiscard]] const std::string& fingerprint() const;
 
   // Takes time linear in the data's size: keep the result. 0 <= index < folds().
   [[nodiscard]] Fold fold(int64_t index, c10::Device device = c10::kCPU) const;
+
+  // For a table: the same with one fold, which trains on every row and has none to score.
+  [[nodiscard]] Dataset unsplit() const;
 
  private:
   std::shared_ptr<const Source> source_;

@@ -29,17 +29,13 @@ bool is_far_outside(double value, const std::vector<double>& numbers) {
   return numbers.size() >= kRowsForARange && (value < least - margin || value > most + margin);
 }
 
-std::optional<double> any_number(std::string_view cell) {
-  const auto number = parse_number(cell, '.');
-  return number ? number : parse_number(cell, ',');
-}
-
-void add_evidence(const Cells& cells, Evidence& evidence) {
+void add_evidence(const Cells& cells, const MissingWords& missing, Evidence& evidence) {
   const std::string_view first = cells[0];
-  if (is_missing_number(first)) return;
+  if (is_missing_number(first) || missing.contains(first)) return;
   std::vector<double> numbers;
   std::vector<std::string_view> texts;
   for (size_t row = 1; row < std::min(cells.size(), kRowsToCompare); ++row) {
+    if (missing.contains(cells[row])) continue;
     if (const auto number = any_number(cells[row])) {
       numbers.push_back(*number);
     } else if (!is_missing_number(cells[row])) {
@@ -83,7 +79,8 @@ struct Guess {
 Guess guess_header(const Table& table, const DataSettings& settings) {
   if (first_row_names_target(table, settings)) return {.header = true, .sure = true};
   Evidence found;
-  for (const TextColumn& column : table.columns) add_evidence(column.cells, found);
+  const MissingWords missing(settings);
+  for (const TextColumn& column : table.columns) add_evidence(column.cells, missing, found);
   if (found.text_above_numbers > 0) return {.header = true, .sure = found.number_above_numbers == 0};
   if (first_row_counts_columns(table)) return {.header = true, .sure = false};
   if (found.like_categories > 0) return {.header = false, .sure = true};

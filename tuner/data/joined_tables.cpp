@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "tuner/data/cells.h"
 #include "tuner/data/header.h"
@@ -12,39 +13,60 @@
 namespace hfta::tuner {
 namespace {
 
-// Null for a column with no name that is empty in `other`. Of columns with equal names, the n-th matches the n-th.
-const TextColumn* counterpart(const Table& table, const TextColumn& column, const Table& other) {
-  if (!table.has_header) {
-    const auto found = std::ranges::find(other.columns, column.number, &TextColumn::number);
-    return found == other.columns.end() ? nullptr : &*found;
+// Finds a table's columns in another, one after another.
+class Counterparts {
+ public:
+  Counterparts(const Table& table, const Table& other) : table_(table), other_(other) {
+    for (const TextColumn& column : other.columns) {
+      exact_[column.name].columns.push_back(&column);
+      alike_[folded(column.name)].columns.push_back(&column);
+    }
   }
-  const auto folded_name = [](const TextColumn& one) { return folded(one.name); };
-  const std::string name = folded_name(column);
-  const bool is_exact = std::ranges::count(other.columns, column.name, &TextColumn::name) > 0;
-  const auto matches = [&](const TextColumn& one) {
-    return is_exact ? one.name == column.name : folded_name(one) == name;
+
+  // Null for a column with no name that is empty in `other`. Of columns with equal names, the n-th matches the n-th.
+  const TextColumn* next(const TextColumn& column) {
+    if (!table_.has_header) {
+      const auto found = std::ranges::lower_bound(other_.columns, column.number, {}, &TextColumn::number);
+      return found != other_.columns.end() && found->number == column.number ? &*found : nullptr;
+    }
+    Named& exact = exact_[column.name];
+    Named& alike = alike_[folded(column.name)];
+    const Named& named = exact.columns.empty() ? alike : exact;
+    const size_t earlier = named.asked;
+    ++exact.asked;
+    ++alike.asked;
+    if (earlier < named.columns.size()) return named.columns[earlier];
+    throw InputError(fmt::format("{}: it has no {}, which {} has.\nGive it the same header, and the target too.",
+                                 other_.file, column.label(), table_.file));
+  }
+
+ private:
+  struct Named {
+    std::vector<const TextColumn*> columns;
+    size_t asked = 0;
   };
-  auto earlier = std::count_if(table.columns.data(), &column, matches);
-  for (const TextColumn& candidate : other.columns) {
-    if (matches(candidate) && earlier-- == 0) return &candidate;
-  }
-  throw InputError(fmt::format("{}: it has no {}, which {} has.\nGive it the same header, and the target too.",
-                               other.file, column.label(), table.file));
-}
+
+  const Table& table_;
+  const Table& other_;
+  std::map<std::string, Named> exact_, alike_;
+};
 
 }  // namespace
 
 void append_file(Table& table, const std::filesystem::path& file, Origin origin, DataSettings settings) {
   settings.path = file;
   settings.header = table.has_header;
+  settings.memory -= table.bytes;
   Table other = parse_table(read_text(file), settings);
   take_header(other, settings);
   if (!table.has_header && other.columns.back().number != table.columns.back().number) {
     throw InputError(fmt::format("{}: it has {} columns, but {} has {}.\nGive both the same columns.", other.file,
                                  other.columns.back().number, table.file, table.columns.back().number));
   }
+  table.bytes += other.bytes;
+  Counterparts counterparts(table, other);
   for (TextColumn& column : table.columns) {
-    const TextColumn* added = counterpart(table, column, other);
+    const TextColumn* added = counterparts.next(column);
     for (size_t row = 0; row < other.rows(); ++row) column.cells.push_back(added != nullptr ? added->cells[row] : "");
   }
   table.origins.resize(table.rows(), Origin::kMain);

@@ -5,6 +5,10 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "tuner/input/error.h"
+#include "tuner/sweep/table_settings.h"
+#include "tuner/sweep/words.h"
+
 namespace hfta::tuner {
 namespace {
 
@@ -38,11 +42,42 @@ Json describe(const Column& column) {
   return {{"column", column.name.empty() ? Json() : Json(column.name)}, {"number", column.number}};
 }
 
+Column column_of(const Json& entry) {
+  Column column{.name = entry.at("column").is_null() ? "" : entry.at("column").get<std::string>(),
+                .number = entry.at("number").get<size_t>()};
+  if (entry.contains("dates")) {
+    const auto word = std::ranges::find(kDateWords, entry.at("dates").get<std::string>());
+    column.dates = static_cast<DateOrder>(word - kDateWords.begin());
+  }
+  return column;
+}
+
 }  // namespace
+
+Columns stored_columns(std::string_view json) {
+  const Json stored = Json::parse(json);
+  if (!stored.contains("inputs")) {
+    throw InputError(
+        "the sweep did not train on a table, and only a table can be predicted for.\n"
+        "`hfta-tune export` gives the weights and the preprocessing, to use in PyTorch.");
+  }
+  Columns columns{.target = column_of(stored.at("target")), .has_decimal_commas = stored.contains("decimal")};
+  columns.target.categories = stored.at("target").value("classes", std::vector<std::string>());
+  columns.has_header = !columns.target.name.empty();
+  for (const Json& entry : stored.at("inputs")) {
+    Column column = column_of(entry);
+    columns.has_header |= !column.name.empty();
+    if (columns.inputs.empty() || columns.inputs.back().number != column.number)
+      columns.inputs.push_back(std::move(column));
+    if (entry.contains("category")) columns.inputs.back().categories.push_back(entry.at("category").get<std::string>());
+  }
+  columns.width = stored.value("columns", std::max(columns.target.number, columns.inputs.back().number));
+  return columns;
+}
 
 int64_t count_inputs(const Columns& columns) {
   int64_t count = 0;
-  for (const Column& column : columns.inputs) count += std::max<int64_t>(1, std::ssize(column.categories));
+  for (const Column& column : columns.inputs) count += column.inputs();
   return count;
 }
 
@@ -67,6 +102,21 @@ Preprocessing::Preprocessing(const Columns& columns, std::span<const int64_t> tr
     target_mean_ = mean;
     target_scale_ = deviation > 0 ? deviation : 1;
   }
+}
+
+Preprocessing::Preprocessing(const Columns& columns, std::string_view json) : columns_(columns) {
+  const Json stored = Json::parse(json);
+  for (const Column& column : columns.inputs) {
+    for (int64_t i = 0; i < column.inputs(); ++i) {
+      const Json& entry = stored.at("inputs").at(inputs_.size());
+      inputs_.push_back({.column = &column,
+                         .category = column.categories.empty() ? -1 : i,
+                         .mean = entry.at("mean").get<double>(),
+                         .factor = entry.at("factor").get<double>()});
+    }
+  }
+  target_mean_ = stored.at("target").value("mean", 0.0);
+  target_scale_ = stored.at("target").value("scale", 1.0);
 }
 
 void Preprocessing::write_features(std::span<const int64_t> rows, float* features) const {
@@ -97,11 +147,15 @@ std::string Preprocessing::json() const {
   for (const Input& input : inputs_) {
     Json entry = describe(*input.column);
     if (input.category >= 0) entry["category"] = input.column->categories[input.category];
+    if (input.column->dates) entry["dates"] = word_for(*input.column->dates, kDateWords);
     entry["mean"] = input.mean;
     entry["factor"] = input.factor;
     inputs.push_back(std::move(entry));
   }
-  return Json{{"task", classifies ? "classification" : "regression"}, {"target", target}, {"inputs", inputs}}.dump();
+  Json all = {{"task", word_for(columns_.task(), kTaskWords)}, {"target", target}, {"inputs", inputs}};
+  if (!columns_.has_header) all["columns"] = columns_.width;
+  if (columns_.has_decimal_commas) all["decimal"] = name_of_mark(',');
+  return all.dump();
 }
 
 }  // namespace hfta::tuner

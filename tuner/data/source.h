@@ -17,8 +17,12 @@ struct Source {
   bool folds_share_host_memory = false;  // Whether making a fold on the CPU copies nothing large.
   std::string description;
   std::vector<std::string> notices;
+  std::vector<std::string> warnings;
+  std::vector<ColumnDecision> columns;
+  std::vector<std::string> classes;
   std::string fingerprint;
   std::function<Fold(int64_t index, c10::Device device)> fold;
+  std::function<Source()> unsplit;
 };
 
 // Each throws InputError for any mistake in the files or the settings.

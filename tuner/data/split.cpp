@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tuner/data/cells.h"
 #include "tuner/data/shuffle.h"
 #include "tuner/input/error.h"
 #include "tuner/input/numbers.h"
@@ -46,10 +47,13 @@ RowCounts counts_of(const Columns& columns) {
 Split::Split(const Columns& columns, const DataSettings& settings)
     : Split(counts_of(columns),
             columns.task() == TaskKind::kClassification ? std::span(columns.target.values) : std::span<const double>(),
-            settings) {}
+            settings, columns.split_keys) {}
 
-Split::Split(RowCounts counts, std::span<const double> classes, const DataSettings& settings)
-    : folds_(std::max<int64_t>(settings.folds, 1)), parts_(counts[Origin::kMain], kAlwaysTrain) {
+Split::Split(RowCounts counts, std::span<const double> classes, const DataSettings& settings,
+             std::span<const double> keys)
+    : folds_(std::max<int64_t>(settings.folds, 1)),
+      in_order_(settings.in_order),
+      parts_(counts[Origin::kMain], kAlwaysTrain) {
   const int64_t rows = counts[Origin::kMain];
   const int64_t test = share_of(rows, settings.test);
   const int64_t validation = counts[Origin::kValidation] > 0 ? 0 : share_of(rows, settings.validation);
@@ -64,7 +68,21 @@ Split::Split(RowCounts counts, std::span<const double> classes, const DataSettin
                                  folds_ > 1 ? "folds" : "validation", test > 0 ? " or `test`" : ""));
   }
 
-  std::vector<int64_t> order = shuffled(rows, settings.seed, "split");
+  if (settings.group_by) {
+    manner_ = ", by the groups of " + in_quotes(*settings.group_by);
+    deal_blocks(Blocks::by_group(keys.first(rows), classes, settings.seed), settings, test, validation);
+  } else if (in_order_) {
+    manner_ = settings.order_by ? ", in the order of " + in_quotes(*settings.order_by) : ", in the file's order";
+    deal_blocks(Blocks::in_order(rows, keys), settings, test, validation);
+  } else {
+    deal_rows(classes, settings.seed, test, validation);
+  }
+  parts_.insert(parts_.end(), counts[Origin::kValidation], 0);
+  parts_.insert(parts_.end(), counts[Origin::kTest], kTest);
+}
+
+void Split::deal_rows(std::span<const double> classes, uint64_t seed, int64_t test, int64_t validation) {
+  std::vector<int64_t> order = shuffled(std::ssize(parts_), seed, "split");
   if (!classes.empty()) std::ranges::stable_sort(order, {}, [&](int64_t row) { return classes[row]; });
   for (const int64_t row : take_evenly(order, test)) parts_[row] = kTest;
   if (folds_ == 1) {
@@ -72,13 +90,33 @@ Split::Split(RowCounts counts, std::span<const double> classes, const DataSettin
   } else {
     for (size_t i = 0; i < order.size(); ++i) parts_[order[i]] = static_cast<int64_t>(i) % folds_;
   }
-  parts_.insert(parts_.end(), counts[Origin::kValidation], 0);
-  parts_.insert(parts_.end(), counts[Origin::kTest], kTest);
+}
+
+void Split::deal_blocks(Blocks blocks, const DataSettings& settings, int64_t test, int64_t validation) {
+  const int64_t validated = folds_ > 1 || validation > 0 ? folds_ : 0;
+  // In order, the first fold trains on what precedes it.
+  const int64_t only_trained = folds_ == 1 || in_order_ ? 1 : 0;
+  const int64_t needed = validated + only_trained + (test > 0 ? 1 : 0);
+  if (blocks.count() < needed) {
+    throw InputError(
+        fmt::format("{}{} has {}, but the split needs at least {}.\n{}", settings.at(), settings.path.string(),
+                    counted(blocks.count(), in_order_ ? "place" : "group") + (in_order_ ? " in its order" : ""), needed,
+                    folds_ > 1 ? "Lower `folds`, or add rows." : "Name a column with more different values."));
+  }
+  if (test > 0) {
+    for (const int64_t row : blocks.take(test, needed - 1)) parts_[row] = kTest;
+  }
+  for (int64_t fold = validated - 1; fold >= 0; --fold) {
+    const int64_t others = fold + only_trained;
+    for (const int64_t row : blocks.take(folds_ > 1 ? blocks.rows() / (others + 1) : validation, others))
+      parts_[row] = fold;
+  }
 }
 
 FoldRows Split::rows(int64_t fold) const {
   FoldRows result;
   for (int64_t row = 0; row < std::ssize(parts_); ++row) {
+    if (in_order_ && parts_[row] > fold) continue;
     (parts_[row] == kTest ? result.test : parts_[row] == fold ? result.validation : result.train).push_back(row);
   }
   return result;
@@ -88,7 +126,7 @@ std::string Split::describe() const {
   const FoldRows first = rows(0);
   return (folds_ > 1 ? fmt::format("{} folds of {} rows in all", folds_, parts_.size() - first.test.size())
                      : fmt::format("{} to train, {} to validate", first.train.size(), first.validation.size())) +
-         (first.test.empty() ? "" : fmt::format(", {} to test", first.test.size()));
+         (first.test.empty() ? "" : fmt::format(", {} to test", first.test.size())) + manner_;
 }
 
 }  // namespace hfta::tuner

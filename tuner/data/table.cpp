@@ -4,30 +4,14 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <span>
 
-#include "tuner/data/cells.h"
 #include "tuner/data/csv.h"
-#include "tuner/input/error.h"
 #include "tuner/input/numbers.h"
 
 namespace hfta::tuner {
 namespace {
-
-std::string_view separator_name(char separator) {
-  switch (separator) {
-    case ',':
-      return "comma";
-    case ';':
-      return "semicolon";
-    case '\t':
-      return "tab";
-    case '|':
-      return "bar";
-    default:
-      return "space";
-  }
-}
 
 bool is_comment(const Record& record, size_t usual_cells) {
   return record.cells[0].starts_with('#') && !is_missing_number(record.cells[0]) && record.cells.size() != usual_cells;
@@ -71,21 +55,71 @@ Width find_width(std::span<const Record> records, size_t usual_cells) {
   return width;
 }
 
-void check_record(const Record& record, const Width& width, const Table& table) {
+// Such as a source, or a count of the rows. In a table of two columns, it is as likely a row that lacks a cell.
+bool is_footer(const Record& record, const Width& width) {
+  return record.cells.size() == 1 && width.needed > 2 && !is_number(record.cells[0]);
+}
+
+void check_record(const Record& record, const Table& table) {
   if (record.unclosed_quote != 0) {
     throw InputError(fmt::format(
         "{}:{}: a quote opens here and is not closed.\nClose it. A quote inside a quoted cell is written twice.",
         table.file, record.unclosed_quote));
   }
+  if (record.is_too_wide) {
+    throw InputError(
+        fmt::format("{}:{}: this row has more than {} cells, which is the limit.\n"
+                    "Keep fewer columns, or save the numbers as a NumPy array.",
+                    table.file, record.line, kMostColumns));
+  }
+  if (record.has_long_cell) {
+    throw InputError(
+        fmt::format("{}:{}: a cell of this row is longer than {}, which is the limit.\n"
+                    "Remove its column or, if it is many cells, set `separator` under `data`.",
+                    table.file, record.line, bytes_text(kMostCellBytes)));
+  }
+}
+
+void check_width(const Record& record, const Width& width, const Table& table) {
   if (width.fits(record)) return;
   const size_t wanted = std::max(width.usual, width.needed);
   const std::string fix =
       record.cells.size() > wanted
-          ? fmt::format("Put quotes around any cell that holds a {}.", separator_name(table.separator))
-          : fmt::format("Keep the {} of a missing value, or remove the row.", separator_name(table.separator));
+          ? fmt::format("Put quotes around any cell that holds a {}.", name_of_mark(table.separator))
+          : fmt::format("Keep the {} of a missing value, or remove the row.", name_of_mark(table.separator));
   throw InputError(fmt::format("{}:{}: this row has {}, but the table has {}.\n{}", table.file, record.line,
                                counted(record.cells.size(), "cell"), counted(wanted, "column"), fix));
 }
+
+// Adds up what reading takes. A cell is held as its text and where that ends, and later as a double.
+class MemoryCount {
+ public:
+  MemoryCount(Table& table, int64_t limit) : table_(table), limit_(limit) {}
+
+  // Call it before the record is added to the table.
+  void add(const Record& record) {
+    constexpr size_t kRowBytes = 64;  // Its line, its hash and its place in the split.
+    size_t bytes = kRowBytes;
+    for (size_t i = 0; i < record.cells.size(); ++i) {
+      if (record.cells[i].empty()) continue;
+      bytes += std::max(record.cells[i].size() + sizeof(uint32_t), sizeof(double)) - sizeof(double);
+      if (!table_.columns[i].cells.all_empty()) continue;
+      ++used_columns_;
+      bytes += table_.rows() * sizeof(double);
+    }
+    table_.bytes += static_cast<int64_t>(bytes + used_columns_ * sizeof(double));
+    if (table_.bytes <= limit_) return;
+    throw InputError(
+        fmt::format("{}:{}: by this row the table takes more than {}, which is all the memory left to read it in.\n"
+                    "Raise --memory if you gave it, or tune on fewer rows or columns.",
+                    table_.file, record.line, bytes_text(limit_)));
+  }
+
+ private:
+  Table& table_;
+  int64_t limit_;
+  size_t used_columns_ = 0;
+};
 
 }  // namespace
 
@@ -110,8 +144,22 @@ void Cells::remove(const std::vector<bool>& rows) {
 std::string TextColumn::label() const { return "column " + (name.empty() ? std::to_string(number) : in_quotes(name)); }
 
 std::string Table::place(size_t row) const {
-  const bool is_added = !origins.empty() && origins[row] != Origin::kMain;
-  return fmt::format("{}:{}", is_added ? other_files.at(origins[row]) : file, lines[row]);
+  return fmt::format("{}:{}", origin(row) == Origin::kMain ? file : other_files.at(origin(row)), lines[row]);
+}
+
+InputError Table::mistake(size_t row, const TextColumn& column, std::string_view cause, std::string_view fix) const {
+  return InputError(
+      fmt::format("{}: {} in {} {}.\n{}", place(row), in_quotes(column.cells[row]), column.label(), cause, fix));
+}
+
+void Table::blank(const MissingWords& words) {
+  if (words.empty()) return;
+  for (TextColumn& column : columns) {
+    Cells cells;
+    for (size_t row = 0; row < rows(); ++row)
+      cells.push_back(words.contains(column.cells[row]) ? "" : column.cells[row]);
+    column.cells = std::move(cells);
+  }
 }
 
 void Table::remove(const std::vector<bool>& rows) {
@@ -126,35 +174,74 @@ void Table::remove(const std::vector<bool>& rows) {
   lines.resize(kept);
 }
 
-Table parse_table(std::string_view text, const DataSettings& settings) {
+Table parse_table(std::string_view text, const DataSettings& settings, size_t least_columns) {
   const std::string file = settings.path.string();
-  const Sample sample = sample_records(text);
+  const Sample sample = sample_records(text, settings.separator);
   if (sample.records.empty()) throw InputError(fmt::format("{}: the file is empty.\nExport the table again.", file));
   const size_t titles = count_title_records(sample, settings.header.value_or(true));
   const Width width = find_width(std::span(sample.records).subspan(titles), sample.usual_cells);
-  Table table{.file = file, .separator = sample.separator};
+  Table table{.file = file, .separator = sample.separator, .width = std::max(width.usual, width.needed)};
+  if (sample.rival) {
+    table.notices.push_back(
+        fmt::format("{0}: its cells were split at each {1}, but a {2} fits as well. If that is meant, set `separator: "
+                    "{2}` under `data`.",
+                    file, name_of_mark(sample.separator), name_of_mark(*sample.rival)));
+  }
   if (titles > 0) {
     table.notices.push_back(
         fmt::format("{}:{}: the table starts here; the text above was skipped.", file, sample.records[titles].line));
   }
 
-  for (size_t i = 0; i < std::max(width.usual, width.needed); ++i) table.columns.push_back({.number = i + 1});
+  table.bytes = std::ssize(text);
+  MemoryCount memory(table, settings.memory);
+  for (size_t i = 0; i < table.width; ++i) table.columns.push_back({.number = i + 1});
   CsvReader reader(text, sample.separator);
   Record record;
+  std::optional<Record> footer;  // Its first line. If the table goes on below it, it was a broken row.
   for (size_t index = 0; reader.next(record); ++index) {
-    if (record.unclosed_quote == 0 && (index < titles || is_comment(record, width.usual))) continue;
-    check_record(record, width, table);
-    record.cells.resize(table.columns.size());
-    for (size_t i = 0; i < table.columns.size(); ++i) table.columns[i].cells.push_back(record.cells[i]);
+    check_record(record, table);
+    if (index < titles || is_comment(record, width.usual)) continue;
+    if (!width.fits(record) && is_footer(record, width) && table.rows() > 1) {
+      if (!footer) footer = record;
+      continue;
+    }
+    check_width(footer ? *footer : record, width, table);
+    memory.add(record);
+    // A spreadsheet may write thousands of empty columns, which take no memory this way.
+    for (size_t i = 0; i < record.cells.size(); ++i) {
+      if (record.cells[i].empty()) continue;
+      table.columns[i].cells.pad(table.rows());
+      table.columns[i].cells.push_back(record.cells[i]);
+    }
     table.lines.push_back(record.line);
   }
+  if (footer) {
+    table.notices.push_back(fmt::format("{}:{}: the table ends above {}; the text from there on was skipped.", file,
+                                        footer->line, in_quotes(footer->cells[0])));
+  }
   std::erase_if(table.columns, [](const TextColumn& column) { return column.cells.all_empty(); });
-  if (table.columns.size() < 2) {
-    throw InputError(fmt::format(
-        "{}:{}: the table has only one column.\nIt needs inputs and a target, separated by commas, semicolons or tabs.",
-        file, sample.records[titles].line));
+  for (TextColumn& column : table.columns) column.cells.pad(table.rows());
+  if (table.columns.size() < least_columns) {
+    throw InputError(
+        fmt::format("{}:{}: the table has only one column.\nIt needs inputs and a target, separated by commas, "
+                    "semicolons or tabs, or by what `separator` under `data` says.",
+                    file, sample.records[titles].line));
   }
   return table;
+}
+
+void remove_totals(Table& table) {
+  const Cells& labels = table.columns.front().cells;
+  const size_t last = table.rows() - 1;
+  const std::string label = folded(labels[last]);
+  if (last == 0 || !(label == "total" || label == "totals" || label == "total:" || label == "grandtotal")) return;
+  for (size_t row = 0; row < last; ++row) {
+    if (labels[row] == labels[last]) return;
+  }
+  table.notices.push_back(fmt::format("{}: left out this row of totals.", table.place(last)));
+  std::vector<bool> rows(last);
+  rows.push_back(true);
+  table.remove(rows);
 }
 
 }  // namespace hfta::tuner

@@ -6,7 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "tuner/data/cells.h"
 #include "tuner/data/origin.h"
+#include "tuner/input/error.h"
 #include "tuner/sweep/data_settings.h"
 
 namespace hfta::tuner {
@@ -15,6 +17,8 @@ namespace hfta::tuner {
 class Cells {
  public:
   void push_back(std::string_view cell);
+  // Adds empty cells until there are that many.
+  void pad(size_t rows) { ends_.resize(rows + 1, ends_.back()); }
   // Leaves out the rows that are marked.
   void remove(const std::vector<bool>& rows);
 
@@ -43,6 +47,8 @@ struct Table {
   std::string file;
   char separator = ',';
   bool has_header = false;
+  size_t width = 0;   // Its number of columns, with the empty ones, which `columns` lacks.
+  int64_t bytes = 0;  // About the most memory that reading it takes, with its text.
   std::vector<TextColumn> columns;
   std::vector<int64_t> lines;        // Of each row.
   std::vector<std::string> notices;  // What was skipped or guessed so far.
@@ -50,13 +56,23 @@ struct Table {
   std::map<Origin, std::string> other_files;
 
   [[nodiscard]] size_t rows() const { return lines.size(); }
+  [[nodiscard]] Origin origin(size_t row) const { return origins.empty() ? Origin::kMain : origins[row]; }
   // "data.csv:17"
   [[nodiscard]] std::string place(size_t row) const;
+  // About one cell. The cause is what follows `"1O" in column "age"`, and the fix is sentences.
+  [[nodiscard]] InputError mistake(size_t row, const TextColumn& column, std::string_view cause,
+                                   std::string_view fix) const;
   void remove(const std::vector<bool>& rows);
+  // Empties the cells that hold one of the words.
+  void blank(const MissingWords& words);
 };
 
-// Finds the table in a text: its separator, its start below any title, and its width. It has at least one row and two
-// columns. Names are still in its first row: see header.h. Throws InputError for a row that does not fit.
-[[nodiscard]] Table parse_table(std::string_view text, const DataSettings& settings);
+// Finds the table in a text: its separator, its start below any title, and its width. It has at least one row.
+// Names are still in that: see header.h. Throws InputError for a row that does not fit or is past a limit, and
+// before it takes more memory than the settings allow.
+[[nodiscard]] Table parse_table(std::string_view text, const DataSettings& settings, size_t least_columns = 2);
+
+// Leaves out, with a notice, a spreadsheet's last row of sums, which would pass for one huge example.
+void remove_totals(Table& table);
 
 }  // namespace hfta::tuner

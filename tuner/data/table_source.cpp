@@ -1,11 +1,15 @@
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "tuner/data/cells.h"
+#include "tuner/data/classes.h"
 #include "tuner/data/columns.h"
 #include "tuner/data/preprocessing.h"
 #include "tuner/data/source.h"
 #include "tuner/data/split.h"
+#include "tuner/data/split_checks.h"
 #include "tuner/input/error.h"
 #include "tuner/input/numbers.h"
 #include "tuner/input/text.h"
@@ -67,25 +71,52 @@ void check_table_settings(const DataSettings& settings) {
   }
 }
 
+// `weighed` are the rows that balanced class weights go by.
+TaskShape shape_of_table(const Columns& columns, std::span<const int64_t> weighed, const DataSettings& settings) {
+  TaskShape shape = shape_of_columns(columns);
+  shape.class_weights = weigh_classes(columns.target, weighed, settings);
+  return shape;
+}
+
+int64_t bytes_of_fold(const Columns& columns) {
+  return static_cast<int64_t>(columns.rows() * (count_inputs(columns) * sizeof(float) + sizeof(int64_t)));
+}
+
+Source unsplit_table(const std::shared_ptr<const Columns>& columns, const DataSettings& settings) {
+  FoldRows rows{.train = std::vector<int64_t>(columns->rows())};
+  std::iota(rows.train.begin(), rows.train.end(), 0);
+  return {
+      .shape = shape_of_table(*columns, rows.train, settings),
+      .bytes = bytes_of_fold(*columns),
+      .fold = [columns, rows](int64_t /*index*/, c10::Device device) { return table_fold(*columns, rows, device); }};
+}
+
 }  // namespace
+
+TaskShape shape_of_columns(const Columns& columns) {
+  return {.kind = columns.task(), .row = {count_inputs(columns)}, .outputs = columns.target.inputs()};
+}
 
 Source table_source(const DataSettings& settings) {
   check_table_settings(settings);
   const auto columns = std::make_shared<const Columns>(parse_columns(read_text(settings.path), settings));
   const Split split(*columns, settings);
-  const int64_t inputs = count_inputs(*columns);
-  return {.shape = {.kind = columns->task(),
-                    .row = {inputs},
-                    .outputs = std::max<int64_t>(1, std::ssize(columns->target.categories))},
+  FoldRows last = split.rows(split.folds() - 1);
+  // All folds have one loss, so its weights go by all their rows.
+  if (split.folds() > 1) last.train.insert(last.train.end(), last.validation.begin(), last.validation.end());
+  return {.shape = shape_of_table(*columns, last.train, settings),
           .folds = split.folds(),
-          .has_test = !split.rows(0).test.empty(),
-          .bytes = split.folds() * static_cast<int64_t>(columns->rows() * (inputs * sizeof(float) + sizeof(int64_t))),
+          .has_test = !last.test.empty(),
+          .bytes = split.folds() * bytes_of_fold(*columns),
           .description = describe(*columns, split, settings),
           .notices = columns->notices,
+          .warnings = warn_of_split(*columns, split, settings),
+          .columns = columns->decisions,
+          .classes = columns->target.categories,
           .fingerprint = fingerprint(*columns),
-          .fold = [columns, split](int64_t index, c10::Device device) {
-            return table_fold(*columns, split.rows(index), device);
-          }};
+          .fold = [columns, split](int64_t index,
+                                   c10::Device device) { return table_fold(*columns, split.rows(index), device); },
+          .unsplit = std::bind_front(unsplit_table, columns, settings)};
 }
 
 }  // namespace hfta::tuner

@@ -25,9 +25,10 @@ std::vector<size_t> columns_where(const Table& table, Predicate matches) {
   return found;
 }
 
-InputError unknown_target(const Table& table, const DataSettings& settings) {
-  const std::string start =
-      fmt::format("{}{} has no column {} to be the target.\n", settings.at(), table.file, in_quotes(*settings.target));
+InputError unknown_column(const Table& table, const std::string& wanted, std::string_view purpose,
+                          const DataSettings& settings) {
+  std::string start = fmt::format("{}{} has no column {} {}.\n", settings.at(), table.file, in_quotes(wanted), purpose);
+  for (const std::string& notice : table.notices) start += notice + "\n";  // A wrong guess may be the cause.
   const size_t last = table.columns.back().number;
   if (!table.has_header) {
     return InputError(
@@ -40,23 +41,9 @@ InputError unknown_target(const Table& table, const DataSettings& settings) {
     names.push_back(column.name);
     shown.push_back(in_quotes(column.name));
   }
-  const auto nearest = nearest_name(*settings.target, names);
+  const auto nearest = nearest_name(wanted, names);
   return InputError(fmt::format("{}{}Give a number from 1 to {}, or one of: {}.", start,
                                 nearest ? "Did you mean " + in_quotes(*nearest) + "? " : "", last, list_names(shown)));
-}
-
-std::vector<double> distinct_values(std::vector<double> values) {
-  std::ranges::sort(values);
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-  return values;
-}
-
-// Classes are in numeric order, and 1 and 1.0 are the same class.
-void make_classes(Column& column, const std::vector<double>& distinct) {
-  for (const double value : distinct) column.categories.push_back(fmt::format("{}", value));
-  for (double& value : column.values) {
-    value = static_cast<double>(std::ranges::lower_bound(distinct, value) - distinct.begin());
-  }
 }
 
 bool numbers_are_classes(Table& table, const TextColumn& column, const std::vector<double>& distinct) {
@@ -73,9 +60,8 @@ bool numbers_are_classes(Table& table, const TextColumn& column, const std::vect
 
 }  // namespace
 
-size_t find_target(const Table& table, const DataSettings& settings) {
-  if (!settings.target) return table.columns.size() - 1;
-  const std::string& wanted = *settings.target;
+size_t find_column(const Table& table, const std::string& wanted, std::string_view purpose,
+                   const DataSettings& settings) {
   auto found = columns_where(table, [&](const TextColumn& column) { return column.name == wanted; });
   if (found.empty()) {
     found = columns_where(table, [&](const TextColumn& column) { return std::to_string(column.number) == wanted; });
@@ -83,13 +69,18 @@ size_t find_target(const Table& table, const DataSettings& settings) {
   if (found.empty() && !is_number(wanted)) {
     found = columns_where(table, [&](const TextColumn& column) { return folded(column.name) == folded(wanted); });
   }
-  if (found.empty()) throw unknown_target(table, settings);
+  if (found.empty()) throw unknown_column(table, wanted, purpose, settings);
   if (found.size() > 1) {
-    throw InputError(fmt::format("{}columns {} and {} of {} are both named {}.\nGive the target's number instead.",
+    throw InputError(fmt::format("{}columns {} and {} of {} are both named {}.\nGive the column's number instead.",
                                  settings.at(), table.columns[found[0]].number, table.columns[found[1]].number,
                                  table.file, in_quotes(wanted)));
   }
   return found.front();
+}
+
+size_t find_target(const Table& table, const DataSettings& settings) {
+  return settings.target ? find_column(table, *settings.target, "to be the target", settings)
+                         : table.columns.size() - 1;
 }
 
 void remove_rows_without_target(Table& table, size_t target) {
@@ -122,7 +113,7 @@ Column read_target(Table& table, size_t target, ColumnReader& reader, const Data
     column = reader.read(text);
   }
   // Classes such as "-" and "None" alone would read as missing numbers.
-  if (std::ranges::any_of(column.values, [](double value) { return std::isnan(value); })) {
+  if (column.missing() > 0) {
     column = reader.read_categories(text);
   }
 
@@ -135,7 +126,7 @@ Column read_target(Table& table, size_t target, ColumnReader& reader, const Data
     const bool classes =
         settings.task ? settings.task == TaskKind::kClassification : numbers_are_classes(table, text, distinct);
     if (!classes) return column;
-    make_classes(column, distinct);
+    make_levels(column);
   }
   if (distinct.size() > kMostInferredClasses && distinct.size() * 2 > table.rows()) {
     throw InputError(

@@ -6,7 +6,12 @@
 
 namespace hfta::tuner {
 
-// The index in `table.columns` of the column that the settings name. Throws InputError if there is not exactly one.
+// The index in `table.columns` of the column with that name or number. Throws InputError if there is not exactly one.
+// `purpose` ends the message, as "to be the target" does.
+[[nodiscard]] size_t find_column(const Table& table, const std::string& wanted, std::string_view purpose,
+                                 const DataSettings& settings);
+
+// The same for the column that the settings name, or else the last.
 [[nodiscard]] size_t find_target(const Table& table, const DataSettings& settings);
 
 // Leaves out, with a notice, the rows that have no target. Throws InputError if none remain.

@@ -93,6 +93,10 @@ Fold fold_of_tensors(const TensorParts& parts, FoldRows chosen, c10::Device devi
 }  // namespace
 
 Dataset dataset_of(const std::map<Origin, Batch>& given, const DataSettings& settings) {
+  if (!settings.key_for_tables.empty()) {
+    throw InputError(fmt::format("{}`{}` is for a table, but the data is in memory.\nRemove it, or give a data.path.",
+                                 settings.at(), settings.key_for_tables));
+  }
   TensorParts parts = given;
   uint64_t hash = 0;
   int64_t bytes = 0;

@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "search/random.h"
 #include "tuner/data/cells.h"
 #include "tuner/input/error.h"
 
@@ -69,6 +71,31 @@ bool is_text(const Cells& cells) {
 
 }  // namespace
 
+size_t Column::missing() const {
+  return std::ranges::count_if(values, [](double value) { return std::isnan(value); });
+}
+
+std::string level_of(double number) { return fmt::format("{}", number); }
+
+void make_levels(Column& column) {
+  const std::vector<double> distinct = distinct_values(column.values);
+  for (const double value : distinct) column.categories.push_back(level_of(value));
+  for (double& value : column.values) {
+    if (!std::isnan(value)) value = static_cast<double>(std::ranges::lower_bound(distinct, value) - distinct.begin());
+  }
+}
+
+std::vector<double> distinct_values(std::vector<double> values) {
+  std::erase_if(values, [](double value) { return std::isnan(value); });
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  return values;
+}
+
+uint64_t hash_value(uint64_t hash, double value) {
+  return search::derive(hash, std::isnan(value) ? 1 : std::bit_cast<uint64_t>(value));
+}
+
 bool holds_only_numbers(const Cells& cells) {
   for (size_t row = 0; row < cells.size(); ++row) {
     if (!is_number(cells[row]) && !is_missing_number(cells[row])) return false;
@@ -76,15 +103,18 @@ bool holds_only_numbers(const Cells& cells) {
   return true;
 }
 
-ColumnReader::ColumnReader(Table& table) : table_(table) {
+ColumnReader::ColumnReader(Table& table, std::optional<char> decimal, bool expects_commas)
+    : table_(table), decimal_(decimal) {
   for (const TextColumn& column : table.columns) {
     const Marks marks = count_marks(column.cells, kRowsForTheTablesMark);
     comma_lead_ += marks.comma - marks.point;
   }
+  if (comma_lead_ == 0 && expects_commas) comma_lead_ = 1;
 }
 
-// A column's own cells decide, then the rest of the table, then the separator.
+// The setting decides, then a column's own cells, then the rest of the table, then the separator.
 char ColumnReader::decimal_mark(const TextColumn& column) {
+  if (decimal_) return *decimal_;
   const bool has_comma = holds_comma(column.cells);
   if (!has_comma && comma_lead_ <= 0) return '.';
   const Marks marks = count_marks(column.cells, column.cells.size());
@@ -92,15 +122,14 @@ char ColumnReader::decimal_mark(const TextColumn& column) {
   const bool comma = comma_lead_ != 0 ? comma_lead_ > 0 : table_.separator != ',';
   const std::string_view cell = column.cells[*marks.either];
   const char mark = comma ? ',' : '.';
-  table_.notices.push_back(
-      fmt::format("{}: {} in {} was read as {}. If that is wrong, save the file with no thousands separators.",
-                  table_.place(*marks.either), in_quotes(cell), column.label(), *parse_number(cell, mark)));
+  table_.notices.push_back(fmt::format("{}: {} in {} was read as {}. If that is wrong, set `decimal: {}` under `data`.",
+                                       table_.place(*marks.either), in_quotes(cell), column.label(),
+                                       *parse_number(cell, mark), name_of_mark(comma ? '.' : ',')));
   return mark;
 }
 
 Column ColumnReader::read(const TextColumn& column) {
-  if (is_text(column.cells)) return read_categories(column);
-  return read_numbers(column, "Correct it, or leave the cell empty if the value is missing.");
+  return is_text(column.cells) ? read_categories(column) : read_numbers(column);
 }
 
 Column ColumnReader::read_numbers(const TextColumn& column, std::string_view fix) {
@@ -110,18 +139,22 @@ Column ColumnReader::read_numbers(const TextColumn& column, std::string_view fix
   for (size_t row = 0; row < column.cells.size(); ++row) {
     const std::string_view cell = column.cells[row];
     const auto mistake = [&](std::string_view cause, std::string_view cure) {
-      return InputError(
-          fmt::format("{}: {} in {} {}.\n{}", table_.place(row), in_quotes(cell), column.label(), cause, cure));
+      return table_.mistake(row, column, cause, cure);
     };
     const auto value = parse_number(cell, mark);
     if (value && std::abs(*value) > std::numeric_limits<float>::max()) {
       throw mistake("is too large to train on", "Keep numbers below 3e38, or leave the cell empty.");
     }
     if (!value && is_number(cell)) {
-      throw mistake("has another decimal mark than the rest",
-                    fmt::format("Write all the column's numbers with \"{}\".", mark));
+      throw mistake(
+          decimal_ ? "has another decimal mark than `decimal` says" : "has another decimal mark than the rest",
+          fmt::format("Write all the column's numbers with \"{}\".", mark));
     }
-    if (!value && !is_missing_number(cell)) throw mistake("is not a number", fix);
+    if (!value && !is_missing_number(cell)) {
+      throw mistake(
+          "is not a number",
+          !fix.empty() ? fix : "Correct it or, if it means that there is no value, list it in `missing` under `data`.");
+    }
     result.values.push_back(value ? *value + 0.0 : kNoValue);  // The sum turns -0 into 0.
   }
   return result;
@@ -140,6 +173,17 @@ Column ColumnReader::read_categories(const TextColumn& column) {
     const auto found = indices.find(column.cells[row]);
     result.values.push_back(found == indices.end() ? kNoValue : found->second);
   }
+  return result;
+}
+
+Column ColumnReader::read_levels(const TextColumn& column) {
+  // Long codes would lose their last digits as numbers.
+  constexpr size_t kMostExactDigits = 15;
+  bool is_exact = true;
+  for (size_t row = 0; row < column.cells.size(); ++row) is_exact &= column.cells[row].size() <= kMostExactDigits;
+  if (!is_exact || !holds_only_numbers(column.cells)) return read_categories(column);
+  Column result = read_numbers(column);
+  make_levels(result);
   return result;
 }
 

@@ -102,7 +102,9 @@ std::string to_utf8(std::string bytes) {
   } else if (std::ranges::any_of(bytes, [](char c) { return (c & 0x80) != 0; })) {
     bytes = from_bytes(bytes);
   }
-  while (bytes.starts_with(kUtf8Mark)) bytes.erase(0, kUtf8Mark.size());
+  std::string_view rest = bytes;
+  while (rest.starts_with(kUtf8Mark)) rest.remove_prefix(kUtf8Mark.size());
+  bytes.erase(0, bytes.size() - rest.size());
   return bytes;
 }
 

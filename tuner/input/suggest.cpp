@@ -72,6 +72,13 @@ std::string did_you_mean(std::string_view name, std::span<const std::string> val
   return nearest ? fmt::format("Did you mean \"{}\"? ", *nearest) : "";
 }
 
+std::string shortened(const std::string& text) {
+  constexpr size_t kLongest = 60;
+  size_t end = std::min(text.size(), kLongest);
+  while (end < text.size() && (text[end] & 0xc0) == 0x80) ++end;  // Not within a character.
+  return text.substr(0, end) + (end < text.size() ? "..." : "");
+}
+
 std::string list_names(std::span<const std::string> names, size_t most) {
   if (names.size() <= most) return fmt::format("{}", fmt::join(names, ", "));
   return fmt::format("{} and {} more", fmt::join(names.first(most), ", "), names.size() - most);

@@ -14,6 +14,9 @@ namespace hfta::tuner {
 // `Did you mean "weight_decay"? ` with its trailing space, so that another sentence can follow; or "" if none is close.
 [[nodiscard]] std::string did_you_mean(std::string_view name, std::span<const std::string> valid);
 
+// For a message: a long text is cut, and ends in "...".
+[[nodiscard]] std::string shortened(const std::string& text);
+
 // "a, b, c" for a message. A long list ends in "and 40 more".
 [[nodiscard]] std::string list_names(std::span<const std::string> names, size_t most = 24);
 

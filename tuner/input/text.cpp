@@ -41,10 +41,12 @@ void unify_line_endings(std::string& text) {
 
 }  // namespace
 
-std::string read_text(const std::filesystem::path& path) { return decode_text(read_bytes(path), path.string()); }
+std::string read_text(const std::filesystem::path& path, const SizeLimit& limit) {
+  return decode_text(read_bytes(path, limit), path.string(), limit);
+}
 
-std::string decode_text(std::string bytes, std::string_view name) {
-  if (bytes.starts_with(kGzipMagic)) bytes = gunzip(bytes, name);
+std::string decode_text(std::string bytes, std::string_view name, const SizeLimit& limit) {
+  if (bytes.starts_with(kGzipMagic)) bytes = gunzip(bytes, name, limit);
   for (const auto& [magic, what] : kBinaryFormats) {
     if (bytes.starts_with(magic)) throw InputError(fmt::format("{}: this is not text: it is {}.", name, what));
   }

@@ -2,13 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cctype>
-
 #include "tuner/checkpoint/safetensors.h"
 #include "tuner/input/error.h"
 #include "tuner/input/suggest.h"
 #include "tuner/report/json.h"
+#include "tuner/report/output.h"
 #include "tuner/report/text_table.h"
 #include "tuner/run/snapshot.h"
 
@@ -39,14 +37,8 @@ const storage::Run& find_run(const Leaderboard& leaderboard, const search::Trial
   return runs[run];
 }
 
-// Any character of a sweep's name that could mean something to a shell or a file system becomes "_".
 std::string file_name(const storage::Sweep& sweep, int64_t trial, int64_t run) {
-  std::string name = fmt::format("{:.48}", sweep.name);
-  for (char& c : name) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x80 && std::isalnum(byte) == 0 && (c != '-' || &c == name.data())) c = '_';
-  }
-  return fmt::format("{}-trial{}{}.safetensors", name, trial,
+  return fmt::format("{}-trial{}{}.safetensors", file_stem(sweep), trial,
                      sweep.runs_per_trial() > 1 ? fmt::format("-run{}", run) : "");
 }
 
@@ -82,7 +74,8 @@ Export export_weights(const storage::Database& database, int64_t sweep_id, std::
       continue;
     }
     file.metadata = export_metadata(leaderboard, standing, run);
-    return {.bytes = to_safetensors(file),
+    return {.file = file,
+            .bytes = to_safetensors(file),
             .file_name = file_name(results.sweep, standing.trial->number, run),
             .description = describe(leaderboard, standing, run)};
   }

@@ -5,11 +5,13 @@
 #include <string>
 
 #include "storage/database.h"
+#include "tuner/checkpoint/safetensors.h"
 
 namespace hfta::tuner {
 
 struct Export {
-  std::string bytes;        // Of a safetensors file.
+  TensorFile file;
+  std::string bytes;        // Of that, as a safetensors file.
   std::string file_name;    // A default, with no folder.
   std::string description;  // Whose weights they are, for the user.
 };

@@ -1,11 +1,9 @@
 #include "tuner/report/json.h"
 
-#include <cmath>
-#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "tuner/report/array_list.h"
-#include "tuner/report/text_table.h"
+#include "tuner/report/json_values.h"
 #include "tuner/report/trial_text.h"
 #include "tuner/sweep/json.h"
 #include "tuner/sweep/sweep.h"
@@ -13,40 +11,6 @@
 
 namespace hfta::tuner {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-// A sweep's name, or a failure's message, need not be valid UTF-8.
-std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
-Json encode(std::monostate /*null*/) { return nullptr; }
-Json encode(bool flag) { return flag; }
-Json encode(int64_t number) { return number; }
-Json encode(double number) { return std::isfinite(number) ? Json(number) : Json(exact_text(number)); }
-Json encode(const std::string& text) { return text; }
-Json encode(const search::Composite& composite) { return Json::parse(composite.json); }
-
-Json encode(const search::Value& value) {
-  return std::visit([](const auto& held) { return encode(held); }, value);
-}
-
-template <typename T>
-Json encode(const std::optional<T>& value) {
-  return value ? encode(*value) : Json();
-}
-
-Json encode(const std::vector<double>& numbers) {
-  Json array = Json::array();
-  for (const double number : numbers) array.push_back(encode(number));
-  return array;
-}
-
-template <typename T>
-Json encode(const std::map<std::string, T>& values) {
-  Json object = Json::object();
-  for (const auto& [name, value] : values) object[name] = encode(value);
-  return object;
-}
 
 Json describe_trial(const Leaderboard& leaderboard, const Standing& standing) {
   const storage::Summary& summary = standing.summary;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tuner/input/error.h"
+#include "tuner/sweep/metrics.h"
 
 namespace hfta::tuner {
 namespace {
@@ -17,6 +18,12 @@ Cell look_up(const Map& map, const std::string& name) {
 }
 
 Cell to_cell(std::optional<double> number) { return number ? Cell(*number) : Cell(); }
+
+// Of a metric in the user's own code, only the name can tell.
+bool higher_is_better(const std::string& metric) {
+  const auto spec = std::ranges::find(kMetrics, metric, &MetricSpec::name);
+  return spec != kMetrics.end() ? spec->goal == search::Goal::kMaximize : metric.ends_with("accuracy");
+}
 
 std::vector<Field> make_fields(const storage::Results& results) {
   const storage::Sweep& sweep = results.sweep;
@@ -35,8 +42,8 @@ std::vector<Field> make_fields(const storage::Results& results) {
   }
   for (const std::string& metric : sweep.metrics) {
     if (metric == sweep.objective.metric) continue;
-    fields.push_back({metric, [metric](const Standing& s) { return look_up(s.summary.metrics, metric); },
-                      metric.ends_with("accuracy")});
+    fields.push_back(
+        {metric, [metric](const Standing& s) { return look_up(s.summary.metrics, metric); }, higher_is_better(metric)});
   }
   std::set<std::string> names;
   for (const search::Trial& trial : results.trials) {
@@ -70,6 +77,12 @@ Leaderboard::Leaderboard(const storage::Results& sweep_results)
 
 const Standing* Leaderboard::winner() const {
   return !standings.empty() && standings.front().is_winner ? &standings.front() : nullptr;
+}
+
+std::vector<const Standing*> Leaderboard::by_number() const {
+  std::vector<const Standing*> ordered(standings.size());
+  for (const Standing& standing : standings) ordered[standing.trial->number] = &standing;
+  return ordered;
 }
 
 const Standing& Leaderboard::standing(std::optional<int64_t> number) const {

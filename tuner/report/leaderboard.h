@@ -38,6 +38,7 @@ struct Leaderboard {
 
   [[nodiscard]] const storage::Sweep& sweep() const { return results->sweep; }
   [[nodiscard]] const Standing* winner() const;  // Null if there is none.
+  [[nodiscard]] std::vector<const Standing*> by_number() const;
 
   // Throws InputError if there is no such trial. With no number, the winner.
   [[nodiscard]] const Standing& standing(std::optional<int64_t> number) const;

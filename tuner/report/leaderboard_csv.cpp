@@ -1,35 +1,35 @@
 #include "tuner/report/leaderboard_csv.h"
 
+#include "tuner/data/cells.h"
 #include "tuner/report/text_table.h"
 
 namespace hfta::tuner {
 namespace {
 
-void append_cell(std::string& csv, const search::Value& value) {
-  std::string text = exact_text(value);
-  if (std::holds_alternative<std::string>(value) && text.find_first_of("=+-@\t\r") == 0) text.insert(0, 1, '\'');
-  // Spreadsheets in some countries split at semicolons.
-  if (text.find_first_of(",;\"\n\r\t") == std::string::npos) {
-    csv += text;
-    return;
-  }
-  csv += '"';
-  for (const char c : text) csv.append(c == '"' ? 2 : 1, c);
-  csv += '"';
+bool could_be_a_formula(std::string_view text) {
+  if (text.find_first_of("=+-@\t\r\n") != 0) return false;
+  return text.find_first_not_of("0123456789.,eE+-") != std::string::npos || !is_number(text);
 }
 
 }  // namespace
 
+std::string csv_cell(const search::Value& value) {
+  std::string text = exact_text(value);
+  if (std::holds_alternative<std::string>(value) && could_be_a_formula(text)) text.insert(0, 1, '\'');
+  // Spreadsheets in some countries split at semicolons.
+  if (text.find_first_of(",;\"\n\r\t") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
 std::string leaderboard_csv(const Leaderboard& leaderboard, const Selection& selection) {
   std::string csv;
-  for (const Field& field : leaderboard.fields) {
-    append_cell(csv, field.name);
-    csv += ',';
-  }
+  for (const Field& field : leaderboard.fields) csv += csv_cell(field.name) + ',';
   csv.back() = '\n';
   for (const Standing* standing : selection.standings) {
     for (const Field& field : leaderboard.fields) {
-      if (const Cell cell = field.cell(*standing)) append_cell(csv, *cell);
+      if (const Cell cell = field.cell(*standing)) csv += csv_cell(*cell);
       csv += ',';
     }
     csv.back() = '\n';

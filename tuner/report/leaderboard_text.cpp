@@ -13,25 +13,6 @@ namespace {
 
 using search::State;
 
-std::string heading(const Leaderboard& leaderboard) {
-  const storage::Sweep& sweep = leaderboard.sweep();
-  std::vector<std::string> counts;
-  for (const auto& [state, word] : {std::pair{State::kComplete, "complete"},
-                                    {State::kPruned, "pruned"},
-                                    {State::kDiverged, "diverged"},
-                                    {State::kFail, "failed"},
-                                    {State::kRunning, "running"},
-                                    {State::kWaiting, "waiting"}}) {
-    const auto count = std::ranges::count(leaderboard.results->trials, state, &search::Trial::state);
-    if (count > 0) counts.push_back(fmt::format("{} {}", count, word));
-  }
-  return fmt::format("{}: {}{}, ranked by {} {} at the {} epoch{}\n", printable(sweep.name),
-                     counted(leaderboard.standings.size(), "trial"),
-                     counts.empty() ? "" : fmt::format(" ({})", fmt::join(counts, ", ")),
-                     sweep.objective.goal == search::Goal::kMaximize ? "highest" : "lowest", sweep.objective.metric,
-                     sweep.objective.best_epoch ? "best" : "last", sweep.finished ? "" : "; not finished");
-}
-
 // Being unused in some trials is not varying: the parameter that decides it is shown.
 bool varies(const Leaderboard& leaderboard, const Field& field) {
   Cell first;
@@ -79,8 +60,28 @@ std::string verdict(const Leaderboard& leaderboard) {
 
 }  // namespace
 
+std::string census_text(const Leaderboard& leaderboard) {
+  const storage::Sweep& sweep = leaderboard.sweep();
+  std::vector<std::string> counts;
+  for (const auto& [state, word] : {std::pair{State::kComplete, "complete"},
+                                    {State::kPruned, "pruned"},
+                                    {State::kDiverged, "diverged"},
+                                    {State::kFail, "failed"},
+                                    {State::kRunning, "running"},
+                                    {State::kWaiting, "waiting"}}) {
+    const auto count = std::ranges::count(leaderboard.results->trials, state, &search::Trial::state);
+    if (count > 0) counts.push_back(fmt::format("{} {}", count, word));
+  }
+  return fmt::format("{}{}, ranked by {} {} at the {} epoch", counted(leaderboard.standings.size(), "trial"),
+                     counts.empty() ? "" : fmt::format(" ({})", fmt::join(counts, ", ")),
+                     sweep.objective.goal == search::Goal::kMaximize ? "highest" : "lowest", sweep.objective.metric,
+                     sweep.objective.best_epoch ? "best" : "last");
+}
+
 std::string leaderboard_text(const Leaderboard& leaderboard, const Selection& selection) {
-  std::string text = heading(leaderboard) + "\n";
+  const storage::Sweep& sweep = leaderboard.sweep();
+  std::string text =
+      printable(sweep.name + ": " + census_text(leaderboard)) + (sweep.finished ? "" : "; not finished") + "\n\n";
   if (!selection.standings.empty()) {
     text += table(leaderboard, selection) + "\n";
   } else if (!leaderboard.standings.empty()) {
@@ -95,7 +96,7 @@ std::string leaderboard_text(const storage::Results& results, size_t top) {
 }
 
 std::string score_text(const storage::Sweep& sweep, const storage::Summary& summary) {
-  std::string text = fmt::format("{} {}", sweep.objective.metric, metric_text(summary.value.value()));
+  std::string text = fmt::format("{} {}", printable(sweep.objective.metric), metric_text(summary.value.value()));
   if (!summary.spread) return text;
   return fmt::format("{} ± {} (mean and standard deviation of {} runs)", text, metric_text(*summary.spread),
                      sweep.runs_per_trial());
@@ -106,7 +107,7 @@ std::string details_text(const Standing& standing) {
   for (const auto& [name, value] : standing.trial->params) parameters.push_back(name + ": " + exact_text(value));
   std::string text = printable(fmt::format("  parameters: {{{}}}", fmt::join(parameters, ", "))) + "\n";
   std::vector<std::string> scores;
-  for (const auto& [name, value] : standing.summary.test) scores.push_back(name + " " + metric_text(value));
+  for (const auto& [name, value] : standing.summary.test) scores.push_back(printable(name) + " " + metric_text(value));
   if (!scores.empty()) text += fmt::format("  on the test rows, which no ranking uses: {}\n", fmt::join(scores, ", "));
   return text;
 }

@@ -7,6 +7,9 @@
 
 namespace hfta::tuner {
 
+// "32 trials (30 complete, 2 diverged), ranked by highest val_accuracy at the last epoch".
+[[nodiscard]] std::string census_text(const Leaderboard& leaderboard);
+
 // A heading with the count of trials in each state; a table of the selected trials, with the parameters that vary in
 // the sweep; then the winner with its parameters and its test score, or that there is no winner.
 [[nodiscard]] std::string leaderboard_text(const Leaderboard& leaderboard, const Selection& selection);

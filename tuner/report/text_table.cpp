@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "tuner/data/cells.h"
@@ -12,6 +13,17 @@ namespace {
 
 size_t count_characters(std::string_view text) {
   return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
+}
+
+// The bytes of the first character, or 0 if it is a control character or is not UTF-8. Terminals also obey U+0080 to
+// U+009F, and some of them the lone bytes with those values.
+size_t printable_length(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text.front());
+  if (first < 0x80) return (first >= ' ' && first != 0x7F) || first == '\n' || first == '\t' ? 1 : 0;
+  const size_t length = std::countl_one(first);
+  if (first < 0xC2 || length > std::min<size_t>(4, text.size()) || count_characters(text.substr(0, length)) != 1)
+    return 0;
+  return first == 0xC2 && static_cast<unsigned char>(text[1]) < 0xA0 ? 0 : length;
 }
 
 }  // namespace
@@ -38,15 +50,18 @@ std::string text_table(const std::vector<std::vector<std::string>>& rows) {
 }
 
 std::string printable(std::string_view text) {
+  std::string line(text);
+  std::ranges::replace_if(line, [](char c) { return c == '\n' || c == '\t'; }, ' ');
+  return printable_lines(line);
+}
+
+std::string printable_lines(std::string_view text) {
   std::string result;
-  for (const char c : text) {
-    if (c == '\n' || c == '\t') {
-      result += ' ';
-    } else if (static_cast<unsigned char>(c) < ' ' || c == '\x7f') {
-      result += fmt::format("\\x{:02x}", c);
-    } else {
-      result += c;
-    }
+  while (!text.empty()) {
+    const size_t length = printable_length(text);
+    result += text.substr(0, length);
+    if (length == 0) result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    text.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;
 }

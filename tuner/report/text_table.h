@@ -13,6 +13,8 @@ namespace hfta::tuner {
 
 // One line in which control characters, which a terminal would obey, are written out.
 [[nodiscard]] std::string printable(std::string_view text);
+// The same, but line feeds and tabs stay.
+[[nodiscard]] std::string printable_lines(std::string_view text);
 
 // The shortest text that reads back as the same value. Reals may be NaN, Infinity or -Infinity.
 [[nodiscard]] std::string exact_text(const search::Value& value);

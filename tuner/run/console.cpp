@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "tuner/report/text_table.h"
+
 namespace hfta::tuner {
 namespace {
 
@@ -36,19 +38,21 @@ size_t terminal_columns() {
 void redirect_console(ConsoleListener listener) { console_listener = std::move(listener); }
 
 void say(std::string_view text) {
-  if (console_listener) return console_listener(text, false);
+  const std::string lines = printable_lines(text);
+  if (console_listener) return console_listener(lines, false);
   clear_status();
-  put(fmt::format("{}\n", text));
+  put(lines + "\n");
 }
 
 void show_status(std::string_view text) {
-  if (console_listener) return console_listener(text, true);
+  if (console_listener) return console_listener(printable(text), true);
   static const bool terminal = is_terminal();
   static Clock::duration pause = terminal ? 100ms : 5s;
   static Clock::time_point due = Clock::now() + (terminal ? 0s : pause);
   if (Clock::now() < due) return;
   if (terminal) {
-    put(fmt::format("{}{}", kEraseLine, text.substr(0, terminal_columns() - 1)));  // A wrapped line cannot be erased.
+    // A wrapped line cannot be erased.
+    put(fmt::format("{}{:.{}}", kEraseLine, printable(text), terminal_columns() - 1));
     status_is_shown = true;
   } else {
     say(text);
@@ -65,6 +69,7 @@ void clear_status() {
 
 std::string duration_text(double seconds) {
   if (seconds < 60) return fmt::format("{:.1f} s", seconds);
+  if (seconds >= 48 * 3600) return fmt::format("{:.0f} days", seconds / (24 * 3600));
   const auto whole = static_cast<long long>(seconds);
   if (whole < 3600) return fmt::format("{} min {} s", whole / 60, whole % 60);
   return fmt::format("{} h {} min", whole / 3600, whole / 60 % 60);

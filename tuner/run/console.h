@@ -5,6 +5,7 @@
 #include <string_view>
 
 // Standard error. Call these from one thread. They never throw: a closed pipe must not stop a sweep.
+// Control characters are written out, so the text may hold anything of the user's.
 namespace hfta::tuner {
 
 // Prints a line that stays.
@@ -19,7 +20,7 @@ void clear_status();
 using ConsoleListener = std::function<void(std::string_view text, bool is_status)>;
 void redirect_console(ConsoleListener listener);
 
-// "4.2 s", "3 min 20 s" or "2 h 5 min".
+// "4.2 s", "3 min 20 s", "2 h 5 min" or "3 days".
 [[nodiscard]] std::string duration_text(double seconds);
 
 }  // namespace hfta::tuner

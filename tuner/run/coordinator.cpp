@@ -8,16 +8,15 @@
 #include <stdexcept>
 #include <utility>
 
-#include "search/plan.h"
 #include "search/scheduler.h"
 #include "storage/scores.h"
-#include "tuner/input/numbers.h"
 #include "tuner/run/console.h"
 #include "tuner/run/interrupt.h"
+#include "tuner/run/progress.h"
 #include "tuner/run/recovery.h"
 #include "tuner/run/test_score.h"
+#include "tuner/run/thread_pool.h"
 #include "tuner/run/wave_planner.h"
-#include "tuner/run/workers.h"
 
 namespace hfta::tuner {
 namespace {
@@ -31,17 +30,17 @@ constexpr size_t kMostNotices = 12;
 
 class Coordinator {
  public:
-  Coordinator(Problem& problem, Ledger& ledger, Clock::time_point start)
+  Coordinator(Problem& problem, Ledger& ledger, Executor& executor, Clock::time_point start)
       : problem_(problem),
         sweep_(problem.sweep()),
         ledger_(ledger),
         results_(ledger.results()),
         scheduler_(settings_for_device(problem)),
         planner_(problem),
-        planned_trials_(search::plan(sweep_.search).trials),
+        progress_(sweep_, ledger),
         start_(start),
         earlier_seconds_(results_.sweep.seconds),
-        workers_(problem) {}
+        executor_(executor) {}
 
   Effort run() {
     for (const search::Trial& trial : results_.trials) {
@@ -52,7 +51,7 @@ class Coordinator {
     }
     for (const auto& [number, array] : ledger_.open_arrays()) submit(array, Job::Turn::kLast);
     do {
-      while (workers_.busy()) attend();
+      while (executor_.busy()) attend();
     } while (next_wave());
 
     effort_.ending = stop_.value_or(Ending::kFinished);
@@ -62,8 +61,8 @@ class Coordinator {
       ledger_.commit(earlier_seconds_ + seconds(), effort_.ending == Ending::kFinished);
     }
     clear_status();
-    effort_.epochs = workers_.signals().epochs;
-    effort_.training_seconds = workers_.signals().training_seconds;
+    effort_.epochs = executor_.signals().epochs;
+    effort_.training_seconds = executor_.signals().training_seconds;
     return effort_;
   }
 
@@ -86,37 +85,45 @@ class Coordinator {
   }
 
   void submit(const storage::Array& array, Job::Turn turn) {
-    const storage::Member& first = array.members.front();
     Job job{.array = array.number,
             .backend = backend_from_text(array.backend),
-            .feed = problem_.feed(results_.trials[first.trial].params, first.run),
             .objective = results_.sweep.objective,
             .checkpoint_folder = ledger_.folder(),
             .planned_bytes = array.planned_bytes,
             .turn = turn};
-    job.fuser = problem_.fuser(job.feed, problem_.fold(job.feed).validation);
     for (const storage::Member& member : array.members) {
       const search::Trial& trial = results_.trials[member.trial];
       job.slots.push_back({member, results_.runs[member.trial][member.run], trial.max_epochs});
-      job.recipes.push_back(problem_.recipe(trial.params, member.run));
+      job.params.push_back(trial.params);
     }
-    workers_.submit(std::move(job));
+    executor_.submit(std::move(job));
   }
 
   void attend() {
-    for (Report& report : workers_.take_reports(std::chrono::milliseconds(50))) receive(std::move(report));
-    if (should_stop()) workers_.signals().stop = true;
+    for (Report& report : take_reports()) receive(std::move(report));
+    if (should_stop()) executor_.signals().stop = true;
     const double pause = std::min(kCommitSeconds, sweep_.checkpoints.interval);
-    const bool is_due = workers_.busy() && ledger_.has_changes() && seconds() - committed_at_ >= pause;
-    if (is_due || workers_.waits_for_saving()) commit();
-    show_status(status());
+    const bool is_due = executor_.busy() && ledger_.has_changes() && seconds() - committed_at_ >= pause;
+    if (std::exchange(must_commit_, false) || is_due || executor_.waits_for_saving()) commit();
+    progress_.show(executor_.signals().epochs, seconds());
+  }
+
+  std::vector<Report> take_reports() {
+    try {
+      return executor_.take_reports(std::chrono::milliseconds(50));
+    } catch (const std::runtime_error& error) {
+      give_up(error.what());
+    }
   }
 
   void receive(Report report) {
+    if (!report.updates.empty()) crashes_.erase(report.array);
     for (RunUpdate& update : report.updates) {
       fitted_before_.erase(update.member.trial);
       ledger_.update(std::move(update));
     }
+    const bool never_started = report.kind == Report::Kind::kStopped && !report.usage;
+    if (!never_started) ledger_.note_time(report.array, earlier_seconds_ + seconds());
     const storage::Array array = ledger_.open_arrays().at(report.array);
     if (!report.notice.empty()) notice(report.notice);
     if (report.usage) note_usage(array, *report.usage);
@@ -127,13 +134,27 @@ class Coordinator {
     } else if (report.kind == Report::Kind::kCrowdedOut) {
       // It keeps its members, so that no width depends on which arrays happened to run together.
       ++effort_.times_out_of_memory;
-      commit();
-      if (!stop_) submit(array, Job::Turn::kNextAlone);
+      to_try_again_[array.number] = Job::Turn::kNextAlone;
+    } else if (report.kind == Report::Kind::kStopped) {
+      to_try_again_[array.number] = Job::Turn::kNext;
+    } else if (report.kind == Report::Kind::kCrashed) {
+      note_crash(array, report);
     } else if (!report.fatal.empty()) {
       give_up(report.fatal);
     } else if (report.kind == Report::Kind::kFailed || report.kind == Report::Kind::kOutOfMemory) {
       replace(array, report);
-      commit();
+    }
+    must_commit_ |= report.is_last() && report.kind != Report::Kind::kFinished && !stop_;
+  }
+
+  // Anything can kill a worker once. A second time from the same checkpoints, it is taken for the array's doing.
+  // A lone run gets a third chance, as it would fail and not only be regrouped.
+  void note_crash(const storage::Array& array, const Report& report) {
+    notice(fmt::format("warning: {}. Its trials go on from their checkpoints.", report.failure));
+    if (++crashes_[array.number] < (array.members.size() > 1 ? 2 : 3)) {
+      to_try_again_[array.number] = Job::Turn::kNext;
+    } else {
+      replace(array, report);
     }
   }
 
@@ -191,7 +212,7 @@ class Coordinator {
   void commit() {
     const Ledger::Committed committed = ledger_.commit(earlier_seconds_ + seconds(), results_.sweep.finished);
     committed_at_ = seconds();
-    workers_.note_saved();
+    executor_.note_saved();
     for (const int64_t number : committed.ended) {
       if (results_.trials[number].state != search::State::kFail) continue;
       std::string reason = storage::summarize(results_.runs[number], results_.sweep.objective).failure;
@@ -200,9 +221,11 @@ class Coordinator {
       notice(fmt::format("warning: trial {} failed: {}", number, reason));
       if (sweep_.on_failure == OnFailure::kStop && !stop_) stop_ = Ending::kTrialFailed;
     }
+    const std::map<int64_t, Job::Turn> again = std::exchange(to_try_again_, {});
     if (stop_) return;
+    for (const auto& [number, turn] : again) submit(ledger_.open_arrays().at(number), turn);
     // Within a wave they are successors. Those go first, so that a sweep that must give up has split few arrays.
-    const Job::Turn turn = workers_.busy() ? Job::Turn::kNext : Job::Turn::kLast;
+    const Job::Turn turn = executor_.busy() ? Job::Turn::kNext : Job::Turn::kLast;
     for (const int64_t number : committed.arrays) submit(ledger_.open_arrays().at(number), turn);
   }
 
@@ -223,23 +246,13 @@ class Coordinator {
     say(notices_.size() > kMostNotices ? "No more notices are shown. `hfta-tune leaderboard` has every trial." : text);
   }
 
-  [[nodiscard]] std::string status() {
-    std::string text =
-        fmt::format("{}{} trials, {}, {}", ledger_.ended(), planned_trials_ ? fmt::format("/{}", *planned_trials_) : "",
-                    counted(workers_.signals().epochs, "epoch"), duration_text(seconds()));
-    if (const search::Trial* best = ledger_.leader(); best != nullptr && best->state == search::State::kComplete) {
-      text += fmt::format(", best {} {:.4g} (trial {})", sweep_.metric.name, best->scores.back().value, best->number);
-    }
-    return text;
-  }
-
   Problem& problem_;
   const Sweep& sweep_;
   Ledger& ledger_;
   const storage::Results& results_;
   search::Scheduler scheduler_;
   WavePlanner planner_;
-  std::optional<int64_t> planned_trials_;
+  Progress progress_;
   Clock::time_point start_;
   double earlier_seconds_;
   double committed_at_ = 0;
@@ -249,13 +262,17 @@ class Coordinator {
   std::map<int64_t, std::string> unfused_reasons_;  // By trial. Told once it starts, as it may not even be built.
   std::set<int64_t> fitted_before_;  // Trials with epochs from an earlier process, and none from this one yet.
   Effort effort_;
-  Workers workers_;
+  std::map<int64_t, int64_t> crashes_;         // By array, since it last made progress.
+  std::map<int64_t, Job::Turn> to_try_again_;  // Arrays, once they are committed.
+  bool must_commit_ = false;
+  Executor& executor_;
 };
 
 }  // namespace
 
-Effort coordinate(Problem& problem, Ledger& ledger, Clock::time_point start) {
-  return Coordinator(problem, ledger, start).run();
+Effort coordinate(Problem& problem, Ledger& ledger, Clock::time_point start, std::unique_ptr<Executor> executor) {
+  if (!executor) executor = std::make_unique<ThreadPool>(problem);
+  return Coordinator(problem, ledger, *executor, start).run();
 }
 
 }  // namespace hfta::tuner

@@ -1,15 +1,17 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 
 #include "tuner/run/effort.h"
+#include "tuner/run/executor.h"
 #include "tuner/run/ledger.h"
 #include "tuner/run/problem.h"
 
 namespace hfta::tuner {
 
 // Trains until the sweep ends or must stop, and leaves everything committed. The time limit counts from `start`.
-// Throws std::runtime_error if the disk, the device or the host's memory lets no array go on.
+// Throws std::runtime_error if the disk, the device, the host's memory or the executor lets no array go on.
 //
 // Work comes in waves. Search is asked, its decision and the arrays planned for it are stored together, and all those
 // arrays finish before search is asked again. A resumed sweep first finishes the stored arrays. So search and the
@@ -17,6 +19,9 @@ namespace hfta::tuner {
 //
 // Where widths adapt, a wave ends for a kind of array at its probe, and search asks again for the trials left out.
 // Stored arrays that were planned for another kind of device are planned again.
-[[nodiscard]] Effort coordinate(Problem& problem, Ledger& ledger, std::chrono::steady_clock::time_point start);
+//
+// With no executor, threads of this process train.
+[[nodiscard]] Effort coordinate(Problem& problem, Ledger& ledger, std::chrono::steady_clock::time_point start,
+                                std::unique_ptr<Executor> executor = nullptr);
 
 }  // namespace hfta::tuner

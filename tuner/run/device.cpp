@@ -24,7 +24,7 @@ std::optional<int64_t> cuda_index(std::string_view name) {
 
 c10::Device choose_device(const std::string& name, const Gpus& gpus) {
   if (name == "cpu" || (name == "auto" && gpus.count == 0)) return c10::kCPU;
-  const std::optional<int64_t> index = name == "auto" ? 0 : cuda_index(name);
+  const std::optional<int64_t> index = name == "auto" || name == "all" ? 0 : cuda_index(name);
   if (!index) throw InputError(fmt::format("--device: \"{}\" is not a device.\nUse auto, cpu, cuda or cuda:N.", name));
   if (!gpus.are_supported) {
     throw InputError(fmt::format(
@@ -41,9 +41,11 @@ c10::Device choose_device(const std::string& name, const Gpus& gpus) {
   return {c10::kCUDA, static_cast<c10::DeviceIndex>(*index)};
 }
 
-c10::Device find_device(const std::string& name) {
-  if (name == "cpu") return c10::kCPU;  // Without loading a GPU's driver.
-  return choose_device(name, {.are_supported = fused::cuda::is_built(), .count = fused::cuda::count_gpus()});
+Gpus find_gpus(const std::string& name) {
+  if (name == "cpu") return {};
+  return {.are_supported = fused::cuda::is_built(), .count = fused::cuda::count_gpus()};
 }
+
+c10::Device find_device(const std::string& name) { return choose_device(name, find_gpus(name)); }
 
 }  // namespace hfta::tuner

@@ -36,6 +36,20 @@ std::string fatal_cause(const Report& report, c10::Device device) {
 
 }  // namespace
 
+int64_t Report::snapshot_bytes() const {
+  int64_t bytes = 0;
+  for (const RunUpdate& update : updates) bytes += update.snapshot ? update.snapshot->bytes() : 0;
+  return bytes;
+}
+
+void prepare(Problem& problem, Job& job) {
+  job.feed = problem.feed(job.params.front(), job.slots.front().member.run);
+  job.fuser = problem.fuser(job.feed, problem.fold(job.feed).validation);
+  for (size_t slot = 0; slot < job.slots.size(); ++slot) {
+    job.recipes.push_back(problem.recipe(job.params[slot], job.slots[slot].member.run));
+  }
+}
+
 void train(const Problem& problem, Job job, JobSignals& signals, const std::function<void(Report)>& send) {
   Report last{.array = job.array, .kind = Report::Kind::kStopped};
   try {

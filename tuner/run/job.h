@@ -35,15 +35,20 @@ struct Job {
 
   int64_t array = 0;
   fused::Backend backend = fused::Backend::kUnfused;
-  Feed feed;
   std::vector<JobSlot> slots;
-  std::vector<fused::Recipe> recipes;  // By slot.
-  std::shared_ptr<fused::Fuser> fuser;
+  std::vector<search::Params> params;  // By slot.
   storage::Objective objective;
   std::filesystem::path checkpoint_folder;
   int64_t planned_bytes = 0;
   Turn turn = Turn::kLast;
+
+  // `prepare` makes these in the process that trains.
+  Feed feed;
+  std::vector<fused::Recipe> recipes;
+  std::shared_ptr<fused::Fuser> fuser;
 };
+
+void prepare(Problem& problem, Job& job);
 
 struct RunUpdate {
   storage::Member member;
@@ -57,10 +62,11 @@ struct Report {
     kStarted,
     kProgress,
     kFinished,     // No run has work left. This and those below are a job's last report, sent once its array is gone.
-    kStopped,      // As was asked.
+    kStopped,      // As was asked, or because its worker was taken away.
     kFailed,       // A model threw `failure`.
     kOutOfMemory,  // The same, for an allocation.
     kCrowdedOut,   // The same, while other jobs ran.
+    kCrashed,      // Its process died or hung, as `failure` says.
   };
 
   int64_t array = 0;
@@ -72,12 +78,14 @@ struct Report {
   std::optional<storage::Usage> usage;  // Of an array that finished, or that stopped after it started.
 
   [[nodiscard]] bool is_last() const { return kind != Kind::kStarted && kind != Kind::kProgress; }
+  [[nodiscard]] int64_t snapshot_bytes() const;
 };
 
 // Shared by all workers.
 struct JobSignals {
   std::atomic<bool> stop = false;            // Asks each job to checkpoint and return.
   std::atomic<int64_t> epochs = 0;           // Trained so far, over all runs.
+  std::atomic<int64_t> steps = 0;            // Taken so far, over all arrays.
   std::atomic<double> training_seconds = 0;  // Spent in training and validation, by `training_clock`.
 };
 

@@ -113,6 +113,13 @@ void Ledger::note_usage(int64_t number, const storage::Usage& usage) {
   changed_arrays_[number] = array;
 }
 
+void Ledger::note_time(int64_t number, double seconds) {
+  storage::Array& array = open_arrays_.at(number);
+  if (!array.started) array.started = seconds;
+  array.ended = seconds;
+  changed_arrays_[number] = array;
+}
+
 void Ledger::finish_array(int64_t number, std::string failure) {
   storage::Array& array = changed_arrays_[number] = std::move(open_arrays_.extract(number).mapped());
   array.finished = true;

@@ -44,6 +44,8 @@ class Ledger {
   void add_array(storage::Array array) { new_arrays_.push_back(std::move(array)); }
   // For an open array. After a resume, what is not measured again stays.
   void note_usage(int64_t number, const storage::Usage& usage);
+  // For an open array, which has reported when the sweep had run for `seconds`.
+  void note_time(int64_t number, double seconds);
   void finish_array(int64_t number, std::string failure = "");
 
   struct Committed {

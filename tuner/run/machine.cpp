@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "fused/cuda/memory.h"
 #include "fused/memory/allocator.h"
@@ -19,6 +20,8 @@ constexpr int64_t kMib = 1 << 20;
 // What training the smallest model takes: LibTorch's code on the host, and cuBLAS's workspaces on a GPU.
 constexpr int64_t kToTrainOnCpu = 64 * kMib;
 constexpr int64_t kToTrainOnGpu = 256 * kMib;
+// What to plan for when only workers see the GPUs. An array that is too wide for one is halved.
+constexpr int64_t kUsualGpu = 16'384 * kMib;
 
 int64_t percent_of(int64_t bytes, int64_t percent) { return bytes / 100 * percent; }
 
@@ -40,6 +43,8 @@ Machine claim_cpu(const RunOptions& options, const Dataset& dataset, int64_t hos
           .for_unsaved_state = memory / 32};
 }
 
+int64_t for_one_array_on_gpu(int64_t left) { return std::max(percent_of(left - kToTrainOnGpu, 85), left / 4); }
+
 Machine claim_gpu(c10::Device device, const RunOptions& options, const Dataset& dataset, int64_t host_memory) {
   check_room(options, kToTrainOnGpu, "a GPU's libraries");
   // CUDA itself takes more as it loads kernels and makes graphs.
@@ -55,18 +60,62 @@ Machine claim_gpu(c10::Device device, const RunOptions& options, const Dataset& 
           .prefetches = prefetches,
           .adapts_widths = true,
           .memory = memory,
-          .for_one_array = std::max(percent_of(left - kToTrainOnGpu, 85), left / 4),
+          .for_one_array = for_one_array_on_gpu(left),
           .for_all_arrays = left,
           .for_unsaved_state = host_memory / 32};
 }
 
+Machine claim_for_workers(Placement workers, RunOptions options, const Dataset& dataset, int64_t host_memory) {
+  std::optional<int64_t> gpu_memory;
+  if (workers.on_gpus()) {
+    check_room(options, kToTrainOnGpu, "a GPU's libraries");
+    gpu_memory = std::exchange(options.memory, std::nullopt).value_or(kUsualGpu);
+  }
+  Machine machine = claim_cpu(options, dataset, host_memory);
+  const int64_t count = std::ssize(workers.devices);
+  const int64_t each_needs = machine.memory - machine.for_all_arrays;
+  machine.for_workers = workers.slurm ? percent_of(workers.slurm->memory.value_or(Machine::kNoLimit), 95)
+                                      : machine.for_all_arrays - machine.for_unsaved_state;
+  if (machine.for_workers / count < each_needs) {
+    throw InputError(
+        fmt::format("there is too little memory for {}: each takes {} before it trains.\nUse fewer, or raise {}.",
+                    counted(count, "worker"), bytes_text(each_needs), workers.slurm ? "slurm.memory" : "--memory"));
+  }
+  if (gpu_memory) {
+    machine.adapts_widths = true;
+    machine.for_one_array = for_one_array_on_gpu(*gpu_memory - std::min(dataset.bytes(c10::kCUDA), *gpu_memory / 2));
+  } else {
+    const int64_t share = workers.slurm ? machine.for_workers / count : machine.memory / (count + 1);
+    machine.for_one_array = std::min(machine.for_one_array, share / 2);
+  }
+  machine.workers = std::move(workers);
+  return machine;
+}
+
+bool trains_on_cpu(const RunOptions& options, const SlurmSettings& slurm) {
+  const Placement workers = place_workers(options, slurm, find_gpus(options.device));
+  return workers.count() > 0 ? !workers.on_gpus() : find_device(options.device).is_cpu();
+}
+
 }  // namespace
 
-Machine claim_machine(const RunOptions& options, const Dataset& dataset) {
-  const c10::Device device = find_device(options.device);
+int64_t usable_host_memory() { return percent_of(fused::host_memory(), 85); }
+
+Machine claim_machine(const RunOptions& options, const Dataset& dataset, const SlurmSettings& slurm) {
+  Placement workers = place_workers(options, slurm, find_gpus(options.device));
   fused::set_mapped_data(mapped_bytes());
-  const int64_t host_memory = percent_of(fused::host_memory(), 85);
+  const int64_t host_memory = options.host_memory.value_or(usable_host_memory());
+  if (workers.count() > 0) return claim_for_workers(std::move(workers), options, dataset, host_memory);
+  const c10::Device device = find_device(options.device);
   return device.is_cpu() ? claim_cpu(options, dataset, host_memory) : claim_gpu(device, options, dataset, host_memory);
+}
+
+int64_t memory_to_read(const RunOptions& options, const SlurmSettings& slurm) {
+  // A small table is read under any cap, so that `claim_machine` can say which cap would do.
+  constexpr int64_t kAlways = 32 * kMib;
+  const bool is_capped = options.memory && trains_on_cpu(options, slurm);
+  const int64_t memory = is_capped ? *options.memory : usable_host_memory();
+  return std::max(kAlways, memory - fused::resident_memory().total());
 }
 
 }  // namespace hfta::tuner

@@ -7,6 +7,7 @@
 
 #include "tuner/data/dataset.h"
 #include "tuner/run/options.h"
+#include "tuner/run/placement.h"
 
 namespace hfta::tuner {
 
@@ -23,10 +24,19 @@ struct Machine {
   int64_t for_one_array = kNoLimit;      // What widths are planned for. On a CPU it depends on `memory` alone.
   int64_t for_all_arrays = kNoLimit;     // That train at once.
   int64_t for_unsaved_state = kNoLimit;  // On the host: copies of runs that wait for the disk.
+  int64_t for_workers = kNoLimit;        // On the host: all the worker processes here, or in one Slurm job.
+
+  Placement workers;  // With any, `device` is the CPU, and `for_one_array` is for theirs.
 };
+
+// What a sweep takes at most, unless it is told otherwise.
+[[nodiscard]] int64_t usable_host_memory();
 
 // Finds the device and, in a process of our own, puts a lasting limit on its memory and on the host's. Throws
 // InputError if the device is absent, or if `--memory` leaves no room to train.
-[[nodiscard]] Machine claim_machine(const RunOptions& options, const Dataset& dataset);
+[[nodiscard]] Machine claim_machine(const RunOptions& options, const Dataset& dataset, const SlurmSettings& slurm = {});
+
+// The bytes that reading a table may take: see DataSettings::memory.
+[[nodiscard]] int64_t memory_to_read(const RunOptions& options, const SlurmSettings& slurm = {});
 
 }  // namespace hfta::tuner

@@ -127,7 +127,7 @@ fused::Task build_task(const TrialSettings& trial, const TaskShape& shape) {
                                                 .segments = shape.labels_points,
                                                 .width = trial.width,
                                                 .dropout = trial.dropout}),
-                         trial);
+                         trial, shape);
   }
   return supervised_task(kNetworks.at(trial.model)(trial, shape), trial, shape);
 }

@@ -1,5 +1,7 @@
 #include "tuner/run/objectives.h"
 
+#include <ATen/ops/tensor.h>
+
 #include "models/losses.h"
 
 namespace hfta::tuner {
@@ -8,46 +10,57 @@ namespace {
 // Those of tokens and points come row by row, and their logits one after another.
 at::Tensor labels_in(const fused::Batch& batch) { return batch[1].dim() > 1 ? batch[1].flatten() : batch[1]; }
 
-// The loss and the accuracy, over the places that have a label.
-std::vector<at::Tensor> class_scores(const at::Tensor& logits, const at::Tensor& labels, double labelled_share = 1) {
-  std::vector scores{models::cross_entropy(logits, labels), models::accuracy(logits, labels)};
-  if (labelled_share < 1) scores[1] = scores[1].div(labelled_share);
+std::vector<at::Tensor> with_outputs(std::vector<at::Tensor> scores, const at::Tensor& outputs,
+                                     const TaskShape& shape) {
+  if (shape.needs_outputs) scores.push_back(outputs);
   return scores;
 }
 
-fused::Task classification(const models::Network& network, double label_smoothing, double labelled_share) {
+// The loss and the accuracy, over the places that have a label.
+std::vector<at::Tensor> class_scores(const at::Tensor& logits, const at::Tensor& labels, const TaskShape& shape) {
+  std::vector scores{models::cross_entropy(logits, labels), models::accuracy(logits, labels)};
+  if (shape.labelled_share < 1) scores[1] = scores[1].div(shape.labelled_share);
+  return with_outputs(std::move(scores), logits, shape);
+}
+
+fused::Task classification(const models::Network& network, double label_smoothing, const TaskShape& shape) {
+  std::optional<at::Tensor> weights;
+  if (!shape.class_weights.empty()) weights = at::tensor(shape.class_weights, at::kFloat);
   return fused::make_task(
       network.module,
-      [network, label_smoothing](const fused::Batch& batch) {
+      [network, label_smoothing, weights](const fused::Batch& batch) {
         const at::Tensor labels = labels_in(batch);
-        return std::vector{models::cross_entropy(network.forward(batch[0]), labels, label_smoothing)};
+        const auto on_device = weights ? std::optional(weights->to(labels.device())) : std::nullopt;
+        return std::vector{models::cross_entropy(network.forward(batch[0]), labels, label_smoothing, on_device)};
       },
-      [network, labelled_share](const fused::Batch& batch) {
+      [network, shape](const fused::Batch& batch) {
         const at::Tensor labels = labels_in(batch);
-        return class_scores(network.forward(batch[0]), labels, labelled_share);
+        return class_scores(network.forward(batch[0]), labels, shape);
       });
 }
 
-fused::Task regression(const models::Network& network) {
+fused::Task regression(const models::Network& network, const TaskShape& shape) {
   return fused::make_task(
       network.module,
       [network](const fused::Batch& batch) {
         return std::vector{models::squared_error(network.forward(batch[0]), batch[1])};
       },
-      [network](const fused::Batch& batch) {
+      [network, shape](const fused::Batch& batch) {
         const at::Tensor predictions = network.forward(batch[0]);
-        return std::vector{models::squared_error(predictions, batch[1]), models::absolute_error(predictions, batch[1])};
+        return with_outputs(
+            {models::squared_error(predictions, batch[1]), models::absolute_error(predictions, batch[1])}, predictions,
+            shape);
       });
 }
 
 }  // namespace
 
 fused::Task supervised_task(const models::Network& network, const TrialSettings& trial, const TaskShape& shape) {
-  if (shape.kind == TaskKind::kRegression) return regression(network);
-  return classification(network, trial.label_smoothing, shape.labelled_share);
+  if (shape.kind == TaskKind::kRegression) return regression(network, shape);
+  return classification(network, trial.label_smoothing, shape);
 }
 
-fused::Task pointnet_task(const models::PointNet& network, const TrialSettings& trial) {
+fused::Task pointnet_task(const models::PointNet& network, const TrialSettings& trial, const TaskShape& shape) {
   return fused::make_task(
       network.module,
       [network, smoothing = trial.label_smoothing, weight = trial.transform_penalty](const fused::Batch& batch) {
@@ -55,9 +68,9 @@ fused::Task pointnet_task(const models::PointNet& network, const TrialSettings& 
         const at::Tensor loss = models::cross_entropy(logits, labels_in(batch), smoothing);
         return std::vector{loss.add(penalty.mul(weight))};
       },
-      [network](const fused::Batch& batch) {
+      [network, shape](const fused::Batch& batch) {
         const at::Tensor labels = labels_in(batch);
-        return class_scores(network.forward(batch[0]).logits, labels);
+        return class_scores(network.forward(batch[0]).logits, labels, shape);
       });
 }
 

@@ -8,12 +8,15 @@ namespace hfta::tuner {
 
 // How to use the machine. What is left empty is as the sweep last ran, or automatic.
 struct RunOptions {
-  std::string device = "auto";         // auto, cpu, cuda or cuda:N
+  std::string device = "auto";         // auto, cpu, cuda, cuda:N, a list of those GPUs, or all
   std::optional<std::string> kernels;  // auto, lanes or aten
   std::optional<int64_t> width;        // Most runs in an array. 0 is automatic.
   int64_t threads = 1;
-  std::optional<int64_t> memory;  // Bytes, on the device. It is not stored with the sweep.
-  bool owns_process = true;       // If not, the process's signals and its allocator are left as they are.
+  std::optional<int64_t> memory;        // Bytes, on the device. It is not stored with the sweep.
+  bool owns_process = true;             // If not, the process's signals and its allocator are left as they are.
+  int64_t workers = 0;                  // Processes that train on the CPU.
+  std::optional<std::string> executor;  // local or slurm
+  std::optional<int64_t> host_memory;   // Bytes, for a process that shares the host with others of the sweep.
 };
 
 // The cores that this process may use, given its affinity and its container's quota.

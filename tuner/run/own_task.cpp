@@ -11,6 +11,7 @@
 #include "tuner/model.h"
 #include "tuner/run/objectives.h"
 #include "tuner/sweep/json.h"
+#include "tuner/sweep/metrics.h"
 #include "tuner/sweep/trial_settings.h"
 
 namespace hfta::tuner {
@@ -23,12 +24,28 @@ constexpr int64_t kRowsToTry = 6;
 Batch rows_to_try(const Dataset& dataset) { return example_batch(dataset.fold(0).train, kRowsToTry, 0); }
 
 // The trial's number, and a hash of what the code does in it.
-std::string try_trial(const ModelCode& code, const Sweep& sweep, const search::Trial& trial, const TaskShape& shape,
+std::string try_trial(const ModelCode& code, const Sweep& sweep, const search::Trial& trial, TaskShape shape,
                       const Batch& batch) {
+  // Class weights are the data's, and its settings are compared apart.
+  shape.class_weights.clear();
+  shape.needs_outputs = !output_metrics(sweep, shape.kind).empty();
   fused::Task task;
   fused::with_generator(c10::kCPU, trial_settings(sweep, trial.params).seed,
                         [&] { task = code.build(model_request(sweep, trial.params, shape)); });
   return fmt::format("{}:{:016x}", trial.number, search::derive(0, fused::outline(task, batch)));
+}
+
+bool does_as_stored(const Sweep& stored, const Sweep& wanted, const TaskShape& shape, const Batch& batch) {
+  const std::string& fingerprint = stored.own_model->fingerprint;
+  for (const search::Trial& trial : search::typical_trials(stored.search, kTrialsToTry)) {
+    if (!fingerprint.starts_with(fmt::format("{}:", trial.number))) continue;
+    try {
+      return try_trial(*wanted.own_model->code, stored, trial, shape, batch) == fingerprint;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -83,16 +100,11 @@ std::string fingerprint_model(const Sweep& sweep, const Dataset& dataset) {
 }
 
 bool is_same_model(const Sweep& stored, const Sweep& wanted, const Dataset& dataset) {
-  const std::string& fingerprint = stored.own_model->fingerprint;
-  for (const search::Trial& trial : search::typical_trials(stored.search, kTrialsToTry)) {
-    if (!fingerprint.starts_with(fmt::format("{}:", trial.number))) continue;
-    try {
-      return try_trial(*wanted.own_model->code, stored, trial, dataset.shape(), rows_to_try(dataset)) == fingerprint;
-    } catch (const std::exception&) {
-      return false;
-    }
-  }
-  return true;
+  return does_as_stored(stored, wanted, dataset.shape(), rows_to_try(dataset));
+}
+
+bool is_same_model(const Sweep& stored, const Sweep& wanted, const TaskShape& shape) {
+  return does_as_stored(stored, wanted, shape, blank_batch(shape, kRowsToTry));
 }
 
 }  // namespace hfta::tuner

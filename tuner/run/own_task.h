@@ -19,7 +19,8 @@ struct ModelRequest {
 
 struct ModelCode {
   // As fused::Recipe::build, with one phase. Evaluation gives the loss, each of the model's own metrics and then, if
-  // they are asked for, the task's: the accuracy, or the mean squared and the mean absolute error.
+  // they are asked for, the task's: the accuracy, or the mean squared and the mean absolute error. Last, if the
+  // shape needs them, come its outputs: [labels, classes] or [rows, amounts].
   std::function<fused::Task(const ModelRequest&)> build;
 };
 
@@ -39,5 +40,7 @@ struct Model;
 
 // Whether the code of `wanted` does what the fingerprint of `stored` says.
 [[nodiscard]] bool is_same_model(const Sweep& stored, const Sweep& wanted, const Dataset& dataset);
+// The same for a table that is not at hand, on blank rows. Code that branches on its inputs may then seem to differ.
+[[nodiscard]] bool is_same_model(const Sweep& stored, const Sweep& wanted, const TaskShape& shape);
 
 }  // namespace hfta::tuner

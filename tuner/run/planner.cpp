@@ -33,7 +33,7 @@ std::vector<PlannedArray> plan_arrays(Problem& problem, std::span<const Candidat
     for (fused::ArrayPlan& plan : fuser->plan(recipes, problem.adapts_widths() ? &widths : nullptr, per_core)) {
       PlannedArray array{.plan = std::move(plan)};
       for (const size_t index : array.plan.members) array.members.push_back(group[index].member);
-      if (problem.device().is_cpu()) {
+      if (problem.training_device().is_cpu()) {
         array.plan.bytes += kStateBytesPerWeight * array.plan.weights_per_trial * std::ssize(array.members);
       }
       const double rows = (steps_per_epoch * array.members.front().epochs - steps) * feed.batch_size;

@@ -7,11 +7,6 @@
 namespace hfta::tuner {
 namespace {
 
-const std::map<std::string, fused::Backend> kBackends = {{"lanes", fused::Backend::kLanes},
-                                                         {"aten", fused::Backend::kAten},
-                                                         {"unfused", fused::Backend::kUnfused},
-                                                         {"cuda", fused::Backend::kCuda}};
-
 const std::map<std::string, fused::Kernels> kKernels = {
     {"auto", fused::Kernels::kAuto}, {"lanes", fused::Kernels::kLanes}, {"aten", fused::Kernels::kAten}};
 
@@ -43,16 +38,6 @@ class ExampleMaker {
 
 }  // namespace
 
-std::string to_text(fused::Backend backend) {
-  return std::ranges::find_if(kBackends, [&](const auto& entry) { return entry.second == backend; })->first;
-}
-
-fused::Backend backend_from_text(const std::string& text) { return kBackends.at(text); }
-
-std::vector<std::vector<double>> evaluate(fused::Array& array, EvaluationBatches& batches) {
-  return array.evaluate(batches.count(), [&](int64_t index) { return batches.at(index); });
-}
-
 Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options, const Machine& machine)
     : sweep_(std::move(sweep)),
       machine_(machine),
@@ -62,8 +47,21 @@ Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options,
                .width = options.width.value_or(0),
                .threads = options.threads,
                .memory = machine.for_one_array} {
+  if (machine.workers.on_gpus()) options_.plans_for = c10::kCUDA;
   const c10::Device home = machine.prefetches ? c10::Device(c10::kCPU) : machine.device;
   for (int64_t fold = 0; fold < dataset.folds(); ++fold) folds_.push_back(dataset.fold(fold, home));
+}
+
+int64_t Problem::threads() const {
+  if (machine_.workers.count() > 0) return machine_.workers.count();
+  return device().is_cpu() ? options_.threads : 1;
+}
+
+void Problem::make_room_for_captures(size_t runs) {
+  constexpr size_t kMostCapturedRuns = 8192;
+  if (captured_runs_ += runs; captured_runs_ <= kMostCapturedRuns) return;
+  fusers_.clear();
+  captured_runs_ = runs;
 }
 
 std::optional<c10::Device> Problem::prefetch_to() const {

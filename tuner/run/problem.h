@@ -9,19 +9,13 @@
 #include "fused/fuser.h"
 #include "tuner/data/batches.h"
 #include "tuner/data/dataset.h"
+#include "tuner/run/backend_names.h"
 #include "tuner/run/machine.h"
 #include "tuner/run/options.h"
 #include "tuner/run/tasks.h"
 #include "tuner/sweep/sweep.h"
 
 namespace hfta::tuner {
-
-// "lanes", "aten" or "unfused", and back.
-[[nodiscard]] std::string to_text(fused::Backend backend);
-[[nodiscard]] fused::Backend backend_from_text(const std::string& text);
-
-// Each slot's outputs, as from fused::Array::evaluate.
-[[nodiscard]] std::vector<std::vector<double>> evaluate(fused::Array& array, EvaluationBatches& batches);
 
 // The batches that a run sees. Only runs with equal feeds can share an array.
 struct Feed {
@@ -38,13 +32,16 @@ class Problem {
   Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options, const Machine& machine = {});
 
   [[nodiscard]] const Sweep& sweep() const { return sweep_; }
+  [[nodiscard]] const TaskShape& shape() const { return shape_; }
   [[nodiscard]] TaskKind task() const { return shape_.kind; }
   [[nodiscard]] const Machine& machine() const { return machine_; }
   [[nodiscard]] c10::Device device() const { return machine_.device; }
+  // The same, unless workers train on GPUs.
+  [[nodiscard]] c10::Device training_device() const { return options_.plans_for.value_or(device()); }
   [[nodiscard]] fused::Kernels kernels() const { return options_.kernels; }
   [[nodiscard]] bool adapts_widths() const { return machine_.adapts_widths && options_.width == 0; }
   // How many arrays may train at once. One array fills a GPU.
-  [[nodiscard]] int64_t threads() const { return device().is_cpu() ? options_.threads : 1; }
+  [[nodiscard]] int64_t threads() const;
   [[nodiscard]] const Fold& fold(const Feed& feed) const { return folds_.at(feed.fold); }
   [[nodiscard]] TrainingBatches batches(const Feed& feed) const;
   // Of validation or test rows.
@@ -56,8 +53,9 @@ class Problem {
   // For arrays that train on `feed` and are scored on `scored`, its validation or test rows. Feeds whose batches have
   // the same sizes share one, and so its captures. It makes no tensor, so it may be called while arrays train.
   [[nodiscard]] std::shared_ptr<fused::Fuser> fuser(const Feed& feed, const Rows& scored);
-  // Later calls of `fuser` start afresh. A real-valued dropout rate makes a capture for every trial.
-  void forget_captures() { fusers_.clear(); }
+  // Call before capturing this many runs. A real-valued dropout rate makes a capture for every trial, so past some
+  // number, later calls of `fuser` start afresh.
+  void make_room_for_captures(size_t runs);
 
  private:
   [[nodiscard]] std::optional<c10::Device> prefetch_to() const;
@@ -68,6 +66,7 @@ class Problem {
   fused::FuserOptions options_;
   std::vector<Fold> folds_;
   std::map<std::pair<std::vector<int64_t>, std::vector<int64_t>>, std::shared_ptr<fused::Fuser>> fusers_;
+  size_t captured_runs_ = 0;
 };
 
 }  // namespace hfta::tuner

@@ -30,14 +30,16 @@ TensorFile to_file(const Snapshot& snapshot) {
   return file;
 }
 
-Snapshot read_snapshot(const std::filesystem::path& path) {
+Snapshot to_snapshot(const TensorFile& file) {
   Snapshot snapshot;
-  for (const auto& [name, tensor] : read_safetensors(path).tensors) {
+  for (const auto& [name, tensor] : file.tensors) {
     for (const auto& [prefix, part] : kParts) {
       if (name.starts_with(prefix)) (snapshot.*part).push_back({name.substr(prefix.size()), tensor});
     }
   }
   return snapshot;
 }
+
+Snapshot read_snapshot(const std::filesystem::path& path) { return to_snapshot(read_safetensors(path)); }
 
 }  // namespace hfta::tuner

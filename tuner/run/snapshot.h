@@ -21,6 +21,7 @@ struct Snapshot {
 };
 
 [[nodiscard]] TensorFile to_file(const Snapshot& snapshot);
+[[nodiscard]] Snapshot to_snapshot(const TensorFile& file);
 
 // Throws CheckpointError.
 [[nodiscard]] Snapshot read_snapshot(const std::filesystem::path& path);

@@ -10,6 +10,7 @@
 #include "tuner/run/own_task.h"
 #include "tuner/run/tasks.h"
 #include "tuner/sweep/changes.h"
+#include "tuner/sweep/table_settings.h"
 
 namespace hfta::tuner {
 namespace {
@@ -87,6 +88,15 @@ Dataset find_data(DataSettings& data, const storage::Sweep& record, const storag
   return Dataset(data);
 }
 
+void keep_stored_reading(Sweep& sweep, const fs::path& database) {
+  if (std::error_code ignored; sweep.data->dates != DateOrder::kAuto || !fs::exists(database, ignored)) return;
+  try {
+    const Sweep stored = sweep_from_json(storage::Database(database).sweep(sweep.name).settings, database.string());
+    if (stored.data->dates == DateOrder::kText) sweep.data->dates = DateOrder::kText;
+  } catch (const storage::Error&) {  // NOLINT(bugprone-empty-catch): it has no such sweep, or will be refused later.
+  }
+}
+
 Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& dataset, Allowance allowance,
                 const std::string& database_name) {
   const Sweep stored = sweep_from_json(record.settings, database_name);
@@ -95,8 +105,10 @@ Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& data
       std::ranges::any_of(changes.fields, [](const Change& change) { return change.field.starts_with("data."); });
   if (dataset.fingerprint() == record.data.fingerprint) {
     // These say how to read the table, and it reads the same: they only spell out what was inferred, or the reverse.
+    std::vector<std::string> keys = kSpellingKeys;
+    keys.insert(keys.end(), {"target", "task", "columns", "positive"});
     for (Change& change : changes.fields) {
-      if (change.field == "data.target" || change.field == "data.task" || change.field == "data.header") {
+      if (std::ranges::any_of(keys, [&](const std::string& key) { return change.field == "data." + key; })) {
         change.kind = Change::Kind::kHarmless;
       }
     }

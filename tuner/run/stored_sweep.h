@@ -20,6 +20,10 @@ void record_settings(storage::Sweep& record, const Sweep& sweep, const storage::
 // that place. A file with the contents that the sweep ran on is preferred. Throws InputError if there is no file.
 [[nodiscard]] Dataset find_data(DataSettings& data, const storage::Sweep& record, const storage::Database& database);
 
+// A stored sweep that took its dates for text goes on doing so, unless `sweep` says how to read them. Call it before
+// the data is read. It changes nothing if the database is missing or cannot be read.
+void keep_stored_reading(Sweep& sweep, const std::filesystem::path& database);
+
 // What the user has allowed to change. The code of a model changes with no word from them, so that comes apart.
 enum class Allowance { kNothing, kExtensions, kExtensionsAndCode };
 

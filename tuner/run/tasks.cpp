@@ -12,6 +12,7 @@
 #include "tuner/run/networks.h"
 #include "tuner/run/own_task.h"
 #include "tuner/sweep/json.h"
+#include "tuner/sweep/metrics.h"
 
 namespace hfta::tuner {
 namespace {
@@ -70,8 +71,9 @@ std::vector<double> task_metrics(TaskKind kind, bool is_own, std::span<const dou
 
 }  // namespace
 
-fused::Recipe make_recipe(const Sweep& sweep, const search::Params& params, int64_t repeat, const TaskShape& shape,
+fused::Recipe make_recipe(const Sweep& sweep, const search::Params& params, int64_t repeat, TaskShape shape,
                           int64_t steps_per_epoch) {
+  shape.needs_outputs |= !output_metrics(sweep, shape.kind).empty();
   TrialSettings trial = trial_settings(sweep, params);
   trial.seed += repeat;
   fused::Recipe recipe{.build = [trial, shape] { return build_task(trial, shape); },
@@ -95,6 +97,11 @@ fused::Recipe make_recipe(const Sweep& sweep, const search::Params& params, int6
 }
 
 void check_models(const Sweep& sweep, const TaskShape& shape) {
+  if (sweep.own_model && sweep.own_model->has_loss && !shape.class_weights.empty()) {
+    throw InputError(
+        sweep.data->at() +
+        "`class_weights` cannot reach a loss of your own.\nRemove it, and weigh the classes in that loss.");
+  }
   if (sweep.own_model) return;
   constexpr int64_t kSampledTrials = 64;
   std::map<std::string, std::string> faults = {
@@ -125,6 +132,7 @@ std::vector<std::string> metric_names(const Sweep& sweep, TaskKind kind) {
   };
   if (!sweep.own_model || has_task_metrics(sweep)) std::ranges::for_each(task_metric_names(kind), add);
   if (sweep.own_model) std::ranges::for_each(sweep.own_model->metrics, add);
+  std::ranges::copy(output_metrics(sweep, kind), std::back_inserter(names));
   return names;
 }
 

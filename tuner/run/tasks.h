@@ -14,7 +14,7 @@
 namespace hfta::tuner {
 
 [[nodiscard]] fused::Recipe make_recipe(const Sweep& sweep, const search::Params& params, int64_t repeat,
-                                        const TaskShape& shape, int64_t steps_per_epoch);
+                                        TaskShape shape, int64_t steps_per_epoch);
 
 // Throws InputError if some model cannot be built for this data in any of a sample of its trials. Call it before
 // anything trains, since it draws from LibTorch's generator.

@@ -10,12 +10,13 @@
 #include "tuner/checkpoint/safetensors.h"
 #include "tuner/run/console.h"
 #include "tuner/run/recovery.h"
+#include "tuner/run/scoring.h"
 
 namespace hfta::tuner {
 namespace {
 
-std::vector<double> test_outputs(Problem& problem, const Feed& feed, const fused::Recipe& recipe,
-                                 const std::filesystem::path& checkpoint) {
+storage::Metrics test_metrics(Problem& problem, const Feed& feed, const fused::Recipe& recipe,
+                              const std::filesystem::path& checkpoint) {
   const c10::DeviceGuard guard(problem.device());
   const Rows& rows = problem.fold(feed).test;
   const std::shared_ptr<fused::Fuser> fuser = problem.fuser(feed, rows);
@@ -25,7 +26,7 @@ std::vector<double> test_outputs(Problem& problem, const Feed& feed, const fused
       fused::Array array = fuser->make_array(recipes, backend);
       array.set_weights(0, read_snapshot(checkpoint).weights);
       EvaluationBatches batches = problem.scoring_batches(rows);
-      return evaluate(array, batches).front();
+      return score_array(problem, feed, array, batches, "test_").front();
     } catch (const std::exception& error) {
       const std::optional<fused::Backend> lighter = lighter_backend(backend, problem.kernels());
       if (!fused::is_out_of_memory(error) || !lighter) throw;
@@ -43,12 +44,11 @@ void test_winner(Problem& problem, Ledger& ledger) {
   for (int64_t index = 0; index < problem.sweep().runs_per_trial(); ++index) {
     const storage::Run& run = ledger.results().runs[trial.number][index];
     const Feed feed = problem.feed(trial.params, index);
-    const Fold& fold = problem.fold(feed);
-    if (fold.test.size() == 0 || !run.test.empty()) continue;
+    if (problem.fold(feed).test.size() == 0 || !run.test.empty()) continue;
 
-    std::vector<double> outputs;
+    storage::Metrics metrics;
     try {
-      outputs = test_outputs(problem, feed, problem.recipe(trial.params, index), ledger.folder() / run.checkpoint);
+      metrics = test_metrics(problem, feed, problem.recipe(trial.params, index), ledger.folder() / run.checkpoint);
     } catch (const CheckpointError& error) {
       return say(fmt::format("warning: {}\nSo trial {} has no test score.", describe(error), trial.number));
     } catch (const std::exception& error) {
@@ -56,8 +56,7 @@ void test_winner(Problem& problem, Ledger& ledger) {
       return say(fmt::format("warning: {}.\nSo trial {} has no test score yet: `resume` with more --memory gives it.",
                              describe(error), trial.number));
     }
-    ledger.set_test_metrics(trial.number, index,
-                            name_metrics(problem.sweep(), problem.task(), "test_", outputs, fold.target_scale));
+    ledger.set_test_metrics(trial.number, index, std::move(metrics));
   }
 }
 

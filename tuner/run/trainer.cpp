@@ -9,9 +9,11 @@
 
 #include <ranges>
 #include <span>
+#include "fused/cpu/vector.h"
 #include "storage/scores.h"
 #include "tuner/checkpoint/safetensors.h"
 #include "tuner/run/gauge.h"
+#include "tuner/run/scoring.h"
 
 namespace hfta::tuner {
 namespace {
@@ -63,6 +65,7 @@ class Trainer {
   // Returns the last report, and sends the others.
   Report run() {
     send_({.array = job_.array, .kind = Report::Kind::kStarted, .notice = restore()});
+    tell_if_too_wide_for_lanes();
     const std::chrono::duration<double> interval(problem_.sweep().checkpoints.interval);
     const int64_t steps_per_epoch = batches_.steps_per_epoch();
     Clock::time_point checkpointed = Clock::now();
@@ -82,12 +85,13 @@ class Trainer {
       const Batch batch = batches_.at(steps_ / steps_per_epoch, steps_ % steps_per_epoch);
       gauge_.begin_step(batch[0].size(0));
       array_.train_step(batch);
+      signals_.steps.fetch_add(1, std::memory_order_relaxed);
       if (++steps_ % steps_per_epoch == 0) {
         gauge_.pause();
         const std::vector<double> train_loss = array_.take_train_loss();
-        const std::vector<std::vector<double>> outputs = evaluate(array_, validation_);
+        std::vector<storage::Metrics> scores = score_array(problem_, job_.feed, array_, validation_, "val_");
         count_time();
-        Report report = end_epoch(train_loss, outputs);
+        Report report = end_epoch(train_loss, std::move(scores));
         if (active_.empty()) return last(std::move(report), Report::Kind::kFinished);
         if (!report.updates.empty() || !report.notice.empty()) send_(std::move(report));
         since = training_clock(problem_.device());
@@ -97,6 +101,16 @@ class Trainer {
   }
 
  private:
+  // It was planned on another CPU: that of a cluster's login node, or the one before a resume.
+  void tell_if_too_wide_for_lanes() const {
+    const int64_t lanes = fused::cpu::lanes();
+    if (job_.backend != fused::Backend::kLanes || std::ssize(job_.slots) <= lanes) return;
+    send_({.array = job_.array,
+           .notice = fmt::format("note: some arrays are too wide for the lane kernels of the CPU that trains them, "
+                                 "which is slower. With --width {}, later ones will fit.",
+                                 lanes)});
+  }
+
   // Puts every run where its checkpoint left it. Training is repeatable, so a lost file costs only time: all the runs
   // start again. Returns a notice of that, or nothing.
   std::string restore() {
@@ -105,6 +119,10 @@ class Trainer {
     std::vector<Snapshot> snapshots;
     try {
       for (const Active& active : active_) {
+        if (active.run.steps != stored_steps_) {
+          throw CheckpointError(
+              fmt::format("trial {} has no checkpoint at step {}.", active.member.trial, stored_steps_));
+        }
         snapshots.push_back(read_snapshot(job_.checkpoint_folder / active.run.checkpoint));
       }
     } catch (const CheckpointError& error) {
@@ -138,11 +156,10 @@ class Trainer {
     return report;
   }
 
-  Report end_epoch(const std::vector<double>& train_loss, const std::vector<std::vector<double>>& outputs) {
+  Report end_epoch(const std::vector<double>& train_loss, std::vector<storage::Metrics> scores) {
     signals_.epochs += std::ssize(active_);
     for (Active& active : active_) {
-      storage::Metrics metrics = name_metrics(problem_.sweep(), problem_.task(), "val_", outputs[active.slot],
-                                              problem_.fold(job_.feed).target_scale);
+      storage::Metrics& metrics = scores[active.slot];
       metrics["train_loss"] = train_loss[active.slot];
       record(active, metrics);
     }

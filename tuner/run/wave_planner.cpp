@@ -10,7 +10,6 @@ namespace {
 
 // A larger decision is planned a part at a time, which bounds the memory of a plan and the wait after Ctrl-C.
 constexpr size_t kRunsPerWave = fused::kMostAutomaticWidth;
-constexpr size_t kMostCapturedRuns = 8192;
 
 std::vector<Candidate> candidates_of(const search::Decision& decision, const storage::Results& results) {
   std::vector<Candidate> candidates;
@@ -33,7 +32,8 @@ search::Settings settings_for_device(const Problem& problem) {
   const bool ignores_results =
       (settings.method == search::Method::kGrid || settings.method == search::Method::kRandom) &&
       !settings.early_terminate && !settings.target;
-  if (problem.adapts_widths() && ignores_results && settings.round_size == search::Settings().round_size) {
+  const bool takes_many = problem.adapts_widths() || problem.machine().workers.count() > 0;
+  if (takes_many && ignores_results && settings.round_size == search::Settings().round_size) {
     settings.round_size = kRunsPerWave;
   }
   return settings;
@@ -41,19 +41,17 @@ search::Settings settings_for_device(const Problem& problem) {
 
 WavePlanner::WavePlanner(Problem& problem)
     : problem_(problem),
-      device_(c10::DeviceTypeName(problem.device().type(), /*lower_case=*/true)),
+      device_(c10::DeviceTypeName(problem.training_device().type(), /*lower_case=*/true)),
       widths_(problem.machine().for_one_array) {}
 
 WavePlanner::Wave WavePlanner::plan(const search::Decision& decision, const storage::Results& results) {
   const std::vector<Candidate> candidates = candidates_of(decision, results);
-  if (captured_runs_ += candidates.size(); captured_runs_ > kMostCapturedRuns) {
-    problem_.forget_captures();
-    captured_runs_ = candidates.size();
-  }
+  problem_.make_room_for_captures(candidates.size());
   kinds_.clear();
   Wave wave;
+  int64_t others = problem_.threads() - 1;  // GPUs that would wait for a probe.
   for (auto& [members, plan] : plan_arrays(problem_, candidates, widths_)) {
-    if (plan.follows_probe) continue;
+    if (plan.follows_probe && others-- <= 0) continue;
     if (plan.backend == fused::Backend::kUnfused) wave.unfused_reasons[members.front().trial] = plan.reason;
     for (const storage::Member& member : members) kinds_[{member.trial, member.run}] = plan.kind;
     wave.arrays.push_back({.backend = to_text(plan.backend),

@@ -13,8 +13,8 @@
 
 namespace hfta::tuner {
 
-// The problem's search settings. The default round would hold a GPU's arrays to its size, so there it is larger,
-// provided that this proposes the same trials.
+// The problem's search settings. The default round would hold a GPU's arrays to its size, and leave many workers idle,
+// so there it is larger, provided that this proposes the same trials.
 [[nodiscard]] search::Settings settings_for_device(const Problem& problem);
 
 // Turns search's decisions into arrays, and learns from them where widths adapt. The problem must outlive it.
@@ -45,7 +45,6 @@ class WavePlanner {
   std::string device_;
   fused::WidthController widths_;
   std::map<std::pair<int64_t, int64_t>, size_t> kinds_;  // By trial and run.
-  size_t captured_runs_ = 0;
 };
 
 }  // namespace hfta::tuner

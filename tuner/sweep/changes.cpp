@@ -22,7 +22,7 @@ using Fields = std::map<std::string, std::string>;
 const std::map<std::string, Kind> kAllowed = {
     {"time_limit", Kind::kHarmless},           {"on_failure", Kind::kHarmless}, {"checkpoints.keep", Kind::kHarmless},
     {"checkpoints.interval", Kind::kHarmless}, {"run_cap", Kind::kExtension},   {"metric.target", Kind::kExtension},
-    {"round_size", Kind::kExtension},          {"try_first", Kind::kExtension},
+    {"round_size", Kind::kExtension},          {"try_first", Kind::kExtension}, {"hang_timeout", Kind::kHarmless},
 };
 
 // A parameter as a person would write it, without the conditions that seldom change.
@@ -149,7 +149,8 @@ void compare_settings(const Fields& before, const Fields& after, Changes& change
     const std::string& field = entry.first;
     const auto text = [&](const Fields& fields) { return fields.contains(field) ? fields.at(field) : "not set"; };
     if (text(before) == text(after)) continue;
-    changes.fields.push_back({kAllowed.contains(field) ? kAllowed.at(field) : Kind::kConflict, field,
+    const Kind otherwise = field.starts_with("slurm.") ? Kind::kHarmless : Kind::kConflict;
+    changes.fields.push_back({kAllowed.contains(field) ? kAllowed.at(field) : otherwise, field,
                               fmt::format("{}: {} -> {}", field, text(before), text(after))});
   }
 }

@@ -24,6 +24,11 @@ Condition read_condition(const Node& entry, const std::string& name, const Param
   if (values == nullptr || (values->is_list() && values->children.empty())) {
     fail(entry, fmt::format("the condition on {} has no values.", name), "Write a value, a list, or {not: value}.");
   }
+  constexpr size_t kMostListed = 1'000;  // Each is looked for among all the parameter's values.
+  if (values->children.size() > kMostListed) {
+    fail(entry, fmt::format("the condition on {} has more than {} values.", name, kMostListed),
+         "List the others under `not`, or split the sweep.");
+  }
   for (const Node& item : values->is_list() ? std::span(values->children) : std::span(values, 1)) {
     condition.values.push_back(read_value(item, name, spec));
   }

@@ -3,9 +3,13 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <limits>
+#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 namespace hfta::tuner {
 
@@ -17,6 +21,18 @@ enum class DataUse { kRows, kImages, kNextToken, kMaskedTokens, kClouds, kGenera
 [[nodiscard]] inline bool is_text(DataUse use) { return use == DataUse::kNextToken || use == DataUse::kMaskedTokens; }
 
 enum class Tokens { kCharacters, kWords };
+
+// How a table's dates are read where their spelling leaves it open. With kText, none is taken for a date.
+enum class DateOrder { kAuto, kDayFirst, kMonthFirst, kYearFirst, kText };
+
+enum class ColumnUse { kNumber, kCategory, kDate, kIgnore };
+
+// Of a separator or a decimal mark, in a sweep file and in messages.
+[[nodiscard]] inline std::string_view name_of_mark(char mark) {
+  constexpr std::string_view kMarks = ",;\t| :.";
+  constexpr std::array kNames = {"comma", "semicolon", "tab", "bar", "space", "colon", "point"};
+  return kNames.at(kMarks.find(mark));
+}
 
 // The most noise that a generator can take for one image.
 inline constexpr int64_t kMostLatent = 256;
@@ -36,12 +52,29 @@ struct DataSettings {
   // Each is empty, absolute, or relative to `folder()`, so that a stored sweep's files can move together.
   std::filesystem::path labels, validation_path, validation_labels, test_path, test_labels;
 
+  // For a table. Columns are named as the target is.
+  std::optional<char> separator;  // Default: inferred, as is the next.
+  std::optional<char> decimal;
+  DateOrder dates = DateOrder::kAuto;
+  std::vector<std::string> missing;  // What means "no value", beside the usual words.
+  std::map<std::string, ColumnUse> columns;
+  std::optional<std::string> positive;  // The class that comes second of two.
+  bool balances_classes = false;
+  std::map<std::string, double> class_weights;  // By class. The others have 1.
+  bool in_order = false;                        // The split's: training rows come first, and test rows last.
+  std::optional<std::string> order_by;          // Default: the file's order.
+  std::optional<std::string> group_by;
+  std::string key_for_tables;  // One of these keys that is set, if any is, for messages.
+
   int64_t resize = 0;        // The side that images are given. 0 leaves them as they are.
   int64_t crop_padding = 0;  // How far a training image may shift.
   bool flip = false;         // Whether half of the training images are mirrored.
 
   Tokens tokens = Tokens::kCharacters;
   int64_t context = 32;  // Tokens in a row.
+
+  // The bytes that reading a table may take. It comes from the machine and its flags, and is not stored.
+  int64_t memory = std::numeric_limits<int64_t>::max();
 
   DataUse use = DataUse::kRows;
   std::string model = "mlp";  // One that decided `use`, for messages.

@@ -10,6 +10,8 @@
 namespace hfta::tuner {
 namespace {
 
+constexpr size_t kMostLayers = 10'000;
+
 struct LayerKind {
   std::string name;
   std::vector<ParameterSpec> keys;  // The first is the one that `name: VALUE` sets. One with no fallback is required.
@@ -125,6 +127,9 @@ LayerList read_layers(const Node& node) {
   if (!node.is_list() || node.children.empty()) {
     fail(node, fmt::format("layers must be a list of at least one layer, but is {}.", describe(node)),
          "Write one `- LAYER` on each line. For the number of an MLP's layers, use the parameter `depth`.");
+  }
+  if (node.children.size() > kMostLayers) {
+    fail(node, fmt::format("there are more than {} layers.", kMostLayers), "Write so deep a model in Python.");
   }
   LayerList layers;
   for (const Node& item : node.children) {

@@ -14,6 +14,8 @@ struct MetricSpec {
   std::string name;
   search::Goal goal = search::Goal::kMinimize;  // The way that is better.
   std::optional<TaskKind> task;                 // Empty if every task has it.
+  // It is no mean over batches, but needs the model's output for every row. It is measured only if a sweep names it.
+  bool needs_outputs = false;
 };
 
 inline const std::vector<MetricSpec> kMetrics = {
@@ -23,6 +25,20 @@ inline const std::vector<MetricSpec> kMetrics = {
     {"val_rmse", search::Goal::kMinimize, TaskKind::kRegression},
     {"val_mae", search::Goal::kMinimize, TaskKind::kRegression},
     {"val_energy_distance", search::Goal::kMinimize, TaskKind::kGeneration},
+    {"val_balanced_accuracy", search::Goal::kMaximize, TaskKind::kClassification, true},
+    {"val_f1", search::Goal::kMaximize, TaskKind::kClassification, true},
+    {"val_auc", search::Goal::kMaximize, TaskKind::kClassification, true},
+    {"val_r2", search::Goal::kMaximize, TaskKind::kRegression, true},
 };
+
+struct Node;
+struct Sweep;
+
+// Reads `metric.also`. Throws InputError.
+[[nodiscard]] std::vector<std::string> read_other_metrics(const Node& node);
+
+// Those that need outputs and that the sweep asks for, in the order above. A metric of the user's replaces one of ours
+// that has its name.
+[[nodiscard]] std::vector<std::string> output_metrics(const Sweep& sweep, TaskKind task);
 
 }  // namespace hfta::tuner

@@ -47,12 +47,9 @@ void fail(std::string_view place, std::string_view cause, std::string_view fix) 
 void fail(const Node& node, std::string_view cause, std::string_view fix) { fail(node.place, cause, fix); }
 
 std::string describe(const Node& node) {
-  constexpr size_t kLongest = 60;
   if (node.is_null()) return "empty";
   if (!node.is_scalar()) return node.is_list() ? "a list" : "a mapping";
-  size_t end = std::min(node.text.size(), kLongest);
-  while (end < node.text.size() && (node.text[end] & 0xc0) == 0x80) ++end;  // Not within a character.
-  return fmt::format("\"{}{}\"", node.text.substr(0, end), end < node.text.size() ? "..." : "");
+  return fmt::format("\"{}\"", shortened(node.text));
 }
 
 void check_keys(const Node& node, std::string_view section, const std::vector<std::string>& valid) {
@@ -64,7 +61,7 @@ void check_keys(const Node& node, std::string_view section, const std::vector<st
     if (std::ranges::find(valid, entry.key) != valid.end()) continue;
     const bool lacks_space = entry.is_null() && entry.key.find(':') != std::string::npos;
     fail(
-        entry, fmt::format("unknown key \"{}\" in {}.", entry.key, section),
+        entry, fmt::format("unknown key \"{}\" in {}.", shortened(entry.key), section),
         fmt::format("{}The keys are: {}.",
                     lacks_space ? "Put a space after the colon. " : did_you_mean(entry.key, valid), list_names(valid)));
   }

@@ -38,7 +38,7 @@ void set_path(Node& map, const std::string& path, Node value) {
 }  // namespace
 
 void apply_override(Node& root, const std::string& override, const std::vector<std::string>& top_keys) {
-  const std::string place = "--set " + override;
+  const std::string place = "--set " + shortened(override);  // Each of its values holds a copy.
   const size_t equals = override.find('=');
   std::string path = override.substr(0, equals);
   if (equals == std::string::npos || equals + 1 == override.size() || path.empty() || path.ends_with('.')) {

@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "tuner/sweep/scalars.h"
+#include "tuner/sweep/table_settings.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {
@@ -72,6 +73,7 @@ DataSettings read_data(const Node& node, uint64_t sweep_seed, Remarks& remarks) 
     data.task = static_cast<TaskKind>(read_word(*n, "data.task", {kTaskWords[0], kTaskWords[1]}));
   }
   if (const Node* n = node.get("header")) data.header = read_flag(*n, "data.header");
+  read_table_settings(node, data);
   read_other_files(node, data);
   read_split(node, data, remarks);
 
@@ -93,7 +95,7 @@ void check_data_keys(const Node& node, const DataSettings& data) {
     }
   };
   if (!is_text(data.use)) refuse({"tokens", "context"}, "Remove it or, for text, set `model: transformer` or `bert`.");
-  if (data.use != DataUse::kRows) refuse({"header"}, "Remove it.");
+  if (data.use != DataUse::kRows) refuse({"header", "dates", data.key_for_tables.c_str()}, "Remove it.");
   if (is_text(data.use) || data.use == DataUse::kClouds) refuse({"resize", "crop_padding", "flip"}, "Remove it.");
   if (is_text(data.use) || data.use == DataUse::kGeneration) {
     refuse({"target", "task", "labels", "validation_labels", "test_labels"}, "Remove it: it learns without labels.");

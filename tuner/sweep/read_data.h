@@ -9,24 +9,11 @@
 // The `data` section. Both functions throw InputError.
 namespace hfta::tuner {
 
-inline const std::vector<std::string> kDataKeys = {"path",
-                                                   "target",
-                                                   "task",
-                                                   "header",
-                                                   "validation",
-                                                   "test",
-                                                   "folds",
-                                                   "seed",
-                                                   "labels",
-                                                   "validation_path",
-                                                   "validation_labels",
-                                                   "test_path",
-                                                   "test_labels",
-                                                   "resize",
-                                                   "crop_padding",
-                                                   "flip",
-                                                   "tokens",
-                                                   "context"};
+inline const std::vector<std::string> kDataKeys = {
+    "path",       "target",      "task",     "header",        "separator", "decimal",         "dates",
+    "missing",    "columns",     "positive", "class_weights", "split",     "order_by",        "group_by",
+    "validation", "test",        "folds",    "seed",          "labels",    "validation_path", "validation_labels",
+    "test_path",  "test_labels", "resize",   "crop_padding",  "flip",      "tokens",          "context"};
 
 [[nodiscard]] DataSettings read_data(const Node& node, uint64_t sweep_seed, Remarks& remarks);
 

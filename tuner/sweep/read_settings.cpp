@@ -16,11 +16,13 @@
 namespace hfta::tuner {
 namespace {
 
-const std::vector<std::string> kKeys = {
-    "name",    "description", "method",          "metric",     "run_cap",         "seed",
-    "data",    "parameters",  "try_first",       "hyperband",  "early_terminate", "round_size",
-    "repeats", "patience",    "steps_per_epoch", "time_limit", "on_failure",      "checkpoints",
-    "layers"};
+const std::vector<std::string> kKeys = {"name",       "description",     "method",
+                                        "metric",     "run_cap",         "seed",
+                                        "data",       "parameters",      "try_first",
+                                        "hyperband",  "early_terminate", "round_size",
+                                        "repeats",    "patience",        "steps_per_epoch",
+                                        "time_limit", "on_failure",      "checkpoints",
+                                        "layers",     "hang_timeout",    "slurm"};
 
 // These tell Weights & Biases how to launch a script and where to log it.
 const std::vector<std::string> kUnusedKeys = {"program", "command", "project",          "entity",    "apiVersion",
@@ -28,7 +30,7 @@ const std::vector<std::string> kUnusedKeys = {"program", "command", "project",  
 
 const std::map<std::string, std::vector<std::string>> kSections = {
     {"data", kDataKeys},
-    {"metric", {"name", "goal", "target", "summary", "impute", "impute_while_running"}},
+    {"metric", {"name", "goal", "target", "summary", "also", "impute", "impute_while_running"}},
     {"checkpoints", {"keep", "interval"}},
 };
 
@@ -52,7 +54,7 @@ void check_top_level(const Node& root, Remarks& remarks) {
     if (entry.key == "n_trials" || entry.key == "num_samples" || entry.key == "trials" || entry.key == "count") {
       hint = "Did you mean \"run_cap\"? ";
     }
-    fail(entry, fmt::format("unknown key \"{}\".", entry.key),
+    fail(entry, fmt::format("unknown key \"{}\".", shortened(entry.key)),
          fmt::format("{}The keys are: {}, precision.", hint, list_names(kKeys)));
   }
   if (const Node* metric = root.get("metric")) {
@@ -76,6 +78,7 @@ void read_metric(const Node& node, Sweep& sweep, Remarks& remarks) {
   if (const Node* n = node.get("summary")) {
     sweep.metric.summary = static_cast<Summary>(read_word(*n, "metric.summary", kSummaryWords));
   }
+  if (const Node* n = node.get("also")) sweep.metric.also = read_other_metrics(*n);
   if (!sweep.data) return;
 
   std::vector<std::string> names;
@@ -85,21 +88,20 @@ void read_metric(const Node& node, Sweep& sweep, Remarks& remarks) {
   }
   const size_t index = read_word(*name, "metric.name", names);
   sweep.metric.name = names[index];
-  if (index >= kMetrics.size()) {
+  const bool is_own = sweep.own_model && sweep.own_model->measures(sweep.metric.name);
+  if (index >= kMetrics.size() || (is_own && kMetrics[index].needs_outputs)) {
     if (goal != nullptr) return;
     fail(node, fmt::format("{} has no goal.", sweep.metric.name), "Add `goal: maximize` or `goal: minimize`.");
   }
   const MetricSpec& metric = kMetrics[index];
-  if (metric.goal != sweep.search.goal && goal == nullptr) {
+  if (goal == nullptr) {
     sweep.search.goal = metric.goal;
-    remarks.notice(node, fmt::format("no goal is given, so the sweep will {} {}.", word_for(metric.goal, kGoalWords),
-                                     metric.name));
   } else if (metric.goal != sweep.search.goal) {
     remarks.warn(*goal, fmt::format("the worst trial will win. Did you mean to {} {}?",
                                     word_for(metric.goal, kGoalWords), metric.name));
   }
-  if (metric.name == "val_accuracy" && sweep.search.target > 1) {
-    remarks.warn(*node.get("target"), "val_accuracy runs from 0 to 1, so no trial can reach this target.");
+  if (metric.goal == search::Goal::kMaximize && sweep.search.target > 1) {
+    remarks.warn(*node.get("target"), metric.name + " is at most 1, so no trial can reach this target.");
   }
 }
 
@@ -163,6 +165,10 @@ Sweep read_settings(const Node& root, Sweep sweep) {
     sweep.on_failure = static_cast<OnFailure>(read_word(*n, "on_failure", kOnFailureWords));
   }
   if (const Node* n = root.get("checkpoints")) sweep.checkpoints = read_checkpoints(*n);
+  if (const Node* n = root.get("hang_timeout")) {
+    sweep.hang_timeout = read_duration(*n, "hang_timeout", {.min = 1, .max = 1e9});
+  }
+  if (const Node* n = root.get("slurm")) sweep.slurm = read_slurm(*n);
   sweep.search.epochs = std::get<int64_t>(sweep.defaults.at("epochs"));
   if (const Node* n = root.get("layers")) {
     sweep.layers = read_layers(*n);

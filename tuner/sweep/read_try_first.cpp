@@ -89,6 +89,10 @@ search::Params read_configuration(const Node& map, const Sweep& sweep, Remarks& 
 }  // namespace
 
 std::vector<search::Params> read_try_first(const Node& node, const Sweep& sweep, Remarks& remarks) {
+  constexpr size_t kMostItems = 10'000;  // Search compares each with all the others.
+  if (node.children.size() > kMostItems) {
+    fail(node, fmt::format("try_first has more than {} items.", kMostItems), "Split them over several sweeps.");
+  }
   std::vector<search::Params> configurations;
   for (const Node& item : node.is_list() ? std::span(node.children) : std::span(&node, 1)) {
     configurations.push_back(read_configuration(item, sweep, remarks));

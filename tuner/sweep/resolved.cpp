@@ -4,6 +4,7 @@
 #include "tuner/sweep/conditions.h"
 #include "tuner/sweep/json.h"
 #include "tuner/sweep/read_range.h"
+#include "tuner/sweep/table_settings.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {
@@ -51,6 +52,7 @@ Node data_node(const DataSettings& data) {
   put_if(node, "target", data.target);
   if (data.task) put(node, "task", word_for(*data.task, kTaskWords));
   put_if(node, "header", data.header);
+  put_table_settings(data, node);
   if (data.folds == 1 && data.validation_path.empty()) put(node, "validation", data.validation);
   put(node, "test", data.test);
   put(node, "folds", data.folds);
@@ -102,6 +104,7 @@ Node resolved_settings(const Sweep& sweep) {
   put(metric, "name", sweep.metric.name);
   put(metric, "goal", word_for(sweep.search.goal, kGoalWords));
   put(metric, "summary", word_for(sweep.metric.summary, kSummaryWords));
+  if (!sweep.metric.also.empty()) metric.set("also", list_of(sweep.metric.also));
   put_if(metric, "target", sweep.search.target);
   if (sweep.data) root.set("data", data_node(*sweep.data));
   if (!sweep.layers.empty()) root.set("layers", layers_node(sweep.layers));
@@ -113,6 +116,8 @@ Node resolved_settings(const Sweep& sweep) {
   Node& checkpoints = root.set("checkpoints", {});
   put(checkpoints, "keep", sweep.checkpoints.keep);
   put(checkpoints, "interval", sweep.checkpoints.interval);
+  put_if(root, "hang_timeout", sweep.hang_timeout);
+  if (sweep.slurm != SlurmSettings()) root.set("slurm", to_node(sweep.slurm));
   if (sweep.own_model) root.set("own_model", to_node(*sweep.own_model));
   root.set("defaults", to_node(sweep.defaults));
   return root;

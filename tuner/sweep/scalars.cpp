@@ -16,8 +16,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
 // A number's text in lower case, without its sign and the underscores that group its digits.
 struct Numeral {
   std::string sign;
@@ -126,11 +124,6 @@ std::string Limits::describe() const {
   if (std::isfinite(min) && std::isfinite(max)) return low + " and " + high;
   if (std::isfinite(min) || std::isfinite(max)) return std::isfinite(min) ? low : high;
   return "finite";
-}
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return text;
 }
 
 double read_real(const Node& node, std::string_view name, const Limits& limits) {

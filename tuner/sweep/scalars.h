@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "search/value.h"
+#include "tuner/input/ascii.h"
 #include "tuner/sweep/node.h"
 
 // A key's own type decides how its text is read, not YAML's rules of spelling. `name` is the key, for messages.
@@ -47,7 +48,5 @@ inline constexpr Limits kAboveZero = {.min = 0, .above_min = true};
 // For a key without a type: the value that Weights & Biases reads. That is YAML 1.1, in which `yes` is true and 010 is
 // eight, except that 1e-3 is a number.
 [[nodiscard]] search::Value read_untyped(const Node& node);
-
-[[nodiscard]] std::string lower_case(std::string text);
 
 }  // namespace hfta::tuner

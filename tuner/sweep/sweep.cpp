@@ -8,6 +8,7 @@
 #include "search/proposer.h"
 #include "tuner/input/text.h"
 #include "tuner/sweep/catalog.h"
+#include "tuner/sweep/file_names.h"
 #include "tuner/sweep/json.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/overrides.h"
@@ -25,7 +26,7 @@ void check_is_mapping(const Node& root) {
   if (root.is_map()) return;
   fail(root,
        root.is_null() ? "the file is empty." : fmt::format("this is not a sweep file: it holds {}.", describe(root)),
-       "A sweep file is YAML with keys such as `method`, `data` and `parameters`.");
+       "A sweep file is YAML with keys such as `method`, `data` and `parameters`. For a table, add --target COLUMN.");
 }
 
 // `data: FILE` and `metric: NAME` are short for mappings with one key.
@@ -80,8 +81,7 @@ const std::string& place_of(const Sweep& sweep, const std::string& key) {
 
 Sweep parse_file(std::string_view text, const std::filesystem::path& file, std::span<const std::string> overrides,
                  const ModelLoader& load, std::optional<OwnModel> model) {
-  const std::filesystem::path unzipped = file.extension() == ".gz" ? file.stem() : file;
-  if (const std::string type = lower_case(unzipped.extension().string()); type == ".csv" || type == ".tsv") {
+  if (is_named_as_table(file)) {
     fail(file.string(), "this is a table, not a sweep file.",
          fmt::format("Write a YAML file with `data: {}`, a `method` and `parameters`, and give that.",
                      file.filename().string()));
@@ -93,7 +93,7 @@ Sweep parse_file(std::string_view text, const std::filesystem::path& file, std::
   move_precision(root);
   locate_data(root, file.parent_path());
   apply_overrides(root, overrides);
-  Sweep start{.name = unzipped.stem().string(),
+  Sweep start{.name = plain_stem(file),
               .own_model = std::move(model),
               .defaults = catalog_defaults(),
               .places = {{"", file.string()}}};
@@ -105,7 +105,7 @@ Sweep parse_file(std::string_view text, const std::filesystem::path& file, std::
 }  // namespace
 
 Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string> overrides, const ModelLoader& load) {
-  return parse_sweep(read_text(file), file, overrides, load);
+  return parse_sweep(read_text(file, kSweepFileLimit), file, overrides, load);
 }
 
 Sweep parse_sweep(std::string_view text, const std::filesystem::path& file, std::span<const std::string> overrides,
@@ -130,7 +130,10 @@ Sweep sweep_from_json(std::string_view json, const std::string& origin, std::spa
   if (const Node* stored = root.get("own_model")) start.own_model = read_own_model(*stored);
   std::erase_if(root.children, [](const Node& entry) { return entry.key == "defaults" || entry.key == "own_model"; });
   apply_overrides(root, overrides);
-  return read_settings(root, std::move(start));
+  Sweep sweep = read_settings(root, std::move(start));
+  // Settings with no `dates` were stored when every date was text.
+  if (sweep.data && root.find("data")->get("dates") == nullptr) sweep.data->dates = DateOrder::kText;
+  return sweep;
 }
 
 std::string to_json(const Sweep& sweep) { return to_json(resolved_settings(sweep)); }
@@ -160,12 +163,12 @@ void check_task(const Sweep& sweep, TaskKind task) {
     const bool is_fixed = task == TaskKind::kGeneration || (sweep.data && is_text(sweep.data->use));
     return is_fixed ? "" : fmt::format(", or set `task: {}` under `data`", word_for(wanted, kTaskWords));
   };
-  const auto metric = std::ranges::find(kMetrics, sweep.metric.name, &MetricSpec::name);
-  const bool is_own = sweep.own_model && sweep.own_model->measures(sweep.metric.name);
-  if (!is_own && metric != kMetrics.end() && metric->task && metric->task != task) {
-    fail(
-        place_of(sweep, "metric"), fmt::format("{} has no {}.", name, metric->name),
-        fmt::format("Use {}{}.", std::ranges::find(kMetrics, task, &MetricSpec::task)->name, other_way(*metric->task)));
+  for (const MetricSpec& metric : kMetrics) {
+    const bool is_named = metric.name == sweep.metric.name || std::ranges::count(sweep.metric.also, metric.name) > 0;
+    const bool is_own = sweep.own_model && sweep.own_model->measures(metric.name);
+    if (!is_named || is_own || !metric.task || metric.task == task) continue;
+    fail(place_of(sweep, "metric"), fmt::format("{} has no {}.", name, metric.name),
+         fmt::format("Use {}{}.", std::ranges::find(kMetrics, task, &MetricSpec::task)->name, other_way(*metric.task)));
   }
   for (const search::Parameter& parameter : sweep.search.space) {
     const ParameterSpec* spec = find_spec(sweep, parameter.name);

@@ -13,6 +13,7 @@
 #include "tuner/sweep/data_settings.h"
 #include "tuner/sweep/layer_list.h"
 #include "tuner/sweep/own_model.h"
+#include "tuner/sweep/slurm_settings.h"
 
 namespace hfta::tuner {
 
@@ -23,6 +24,7 @@ enum class Summary { kLast, kBest };
 struct Metric {
   std::string name = "val_loss";  // With data, one of those in metrics.h.
   Summary summary = Summary::kLast;
+  std::vector<std::string> also;  // Metrics of all rows to measure beside it, in the order of metrics.h, or "all".
 };
 
 enum class OnFailure { kContinue, kStop };
@@ -46,6 +48,8 @@ struct Sweep {
   std::optional<double> time_limit;        // Seconds.
   OnFailure on_failure = OnFailure::kContinue;
   CheckpointSettings checkpoints;
+  std::optional<double> hang_timeout;  // Seconds. See tuner/workers/crew.h.
+  SlurmSettings slurm;
   search::Params defaults;  // What `trial_settings` gives the parameters that a trial lacks.
 
   // The rest describes the file and is not stored.

@@ -13,25 +13,12 @@
 #include <sstream>
 #include <utility>
 
+#include "tuner/sweep/yaml_limits.h"
+
 namespace hfta::tuner {
 namespace {
 
-constexpr size_t kMostDepth = 64;
-constexpr size_t kMostBytes = size_t{128} << 20;  // Of the tree, with aliases expanded: about half a million values.
-
 using Place = std::function<std::string(int)>;
-
-size_t bytes_of(const Node& node) {
-  size_t bytes = sizeof(Node) + node.text.size() + node.key.size() + node.place.size();
-  for (const Node& child : node.children) bytes += bytes_of(child);
-  return bytes;
-}
-
-size_t depth_of(const Node& node) {
-  size_t depth = 0;
-  for (const Node& child : node.children) depth = std::max(depth, depth_of(child) + 1);
-  return depth;
-}
 
 // A mapping's own keys win over merged ones, and an earlier source over a later.
 void expand_merge_key(Node& map) {
@@ -73,7 +60,6 @@ class Builder : public YAML::EventHandler {
     const std::string place = place_(mark.line + 1);
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) fail(place, "this alias is inside its own anchor.", "Write the value out.");
-    spend(bytes_of(found->second), depth_of(found->second), place);
     Node copy = found->second;
     copy.place = place;
     add(std::move(copy), YAML::NullAnchor);
@@ -109,22 +95,7 @@ class Builder : public YAML::EventHandler {
     std::map<std::string, std::string> key_places;  // Of the keys so far.
   };
 
-  void spend(size_t bytes, size_t depth, const std::string& place) {
-    bytes_ += bytes;
-    if (bytes_ > kMostBytes) {
-      fail(place, "the file holds too many values, counting each use of an alias.",
-           "Write long runs of numbers as {min, max, step}.");
-    }
-    if (open_.size() + depth > kMostDepth) {
-      fail(place, fmt::format("the file is nested more than {} levels deep.", kMostDepth), "Flatten it.");
-    }
-  }
-
-  Node make(Node::Kind kind, const YAML::Mark& mark) {
-    Node node{.kind = kind, .place = place_(mark.line + 1)};
-    spend(bytes_of(node), 0, node.place);
-    return node;
-  }
+  Node make(Node::Kind kind, const YAML::Mark& mark) { return {.kind = kind, .place = place_(mark.line + 1)}; }
 
   void close() {
     Open done = std::move(open_.back());
@@ -135,7 +106,6 @@ class Builder : public YAML::EventHandler {
 
   void add(Node node, YAML::anchor_t anchor) {
     if (anchor != YAML::NullAnchor) {
-      spend(bytes_of(node), 0, node.place);
       anchors_[anchor] = node;
       node.holds_anchor = true;
     }
@@ -173,31 +143,33 @@ class Builder : public YAML::EventHandler {
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Node> anchors_;
   Node document_;
-  size_t bytes_ = 0;
 };
 
-std::vector<std::string> lines_of(std::string_view text) {
-  std::vector<std::string> lines;
-  std::istringstream stream{std::string(text)};
-  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  lines.reserve(std::ranges::count(text, '\n') + 1);
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(text.size(), lines.back().size() + 1));
+  }
   return lines;
 }
 
-bool is_indented_with_tab(const std::string& line) {
+bool is_indented_with_tab(std::string_view line) {
   const size_t start = line.find_first_not_of(" \t");
   return start != std::string::npos && line[start] != '#' && line.find('\t') < start;
 }
 
 [[noreturn]] void explain(const YAML::Exception& error, std::string_view text, const Builder& builder,
                           const Place& place) {
-  const std::vector<std::string> lines = lines_of(text);
+  const std::vector<std::string_view> lines = lines_of(text);
   const int line = std::clamp<int>(error.mark.line + 1, 1, std::max<int>(1, std::ssize(lines)));
   for (int i = 0; i < std::min<int>(line, std::ssize(lines)); ++i) {
     if (is_indented_with_tab(lines[i])) fail(place(i + 1), "this line is indented with a tab.", "Indent with spaces.");
   }
   if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
-    const auto has_odd_quotes = [](const std::string& whole) {
-      const std::string code = whole.substr(0, whole.find('#'));
+    const auto has_odd_quotes = [](std::string_view whole) {
+      const std::string_view code = whole.substr(0, whole.find('#'));
       return std::ranges::count(code, '"') % 2 == 1 || std::ranges::count(code, '\'') % 2 == 1;
     };
     const auto odd = std::ranges::find_if(lines, has_odd_quotes);
@@ -225,30 +197,31 @@ bool is_indented_with_tab(const std::string& line) {
 std::string without_paste_marks(std::string_view text) {
   constexpr std::string_view kNoBreakSpace = "\u00a0";
   std::string result;
-  for (std::string line : lines_of(text)) {
-    // One that follows a word and precedes another is part of a name, such as a column's.
-    for (size_t at = line.find(kNoBreakSpace); at != std::string::npos; at = line.find(kNoBreakSpace, at + 1)) {
-      const size_t next = at + kNoBreakSpace.size();
-      const bool after_word = at > 0 && std::string_view(" :,-[{").find(line[at - 1]) == std::string_view::npos;
-      const bool before_word = next < line.size() &&
-                               std::string_view(" #,]}").find(line[next]) == std::string_view::npos &&
-                               line.compare(next, kNoBreakSpace.size(), kNoBreakSpace) != 0;
-      if (!after_word || !before_word) line.replace(at, kNoBreakSpace.size(), " ");
+  for (std::string_view rest : lines_of(text)) {
+    if (rest.starts_with("```")) rest = "";
+    for (size_t at = 0; (at = rest.find(kNoBreakSpace)) != std::string_view::npos;) {
+      result += rest.substr(0, at);
+      rest.remove_prefix(at + kNoBreakSpace.size());
+      // One that follows a word and precedes another is part of a name, such as a column's.
+      const bool after_word = !result.empty() && std::string_view("\n :,-[{").find(result.back()) == std::string::npos;
+      const bool before_word = !rest.empty() && std::string_view(" #,]}").find(rest[0]) == std::string::npos &&
+                               !rest.starts_with(kNoBreakSpace);
+      result += after_word && before_word ? kNoBreakSpace : " ";
     }
-    result += line.starts_with("```") ? "\n" : line + "\n";
+    result.append(rest).push_back('\n');
   }
   return result;
 }
 
 Node parse_yaml(std::string_view text, const Place& place) {
   // yaml-cpp lets a quote that is never closed swallow the rest of the file, unless that ends within a line.
-  std::istringstream stream{std::string(text) + "\n#"};
+  const std::string ended = std::string(text) + "\n#";
+  check_yaml_limits(ended, place);
+  std::istringstream stream(ended);
   Builder builder(place);
   Node document{.place = place(1)};
   try {
     YAML::Parser parser(stream);
-    // The parser makes empty documents without end out of a stray comma or bracket.
-    constexpr int kMostDocuments = 100;
     for (int count = 1; parser.HandleNextDocument(builder); ++count) {
       Node next = builder.take_document();
       if (count == kMostDocuments) fail(next, "this is not valid YAML.", "Look for a stray comma or bracket.");

@@ -9,7 +9,7 @@
 namespace hfta::tuner {
 
 // Reads one YAML document. `place` turns a line number, from 1, into the text that messages start with.
-// Throws InputError for bad syntax, a repeated key, a second document, or nesting or aliases past any real use.
+// Throws InputError for bad syntax, a repeated key, a second document, or what yaml_limits.h refuses.
 [[nodiscard]] Node parse_yaml(std::string_view text, const std::function<std::string(int)>& place);
 
 // Undoes what pasting from a web page or a chat does: code fences, and no-break spaces where YAML needs plain ones.

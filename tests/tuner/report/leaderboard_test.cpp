@@ -11,6 +11,7 @@
 #include "tuner/report/json.h"
 #include "tuner/report/leaderboard_csv.h"
 #include "tuner/report/leaderboard_text.h"
+#include "tuner/report/text_table.h"
 #include "tuner/report/trial_text.h"
 
 namespace hfta::tuner {
@@ -105,6 +106,18 @@ TEST(LeaderboardCsv, TextIsQuotedAndNeverAFormula) {
             {{"a", std::string("=1+1")}, {"b", std::string("x,\"y\"")}, {"c", -1.5}, {"d", search::Composite{"[1,2]"}}},
             {{}});
   EXPECT_THAT(csv_of(results), testing::EndsWith("WAITING,,0,,'=1+1,\"x,\"\"y\"\"\",-1.5,\"[1,2]\"\n"));
+}
+
+TEST(LeaderboardCsv, ATextThatIsOnlyASignedNumberStaysAsItIs) {
+  for (const std::string text : {"-1", "+0.5", "-1e-05"}) EXPECT_EQ(csv_cell(text), text);
+  EXPECT_EQ(csv_cell(std::string("-1,5")), "\"-1,5\"");
+  for (const std::string text : {"-1+1", "+A1", "-E1", "-inf", "=1", "@1", "-"}) EXPECT_EQ(csv_cell(text), "'" + text);
+}
+
+TEST(Printable, KeepsLettersAndWritesOutControlsAndBrokenBytes) {
+  EXPECT_EQ(printable("é ± 語 😀\tx\n"), "é ± 語 😀 x ");
+  EXPECT_EQ(printable_lines("\x1b[m\r\n\x7f|\xc2\x9b|\x9b|\xe8\x1b\x80|\xc3"),
+            "\\x1b[m\\x0d\n\\x7f|\\xc2\\x9b|\\x9b|\\xe8\\x1b\\x80|\\xc3");
 }
 
 RC_GTEST_PROP(Leaderboard, EveryFiniteNumberReadsBackExactly, ()) {

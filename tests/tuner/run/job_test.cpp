@@ -15,9 +15,9 @@ using testing::ElementsAre;
 // rung.
 Job three_runs(SmallSweep& small, fused::Backend backend) {
   Job job{.backend = backend,
-          .feed = {.batch_size = 32},
           .objective = small.database.sweep(std::nullopt).objective,
-          .checkpoint_folder = small.folder.path()};
+          .checkpoint_folder = small.folder.path(),
+          .feed = {.batch_size = 32}};
   job.fuser = small.problem.fuser(job.feed, small.problem.fold(job.feed).validation);
   for (int64_t number = 0; number < 3; ++number) {
     const search::Params params = {
@@ -46,6 +46,19 @@ void store(const Report& report, Job& job) {
     std::ofstream(job.checkpoint_folder / run.checkpoint, std::ios::binary)
         << to_safetensors(to_file(update.snapshot.value()));
   }
+}
+
+TEST(Job, APackFromACpuWithWiderVectorsTrainsAndSaysSo) {
+  SmallSweep small("");
+  Job job{.backend = fused::Backend::kLanes, .objective = small.database.sweep(std::nullopt).objective};
+  for (int64_t number = 0; number < 17; ++number) {
+    job.slots.push_back({.member = {number, 0, 1}, .max_epochs = 1});
+    job.params.push_back({{"width", int64_t{6}}, {"seed", number}});
+  }
+  prepare(small.problem, job);
+  const std::vector<Report> reports = reports_of(small.problem, job);
+  EXPECT_THAT(reports.at(1).notice, testing::HasSubstr("too wide for the lane kernels"));
+  EXPECT_EQ(reports.back().updates.size(), 17);
 }
 
 class EveryBackend : public testing::TestWithParam<fused::Backend> {};

@@ -5,7 +5,7 @@
 #include "tuner/data/arrays/arrays.h"
 #include "tuner/data/arrays/decoders/decoder.h"
 #include "tuner/data/arrays/layout.h"
-#include "tuner/sweep/scalars.h"
+#include "tuner/sweep/file_names.h"
 
 namespace hfta::tuner {
 namespace {
@@ -27,13 +27,13 @@ FileKind kind_of_file(const std::filesystem::path& path) {
   if (std::filesystem::is_directory(path, is_missing)) return FileKind::kFolder;
   if (!std::filesystem::is_regular_file(path, is_missing)) return FileKind::kOther;
   const SharedBytes start = share_bytes(path.string(), start_of_file(path));
-  const std::string type = lower_case((path.extension() == ".gz" ? path.stem() : path).extension().string());
+  const std::string type = file_type(path);
   if (is_zip(start)) {
     return type == ".npz" || start.view.find(".npy") != std::string::npos ? FileKind::kArchive : FileKind::kOther;
   }
   if (is_npy(start) || (is_idx(start) && type != ".bin")) return FileKind::kArray;
   if (is_png(start) || is_jpeg(start)) return FileKind::kImage;
-  if (type == ".csv" || type == ".tsv") return FileKind::kTable;
+  if (is_named_as_table(path)) return FileKind::kTable;
   const auto is_text = [](unsigned char c) { return c >= ' ' || c == '\t' || c == '\n' || c == '\r'; };
   const bool has_lines = start.view.find_first_of("\r\n") != std::string::npos;
   if (has_lines && std::ranges::all_of(start.view, is_text)) return FileKind::kText;

@@ -7,6 +7,8 @@
 #include <memory>
 #include <utility>
 
+#include "tuner/input/bytes.h"
+
 // The offsets here are those of section 4.3 of PKWARE's APPNOTE.TXT.
 namespace hfta::tuner {
 namespace {
@@ -40,6 +42,7 @@ void read_zip64_fields(const SharedBytes& file, uint64_t field, uint64_t end, Zi
 
 std::string inflate_member(const SharedBytes& file, std::string_view packed, uint64_t size) {
   if (size / 1032 > packed.size()) fail_as_damaged(file);  // Deflate shrinks nothing further than that.
+  check_unpacked_size(size, packed.size(), file.name);
   z_stream stream{};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, &inflateEnd);

@@ -8,34 +8,26 @@
 #include <thread>
 #include <vector>
 
-#include "tuner/run/job.h"
+#include "tuner/run/executor.h"
 
 namespace hfta::tuner {
 
-// Threads that train jobs in their turn, as many at once as their planned memory allows. Call it from one
-// thread.
-class Workers {
+// Threads that train jobs in their turn, as many at once as their planned memory allows.
+// A job that ran out of memory beside others reports kCrowdedOut, and fewer then run at once until all are done.
+// Reports hold copies of weights. So that those do not fill the memory, training stops while too many are unsaved.
+class ThreadPool final : public Executor {
  public:
   // Uses up to `problem.threads()` threads. The problem must outlive it.
-  explicit Workers(const Problem& problem) : problem_(problem), most_at_once_(problem.threads()) {}
+  explicit ThreadPool(Problem& problem) : problem_(problem), most_at_once_(problem.threads()) {}
   // Abandons the jobs that are left, each after its current step.
-  ~Workers();
+  ~ThreadPool() override;
 
-  void submit(Job job);
-
-  // Whether a job's last report is still to be taken.
-  [[nodiscard]] bool busy() const { return open_jobs_ > 0; }
-
-  // The reports since the last call, each job's in order. Waits up to `patience` if there are none.
-  // A job that ran out of memory beside others reports kCrowdedOut, and fewer then run at once until all are done.
-  [[nodiscard]] std::vector<Report> take_reports(std::chrono::milliseconds patience);
-
-  // Reports hold copies of weights. So that those do not fill the memory, training stops while there are too many,
-  // until the caller has saved the reports that it took and says so.
-  [[nodiscard]] bool waits_for_saving();
-  void note_saved();
-
-  [[nodiscard]] JobSignals& signals() { return signals_; }
+  void submit(Job job) override;
+  [[nodiscard]] bool busy() const override { return open_jobs_ > 0; }
+  [[nodiscard]] std::vector<Report> take_reports(std::chrono::milliseconds patience) override;
+  [[nodiscard]] bool waits_for_saving() override;
+  void note_saved() override;
+  [[nodiscard]] JobSignals& signals() override { return signals_; }
 
  private:
   struct Running {
@@ -51,13 +43,13 @@ class Workers {
   [[nodiscard]] bool has_too_much_unsaved() const;
   void end_job(Report& report);
 
-  const Problem& problem_;
+  Problem& problem_;
   JobSignals signals_;
   int64_t open_jobs_ = 0;
   std::vector<std::thread> threads_;
 
   std::mutex mutex_;
-  std::condition_variable wake_workers_;
+  std::condition_variable wake_threads_;
   std::condition_variable wake_coordinator_;
   std::deque<Job> jobs_;
   std::map<int64_t, Running> running_;  // By array.

@@ -1,0 +1,63 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "tests/tuner/run/small_sweep.h"
+#include "tuner/run/coordinator.h"
+
+namespace hfta::tuner {
+namespace {
+
+// Trains each job as it is submitted, unless that kills its worker.
+class Mortal final : public Executor {
+ public:
+  Mortal(Problem& problem, std::function<bool(const Job&)> kills) : problem_(problem), kills_(std::move(kills)) {}
+
+  void submit(Job job) override {
+    if (kills_(job))
+      return reports_.push_back({.array = job.array, .kind = Report::Kind::kCrashed, .failure = "it died"});
+    prepare(problem_, job);
+    train(problem_, std::move(job), signals_, [&](Report report) { reports_.push_back(std::move(report)); });
+  }
+  [[nodiscard]] bool busy() const override { return !reports_.empty(); }
+  std::vector<Report> take_reports(std::chrono::milliseconds /*patience*/) override {
+    return std::exchange(reports_, {});
+  }
+  bool waits_for_saving() override { return false; }
+  void note_saved() override {}
+  JobSignals& signals() override { return signals_; }
+
+ private:
+  Problem& problem_;
+  std::function<bool(const Job&)> kills_;
+  std::vector<Report> reports_;
+  JobSignals signals_;
+};
+
+storage::Results results_with_deaths(const std::function<bool(const Job&)>& kills, size_t arrays) {
+  SmallSweep small("run_cap: 8");
+  Ledger ledger(small.database, small.writer, 1);
+  const Effort effort = coordinate(small.problem, ledger, std::chrono::steady_clock::now(),
+                                   std::make_unique<Mortal>(small.problem, kills));
+  EXPECT_EQ(effort.ending, Ending::kFinished);
+  EXPECT_EQ(small.database.arrays(small.writer.sweep_id()).size(), arrays);
+  return ledger.results();
+}
+
+TEST(Crash, OneIsForgivenAndATrialThatAlwaysKillsItsWorkerAloneFails) {
+  std::set<int64_t> tried;
+  const storage::Results once = results_with_deaths([&](const Job& job) { return tried.insert(job.array).second; }, 2);
+  const auto has_trial_5 = [](const Job& job) {
+    return std::ranges::any_of(job.slots, [](const JobSlot& slot) { return slot.member.trial == 5; });
+  };
+  const storage::Results always = results_with_deaths(has_trial_5, 2 + 2 + 2);
+
+  EXPECT_EQ(always.trials[5].state, search::State::kFail);
+  EXPECT_EQ(always.runs[5][0].failure, "it died");
+  for (size_t number = 0; number < 8; ++number) {
+    EXPECT_EQ(once.trials.at(number).state, search::State::kComplete);
+    EXPECT_EQ(always.runs[number][0].curves == once.runs[number][0].curves, number != 5) << number;
+  }
+}
+
+}  // namespace
+}  // namespace hfta::tuner

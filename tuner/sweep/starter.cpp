@@ -1,0 +1,170 @@
+#include "tuner/sweep/starter.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "tuner/sweep/file_names.h"
+#include "tuner/sweep/json.h"
+#include "tuner/sweep/metrics.h"
+#include "tuner/sweep/overrides.h"
+#include "tuner/sweep/scalars.h"
+#include "tuner/sweep/words.h"
+
+namespace hfta::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Few rows need folds, or luck picks the winner. Many rows need larger batches, and short epochs to bound the time.
+struct SizeClass {
+  int64_t most_rows;
+  int64_t folds;
+  int64_t batch_size;
+  int64_t epochs;
+  const char* widths;
+  const char* short_cuts;
+};
+
+constexpr const char* kStopEarly = "early_terminate: {min_iter: 5}  # Stops poor trials after epochs 5 and 15.\n";
+constexpr const char* kShortEpochs =
+    "early_terminate: {min_iter: 5}  # Stops poor trials after epochs 5 and 15.\n"
+    "steps_per_epoch: 200  # Each epoch takes the next rows. Raise it to train for longer.\n";
+
+constexpr auto kSizeClasses = std::to_array<SizeClass>({
+    {1'000, 5, 32, 40, "[16, 64]", ""},
+    {5'000, 3, 32, 30, "[32, 128]", ""},
+    {50'000, 1, 128, 20, "[64, 128]", kStopEarly},
+    {std::numeric_limits<int64_t>::max(), 1, 256, 30, "[64, 128]", kShortEpochs},
+});
+
+constexpr double kHeldOutShare = 0.15;
+// These give an accuracy to 0.3 points, and more would only slow each epoch.
+constexpr double kMostHeldOutRows = 30'000;
+
+constexpr std::string_view kStarter =
+    R"(# Check this file with `hfta-tune plan FILE`, and start its sweep with `hfta-tune run FILE`.
+# A database has one sweep of each name. To run it again after an edit, change the name, or add --extend if the edit
+# only adds trials or values.
+name: {name}
+
+data:  # Paths are relative to this file.
+{data}
+# Other metrics: {other_metrics}.
+metric: {{name: {metric}}}
+method: bayes  # Or random, grid, hyperband.
+run_cap: 96  # Trials in all.
+round_size: 32  # Trials proposed at once. Those of one shape train together, so few shapes are fastest.
+{short_cuts}# time_limit: 30m
+seed: 0
+
+parameters:  # Each is one value, a list or a range.
+  model: mlp
+  width: {widths}
+  depth: 2  # Hidden layers.
+  dropout: {{min: 0, max: 0.5}}
+  optimizer: adamw
+  lr: {{distribution: log_uniform_values, min: 3e-4, max: 0.05}}
+  weight_decay: {{distribution: log_uniform_values, min: 1e-3, max: 1}}
+  schedule: cosine
+  batch_size: {batch_size}
+  epochs: {epochs}
+)";
+
+// A no-break space is escaped, since reading a file may take it for a slip.
+std::string yaml_value(const Node& node) {
+  constexpr std::string_view kNoBreak = "\u00a0";
+  std::string text = to_json(node);
+  for (size_t at = 0; node.quoted && (at = text.find(kNoBreak, at)) != std::string::npos;) {
+    text.replace(at, kNoBreak.size(), "\\u00a0");
+  }
+  return text;
+}
+
+std::string yaml_text(const std::string& text) { return yaml_value(to_node(search::Value(text))); }
+
+// `file` is usable from the current folder. A relative one stays relative, so that the two can move together.
+std::string yaml_path(fs::path file, const fs::path& folder = {}) {
+  if (!folder.empty() && file.is_relative()) {
+    file = (fs::weakly_canonical(fs::absolute(file).parent_path()) / file.filename())
+               .lexically_proximate(fs::weakly_canonical(fs::absolute(folder)));
+  }
+  return yaml_text((file.string().starts_with('~') ? "." / file : file).string());
+}
+
+}  // namespace
+
+bool is_data_override(std::string_view override) {
+  return override.starts_with("data.") || override.starts_with("data=");
+}
+
+std::string target_override(const std::string& column) { return "data.target=" + yaml_text(column); }
+
+Starter::Starter(const fs::path& table, std::span<const std::string> overrides) {
+  std::vector<std::string> of_data;
+  std::ranges::copy_if(overrides, std::back_inserter(of_data), is_data_override);
+  const std::string least = fmt::format("{{method: grid, parameters: {{epochs: 1}}, data: {}}}", yaml_path(table));
+  const Sweep sweep = parse_sweep(least, kStarterName, of_data);
+  if (!sweep.data || !sweep.data->target) {
+    fail(table.string(), "this is a table, so it needs a target.",
+         "Add --target with the name of the column to predict, or its number from 1.");
+  }
+  data_ = *sweep.data;
+  data_.place.clear();
+  Node root{.kind = Node::Kind::kMap};
+  for (const std::string& override : of_data) apply_override(root, override, {"data"});
+  given_ = *root.find("data");
+}
+
+std::string Starter::given_lines(const fs::path& folder) const {
+  std::string lines =
+      fmt::format("  path: {}\n  target: {}\n", yaml_path(data_.path, folder), yaml_text(*data_.target));
+  for (const Node& entry : given_.children) {
+    if (entry.key == "path" || entry.key == "target") continue;
+    std::string value = yaml_value(entry);
+    for (const auto& [key, file] : kOtherFiles) {
+      if (entry.key == key) value = yaml_path(fs::proximate(data_.*file), folder);
+    }
+    lines += fmt::format("  {}: {}\n", entry.key, value);
+  }
+  return lines;
+}
+
+std::string Starter::default_lines(const TableOutline& outline, int64_t folds) const {
+  const auto lacks = [&](std::initializer_list<const char*> keys) {
+    return std::ranges::none_of(keys, [&](const char* key) { return given_.get(key) != nullptr; });
+  };
+  const double share = std::min(kHeldOutShare, kMostHeldOutRows / static_cast<double>(outline.rows));
+  std::string lines;
+  if (lacks({"task"})) {
+    lines += fmt::format("  # task: {}  # As inferred from the target.\n", word_for(outline.task, kTaskWords));
+  }
+  if (lacks({"folds", "validation", "validation_path"})) {
+    lines += folds > 1 ? fmt::format("  folds: {}  # Each trial trains once per fold, and ranks by the mean.\n", folds)
+                       : fmt::format("  validation: {:.2g}  # The share of the rows that ranks the trials.\n", share);
+  }
+  if (lacks({"test", "test_path"})) {
+    lines += fmt::format("  test: {:.2g}  # The share of the rows that is kept back to score the winner.\n", share);
+  }
+  return lines;
+}
+
+std::string Starter::text(const TableOutline& outline, const fs::path& folder) const {
+  const SizeClass& size = *std::ranges::lower_bound(kSizeClasses, outline.rows, {}, &SizeClass::most_rows);
+  const std::string metric = outline.task == TaskKind::kClassification ? "val_accuracy" : "val_rmse";
+  std::vector<std::string> others;
+  for (const MetricSpec& other : kMetrics) {
+    if (other.name == metric || !other.name.starts_with("val_")) continue;
+    if (other.task.value_or(outline.task) == outline.task) others.push_back(other.name);
+  }
+  return fmt::format(kStarter, fmt::arg("name", yaml_text(plain_stem(data_.path) + "-" + lower_case(*data_.target))),
+                     fmt::arg("data", given_lines(folder) + default_lines(outline, size.folds)),
+                     fmt::arg("metric", metric), fmt::arg("other_metrics", fmt::join(others, ", ")),
+                     fmt::arg("short_cuts", size.short_cuts), fmt::arg("widths", size.widths),
+                     fmt::arg("batch_size", size.batch_size), fmt::arg("epochs", size.epochs));
+}
+
+}  // namespace hfta::tuner
