@@ -35,7 +35,7 @@ hfta_library(hfta_fused FOLDERS fused EXCEPT fused/cpu/* USES hfta_torch hfta_ke
 target_compile_definitions(hfta_fused PUBLIC HFTA_CUDA=$<BOOL:${with_cuda}>)
 hfta_library(hfta_models FOLDERS models USES hfta_torch)
 hfta_library(hfta_sweep FOLDERS tuner/input tuner/sweep
-             USES hfta_search yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB)
+             USES hfta_search yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB utf8proc::utf8proc)
 hfta_library(hfta_data FOLDERS tuner/data tuner/checkpoint USES hfta_sweep hfta_torch PNG::PNG JPEG::JPEG)
 hfta_library(hfta_tuner FOLDERS tuner/run tuner/report USES hfta_data hfta_storage hfta_fused hfta_models hfta_assets)
 hfta_library(hfta_workers FOLDERS tuner/workers tuner/slurm USES hfta_tuner)

@@ -21,6 +21,7 @@ dependencies:
   - nlohmann_json=3.12
   - cli11=2.7
   - zlib=1.3
+  - libutf8proc=2.11
   - libpng=1.6
   - libjpeg-turbo=3.2
   # It carries plotly.js, which the build puts into the program for its reports.

@@ -25,6 +25,7 @@ PACKAGES = {
     "libjpeg-turbo",
     "libpng",
     "libsqlite",
+    "libutf8proc",
     "libzlib",
     "nlohmann_json",
     "rapidcheck",

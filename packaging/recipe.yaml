@@ -37,6 +37,7 @@ requirements:
     - nlohmann_json >=3.11
     - cli11
     - zlib
+    - libutf8proc
     - libpng
     - libjpeg-turbo
     - plotly

@@ -54,6 +54,24 @@ TEST(Numbers, AreReadAsPeopleWriteThem) {
   }
 }
 
+TEST(Unicode, AnAccentApartFromItsLetterMakesNoNewCategory) {
+  const Columns columns = parsed("x,y\nZ\u00fcrich,n\u00e9\nZu\u0308rich,ne\u0301\nZz,ne\nZurich,ne\n");
+  EXPECT_THAT(columns.inputs[0].categories, ElementsAre("Zurich", "Zz", "Z\u00fcrich"));
+  EXPECT_THAT(columns.inputs[0].values, ElementsAre(2, 2, 1, 0));
+  EXPECT_THAT(columns.target.values, ElementsAre(1, 1, 0, 0));
+}
+
+TEST(Unicode, NamesAndMissingWordsMatchInAnyScriptsLetterCase) {
+  const std::string table = "\u00c2ge,Größe,ЦЕНА,x\n1,2,3,НЕТ\n4,5,6,7\n";
+  for (const auto& [name, number] : {std::pair{"\u00e2ge", 1}, {"A\u0302GE", 1}, {"GRÖSSE", 2}, {"цена", 3}}) {
+    const Columns columns = parsed(table, {.target = name, .missing = {"нет"}});
+    EXPECT_EQ(columns.target.number, number) << name;
+    EXPECT_THAT(columns.inputs.back().values, ElementsAre(IsNan(), 7));
+  }
+  EXPECT_THAT(refusal_of_table(table, {.target = "age"}), HasSubstr("has no column"));
+  EXPECT_THAT(refusal_of_table(table, {.target = "\xff"}), HasSubstr("has no column"));
+}
+
 TEST(Numbers, AMarkThatCouldBeEitherFollowsTheColumnThenTheTable) {
   EXPECT_THAT(parsed("x;y\n1,234;a\n2,5;b\n").inputs[0].values, ElementsAre(1.234, 2.5));
   EXPECT_THAT(parsed("x,y\n\"1,234\",a\n2.5,b\n").inputs[0].values, ElementsAre(1234, 2.5));
@@ -112,9 +130,7 @@ TEST(Inputs, IdentifiersFreeTextAndEmptyColumnsAreLeftOutWithANotice) {
 }
 
 TEST(Inputs, ACategoryThatOccursOnceHasANotice) {
-  const Columns columns = parsed(with_input([](int row) {
-    return row == 7 ? "cafe\u0301" : row % 3 ? "café" : "bar";
-  }));
+  const Columns columns = parsed(with_input([](int row) { return row == 7 ? "cafe" : row % 3 ? "café" : "bar"; }));
   EXPECT_THAT(columns.notices, Contains(HasSubstr("(1 row, from line 9)")));
 }
 

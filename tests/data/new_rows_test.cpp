@@ -55,6 +55,13 @@ TEST(NewRows, CategoriesThatDifferOnlyInLetterCaseMatchOnlyExactly) {
   EXPECT_THAT(inputs_of("unit,x\nmb,2\n", json), ElementsAre(0, 0, 0));
 }
 
+TEST(NewRows, NamesAndCategoriesMatchInAnyScriptsLetterCaseAndWithAccentsApart) {
+  const std::string json = preprocessing_of("r\u00e9gion,x,y\nZ\u00fcrich,1,a\nМосква,3,b\n", "y");
+  EXPECT_THAT(inputs_of("RE\u0301GION,x\nZu\u0308rich,2\n", json), ElementsAre(1, 0, 0));
+  EXPECT_THAT(inputs_of("r\u00e9gion,x\nМОСКВА,2\n", json), ElementsAre(0, 1, 0));
+  EXPECT_THAT(inputs_of("r\u00e9gion,x\nZurich,2\n", json), ElementsAre(0, 0, 0));
+}
+
 TEST(NewRows, WithNoHeaderTheyMatchByPlaceWithOrWithoutTheTarget) {
   const std::string json = preprocessing_of("1,0,10\n3,1,30\n", "2");
   EXPECT_THAT(inputs_of("4,0,50\n", json), ElementsAre(2, 3));

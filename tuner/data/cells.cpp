@@ -9,6 +9,8 @@
 #include <limits>
 #include <span>
 
+#include "tuner/input/unicode.h"
+
 namespace hfta::tuner {
 namespace {
 
@@ -106,25 +108,22 @@ std::optional<double> any_number(std::string_view cell, char likelier) {
   return number ? number : parse_number(cell, likelier == '.' ? ',' : '.');
 }
 
-MissingWords::MissingWords(const DataSettings& settings)
-    : words_(settings.missing), decimal_mark_(settings.decimal.value_or('.')) {
-  for (const std::string& word : words_) {
+MissingWords::MissingWords(const DataSettings& settings) : decimal_mark_(settings.decimal.value_or('.')) {
+  for (const std::string& word : settings.missing) {
+    words_.push_back(caseless(word));
     if (const std::optional<double> number = any_number(word)) numbers_.push_back(*number);
   }
 }
 
 bool MissingWords::contains(std::string_view cell) const {
-  const auto is_cell = [&](const std::string& word) { return std::ranges::equal(cell, word, {}, lower, lower); };
-  if (std::ranges::any_of(words_, is_cell)) return true;
+  if (std::ranges::count(words_, caseless(cell)) > 0) return true;
   const std::optional<double> number = numbers_.empty() ? std::nullopt : any_number(cell, decimal_mark_);
   return number && std::ranges::count(numbers_, *number) > 0;
 }
 
 std::string folded(std::string_view name) {
-  std::string result;
-  for (const char c : name) {
-    if (" _-."sv.find(c) == std::string_view::npos) result += lower(c);
-  }
+  std::string result = caseless(name);
+  std::erase_if(result, [](char c) { return " _-."sv.find(c) != std::string_view::npos; });
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include "tuner/data/cells.h"
 #include "tuner/input/error.h"
 #include "tuner/input/suggest.h"
+#include "tuner/input/unicode.h"
 
 namespace hfta::tuner {
 namespace {
@@ -21,7 +22,7 @@ void check_has_classes(const Column& target, std::string_view key, const DataSet
 size_t find_class(const Column& target, const std::string& name, std::string_view key, const DataSettings& settings) {
   const std::vector<std::string>& classes = target.categories;
   const std::optional<double> number = parse_number(name, '.');
-  auto found = std::ranges::find(classes, name);
+  auto found = std::ranges::find(classes, composed(name));
   if (found == classes.end() && number) found = std::ranges::find(classes, level_of(*number));
   if (found == classes.end() && !number) found = std::ranges::find(classes, folded(name), folded);
   if (found != classes.end()) return found - classes.begin();

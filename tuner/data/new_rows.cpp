@@ -16,6 +16,7 @@
 #include "tuner/input/error.h"
 #include "tuner/input/numbers.h"
 #include "tuner/input/suggest.h"
+#include "tuner/input/unicode.h"
 
 namespace hfta::tuner {
 namespace {
@@ -79,12 +80,12 @@ std::vector<double> read_known_categories(Table& table, const TextColumn& text, 
   // A spreadsheet saves true as TRUE. Two categories that differ only so match only exactly.
   std::unordered_map<std::string, double> in_any_case;
   for (const auto& [category, index] : known) {
-    const auto [entry, is_new] = in_any_case.emplace(lower_case(std::string(category)), index);
+    const auto [entry, is_new] = in_any_case.emplace(caseless(category), index);
     if (!is_new) entry->second = std::nan("");
   }
   const auto index_of = [&](const std::string& category) {
     if (const auto exact = known.find(category); exact != known.end()) return exact->second;
-    const auto alike = in_any_case.find(lower_case(category));
+    const auto alike = in_any_case.find(caseless(category));
     return alike != in_any_case.end() ? alike->second : std::nan("");
   };
   const auto is_level = [](const std::string& category) {

@@ -13,6 +13,7 @@
 #include "search/random.h"
 #include "tuner/data/cells.h"
 #include "tuner/input/error.h"
+#include "tuner/input/unicode.h"
 
 namespace hfta::tuner {
 namespace {
@@ -166,9 +167,16 @@ Column ColumnReader::read_categories(const TextColumn& column) {
     if (!is_missing(column.cells[row])) indices.try_emplace(column.cells[row]);
   }
   Column result{.name = column.name, .number = column.number};
-  for (const auto& [category, index] : indices) result.categories.emplace_back(category);
-  std::ranges::sort(result.categories);
-  for (size_t i = 0; i < result.categories.size(); ++i) indices[result.categories[i]] = static_cast<double>(i);
+  std::vector<std::pair<std::string, double*>> spellings;
+  spellings.reserve(indices.size());
+  for (auto& [cell, index] : indices) spellings.emplace_back(composed(cell), &index);
+  std::ranges::sort(spellings);
+  for (auto& [category, index] : spellings) {
+    if (result.categories.empty() || result.categories.back() != category) {
+      result.categories.push_back(std::move(category));
+    }
+    *index = static_cast<double>(result.categories.size() - 1);
+  }
   for (size_t row = 0; row < column.cells.size(); ++row) {
     const auto found = indices.find(column.cells[row]);
     result.values.push_back(found == indices.end() ? kNoValue : found->second);
