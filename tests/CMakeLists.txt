@@ -30,7 +30,8 @@ hfta_tests(fuzz hfta_workers EXCEPT fuzz/main.cpp)
 
 # For ./dev fuzz, which instruments the whole build. It holds only the readers, so that no more is compiled.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=fuzzer-no-link")
-  set(readers report/query.cpp report/leaderboard.cpp run/backend_names.cpp run/snapshot.cpp workers/messages.cpp)
+  set(readers report/query.cpp report/leaderboard.cpp run/backend_names.cpp run/snapshot.cpp workers/messages.cpp
+              slurm/answers.cpp)
   list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/tuner/)
   hfta_program(hfta-fuzz FOLDERS fuzz FILES ${readers} EXCEPT fuzz/*_test.cpp USES hfta_data hfta_storage)
   target_link_options(hfta-fuzz PRIVATE -fsanitize=fuzzer)

@@ -11,9 +11,9 @@ namespace hfta::fuzz {
 
 const std::map<std::string, Target>& targets() {
   static const std::map<std::string, Target> kTargets = {
-      {"text", text},     {"numbers", numbers},   {"sweep", sweep},           {"layers", layers},  {"query", query},
-      {"table", table},   {"new_rows", new_rows}, {"dates", dates},           {"tokens", tokens},  {"array", array},
-      {"labels", labels}, {"image", image},       {"checkpoint", checkpoint}, {"message", message}};
+      {"text", text},     {"numbers", numbers},   {"sweep", sweep},           {"layers", layers},   {"query", query},
+      {"table", table},   {"new_rows", new_rows}, {"dates", dates},           {"tokens", tokens},   {"array", array},
+      {"labels", labels}, {"image", image},       {"checkpoint", checkpoint}, {"message", message}, {"slurm", slurm}};
   return kTargets;
 }
 

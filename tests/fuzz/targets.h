@@ -38,5 +38,6 @@ void image(const std::string& bytes);
 void checkpoint(const std::string& bytes);
 
 void message(const std::string& bytes);  // The body of a worker's setup, job or report, as JSON.
+void slurm(const std::string& bytes);    // What squeue or sbatch prints.
 
 }  // namespace hfta::fuzz

@@ -5,11 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
-#include <sstream>
 #include <stdexcept>
 
-#include "tuner/input/numbers.h"
 #include "tuner/workers/child.h"
 
 namespace hfta::tuner {
@@ -39,23 +36,10 @@ std::string output_of(const std::vector<std::string>& words) {
 
 }  // namespace
 
-bool QueuedJob::has_ended() const {
-  static const std::set<std::string> kEnds = {"BOOT_FAIL", "CANCELLED",     "COMPLETED", "DEADLINE", "FAILED",
-                                              "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED",  "TIMEOUT"};
-  return kEnds.contains(state);
-}
-
 std::vector<QueuedJob> squeue(const std::string& prefix) {
-  std::istringstream lines(output_of(
-      {"squeue", "--noheader", "--all", "--states=all", fmt::format("--user={}", getuid()), "--format=%i|%T|%j|%r"}));
-  std::vector<QueuedJob> jobs;
-  for (std::string line; std::getline(lines, line);) {
-    QueuedJob job;
-    std::istringstream fields(line);
-    for (std::string* field : {&job.id, &job.state, &job.name, &job.reason}) std::getline(fields, *field, '|');
-    if (job.name.starts_with(prefix) && whole_number(job.id)) jobs.push_back(std::move(job));
-  }
-  return jobs;
+  return read_queue(output_of({"squeue", "--noheader", "--all", "--states=all", fmt::format("--user={}", getuid()),
+                               fmt::format("--format={}", kQueueFormat)}),
+                    prefix);
 }
 
 std::vector<std::string> sbatch_options(const SlurmSettings& slurm) {
@@ -75,10 +59,7 @@ std::string sbatch(const std::string& name, const SlurmSettings& slurm, const st
     words.insert(words.end(), more.begin(), more.end());
   }
   const std::string answer = output_of(words);
-  std::istringstream lines(answer);  // A cluster's own wrapper may print more than ID or ID;CLUSTER.
-  for (std::string line; std::getline(lines, line);) {
-    if (std::string id = line.substr(0, line.find(';')); whole_number(id)) return id;
-  }
+  if (std::optional<std::string> id = read_job_id(answer)) return std::move(*id);
   throw std::runtime_error(fmt::format("sbatch gave no job's id, but {:?}.", answer));
 }
 

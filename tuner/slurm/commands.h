@@ -4,20 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "tuner/slurm/answers.h"
 #include "tuner/sweep/slurm_settings.h"
 
 // Slurm's own programs, from PATH. Each word goes to them as one argument, with no shell in between.
 // All of these throw std::runtime_error, with what the program said, if it is missing, fails or does not answer.
 namespace hfta::tuner {
-
-struct QueuedJob {
-  std::string id;
-  std::string state;   // As in RUNNING.
-  std::string reason;  // For which it waits.
-  std::string name;
-
-  [[nodiscard]] bool has_ended() const;
-};
 
 // This user's jobs whose names start so. Those that ended are there for some minutes more.
 [[nodiscard]] std::vector<QueuedJob> squeue(const std::string& prefix);
