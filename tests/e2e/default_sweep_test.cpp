@@ -60,6 +60,8 @@ TEST(DefaultSweep, MistakesSayWhatToTypeAndWriteNothing) {
               HasSubstr("only keys of `data`"));
   EXPECT_THAT(refused_with(folder, {"run", "classes.csv", "--target", "label", "--set", "data.task=regression"}),
               HasSubstr("--set data.KEY=VALUE"));
+  EXPECT_THAT(refused_with(folder, {"run", "classes.csv", "--target", "label", "--set", "method=hyperband"}),
+              HasSubstr("the file that `hfta-tune init` writes"));
   EXPECT_EQ(folder.files(), before);
 }
 

@@ -221,6 +221,7 @@ MISTAKES: dict[str, dict[str, Any]] = {
     "the model's output is a tuple": {"build": zoo.Vae},
     'sweep: unknown parameter "dropuot".\nDid you mean "dropout"?': {"sweep": grid(dropuot=0.1)},
     'Did you mean "lr"?': {"sweep": grid(learning_rate=0.1)},
+    "Move it to the top level": {"sweep": grid(steps_per_epoch=10)},
     "List names in its place": {"sweep": grid(dropout=[nn.ReLU])},
     "val_f1 has no goal": {"sweep": grid() | {"metric": "val_f1"}, "metrics": {"f1": F.cross_entropy}},
     "both data and a data.path": {"sweep": grid() | {"data": "table.csv"}},

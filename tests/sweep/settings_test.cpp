@@ -6,8 +6,8 @@
 #include "tuner/input/text.h"
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/changes.h"
+#include "tuner/sweep/keys.h"
 #include "tuner/sweep/read_range.h"
-#include "tuner/sweep/read_settings.h"
 
 namespace hfta::tuner {
 namespace {

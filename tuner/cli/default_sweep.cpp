@@ -38,6 +38,16 @@ Dataset read_starter_data(const Starter& starter, const RunFlags& flags) {
   }
 }
 
+Sweep parse_starter(const std::string& text, const RunFlags& flags) {
+  try {
+    return parse_sweep(text, kStarterName, all_overrides(flags), flags.load_model);
+  } catch (const InputError& error) {
+    const std::string message = error.what();
+    if (!message.starts_with(kStarterName)) throw;
+    throw InputError(message + "\nThat line is in the file that `hfta-tune init` writes for this table to edit.");
+  }
+}
+
 TableOutline outline_of(const Dataset& dataset) {
   const Fold fold = dataset.fold(dataset.folds() - 1);  // In order, only the last has every row.
   return {.rows = fold.train.size() + fold.validation.size() + fold.test.size(), .task = dataset.task()};
@@ -69,7 +79,7 @@ bool is_table_argument(const fs::path& file, const RunFlags& flags) {
 Sweep default_sweep(const fs::path& table, const RunFlags& flags) {
   const Starter starter = starter_for(table, flags);
   const std::string text = starter.text(outline_of(read_starter_data(starter, flags)));
-  Sweep sweep = parse_sweep(text, kStarterName, all_overrides(flags), flags.load_model);
+  Sweep sweep = parse_starter(text, flags);
   sweep.notices.insert(sweep.notices.begin(),
                        fmt::format("{}: this is a table, so it gets the default sweep. `hfta-tune init` writes that as "
                                    "a file to edit.",

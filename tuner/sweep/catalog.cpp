@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "tuner/input/suggest.h"
-
 namespace hfta::tuner {
 namespace {
 
@@ -111,8 +109,6 @@ std::vector<ParameterSpec> make_catalog() {
   // clang-format on
 }
 
-std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
-
 }  // namespace
 
 bool ParameterSpec::is_integer() const {
@@ -155,27 +151,6 @@ search::Value read_value(const Node& node, const std::string& name, const Parame
   if (spec->is_integer()) return read_integer(node, name, spec->limits);
   if (spec->words.empty()) return read_flag(node, name);
   return spec->words[read_word(node, name, spec->words)];
-}
-
-void refuse_unknown_parameter(const Node& node, const std::string& name) {
-  std::vector<std::string> names;
-  for (const ParameterSpec& spec : catalog()) names.push_back(spec.name);
-  const std::string listed = list_names(names, names.size());
-  for (const ParameterSpec& spec : catalog())
-    names.insert(names.end(), spec.other_names.begin(), spec.other_names.end());
-  std::string suggestion;
-  for (const std::string_view key : {"min", "max", "step", "value", "values", "distribution"}) {
-    if (last_part(name) == key)
-      fail(node, fmt::format("unknown parameter \"{}\".", name), "Indent it under the parameter that it belongs to.");
-  }
-  if (const auto nearest = nearest_name(last_part(name), names)) {
-    const auto meant = std::ranges::find_if(catalog(), [&](const ParameterSpec& spec) {
-      return spec.name == *nearest || std::ranges::find(spec.other_names, *nearest) != spec.other_names.end();
-    });
-    suggestion = fmt::format("Did you mean \"{}\"? ", meant->name);
-  }
-  fail(node, fmt::format("unknown parameter \"{}\".", name),
-       fmt::format("{}The parameters are: {}.", suggestion, listed));
 }
 
 }  // namespace hfta::tuner

@@ -51,7 +51,7 @@ struct ParameterSpec {
 // One value of a parameter, in the parameter's type. With no spec, it is typed as Weights & Biases would.
 [[nodiscard]] search::Value read_value(const Node& node, const std::string& name, const ParameterSpec* spec);
 
-// Throws InputError with the likeliest meaning.
-[[noreturn]] void refuse_unknown_parameter(const Node& node, const std::string& name);
+// "lr" for "optimizer.lr".
+[[nodiscard]] inline std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
 }  // namespace hfta::tuner

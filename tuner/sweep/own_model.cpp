@@ -7,6 +7,7 @@
 #include "tuner/input/suggest.h"
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/json.h"
+#include "tuner/sweep/keys.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {
@@ -58,6 +59,7 @@ Node list_of_names(const std::vector<std::string>& names) {
     spellings.push_back(one);
     if (hint.empty() && nearest_name(argument_name(name), spellings)) hint = fmt::format("Did you mean \"{}\"? ", one);
   }
+  if (hint.empty() && find_spec(name) == nullptr) hint = hint_to_move(name);
   fail(place, fmt::format("unknown parameter \"{}\".", name),
        fmt::format("{}{} and its loss take: {}. Training takes: {}.", hint, model.name,
                    own.empty() ? "nothing" : list_names(own), list_names(usual)));

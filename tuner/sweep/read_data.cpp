@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "tuner/sweep/keys.h"
 #include "tuner/sweep/scalars.h"
 #include "tuner/sweep/table_settings.h"
 #include "tuner/sweep/words.h"
@@ -64,7 +65,7 @@ void read_split(const Node& node, DataSettings& data, Remarks& remarks) {
 }  // namespace
 
 DataSettings read_data(const Node& node, uint64_t sweep_seed, Remarks& remarks) {
-  check_keys(node, "data", kDataKeys);
+  check_section(node, "data");
   const Node* path = node.get("path");
   if (path == nullptr) fail(node, "data has no path.", "Add `path: FILE.csv` under it.");
   DataSettings data{.path = read_name(*path, "data.path"), .seed = sweep_seed, .place = node.place};

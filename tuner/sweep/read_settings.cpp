@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
-#include "tuner/input/suggest.h"
 #include "tuner/sweep/catalog.h"
+#include "tuner/sweep/keys.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/model_choice.h"
 #include "tuner/sweep/read_data.h"
@@ -16,58 +15,8 @@
 namespace hfta::tuner {
 namespace {
 
-const std::vector<std::string> kKeys = {"name",       "description",     "method",
-                                        "metric",     "run_cap",         "seed",
-                                        "data",       "parameters",      "try_first",
-                                        "hyperband",  "early_terminate", "round_size",
-                                        "repeats",    "patience",        "steps_per_epoch",
-                                        "time_limit", "on_failure",      "checkpoints",
-                                        "layers",     "hang_timeout",    "slurm"};
-
-// These tell Weights & Biases how to launch a script and where to log it.
-const std::vector<std::string> kUnusedKeys = {"program", "command", "project",          "entity",    "apiVersion",
-                                              "kind",    "job",     "docker_image_uri", "controller"};
-
-const std::map<std::string, std::vector<std::string>> kSections = {
-    {"data", kDataKeys},
-    {"metric", {"name", "goal", "target", "summary", "also", "impute", "impute_while_running"}},
-    {"checkpoints", {"keep", "interval"}},
-};
-
-bool has(const std::vector<std::string>& names, const std::string& name) {
-  return std::ranges::find(names, name) != names.end();
-}
-
-void check_top_level(const Node& root, Remarks& remarks) {
-  std::vector<std::string> unused;
-  for (const Node& entry : root.children) {
-    if (has(kUnusedKeys, entry.key)) unused.push_back(entry.key);
-    if (has(kKeys, entry.key) || has(kUnusedKeys, entry.key)) continue;
-    std::vector<std::string> spellings = top_level_keys();
-    spellings.emplace_back("precision");
-    std::string hint = did_you_mean(entry.key, spellings);
-    if (entry.holds_anchor && hint.empty() && find_spec(entry.key) == nullptr) continue;  // It is there to be aliased.
-    for (const auto& [section, keys] : kSections) {
-      if (has(keys, entry.key)) hint = fmt::format("Move it under `{}`. ", section);
-    }
-    if (find_spec(entry.key) != nullptr) hint = "Move it under `parameters`. ";
-    if (entry.key == "n_trials" || entry.key == "num_samples" || entry.key == "trials" || entry.key == "count") {
-      hint = "Did you mean \"run_cap\"? ";
-    }
-    fail(entry, fmt::format("unknown key \"{}\".", shortened(entry.key)),
-         fmt::format("{}The keys are: {}, precision.", hint, list_names(kKeys)));
-  }
-  if (const Node* metric = root.get("metric")) {
-    if (metric->get("impute") != nullptr) unused.emplace_back("metric.impute");
-    if (metric->get("impute_while_running") != nullptr) unused.emplace_back("metric.impute_while_running");
-  }
-  if (unused.empty()) return;
-  remarks.notice(*root.find(unused[0].substr(0, unused[0].find('.'))),
-                 fmt::format("these keys of Weights & Biases are not used: {}.", list_names(unused)));
-}
-
 void read_metric(const Node& node, Sweep& sweep, Remarks& remarks) {
-  check_keys(node, "metric", kSections.at("metric"));
+  check_section(node, "metric");
   sweep.places["metric"] = node.place;
   const Node* name = node.get("name");
   if (name == nullptr) fail(node, "metric has no name.", "Add one, such as `name: val_loss`.");
@@ -124,7 +73,7 @@ DataSettings read_given_data(const Node& node, uint64_t sweep_seed, Remarks& rem
 }
 
 CheckpointSettings read_checkpoints(const Node& node) {
-  check_keys(node, "checkpoints", kSections.at("checkpoints"));
+  check_section(node, "checkpoints");
   CheckpointSettings checkpoints;
   if (const Node* n = node.get("keep")) {
     checkpoints.keep = lower_case(n->text) == "all" ? std::numeric_limits<int64_t>::max()
@@ -136,12 +85,6 @@ CheckpointSettings read_checkpoints(const Node& node) {
 }
 
 }  // namespace
-
-std::vector<std::string> top_level_keys() {
-  std::vector<std::string> keys = kKeys;
-  keys.insert(keys.end(), kUnusedKeys.begin(), kUnusedKeys.end());
-  return keys;
-}
 
 Sweep read_settings(const Node& root, Sweep sweep) {
   Remarks remarks;

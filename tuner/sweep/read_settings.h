@@ -1,15 +1,9 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "tuner/sweep/node.h"
 #include "tuner/sweep/sweep.h"
 
 namespace hfta::tuner {
-
-// The top-level keys of a sweep file.
-[[nodiscard]] std::vector<std::string> top_level_keys();
 
 // Reads the tree of a sweep file, or of stored settings without their `defaults`. `sweep` comes with the name to use if
 // the tree has none, the defaults of parameters, and the place of the file. Throws InputError.

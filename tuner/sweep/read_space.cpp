@@ -10,6 +10,7 @@
 #include "search/grid.h"
 #include "tuner/input/suggest.h"
 #include "tuner/sweep/conditions.h"
+#include "tuner/sweep/keys.h"
 #include "tuner/sweep/read_distribution.h"
 
 namespace hfta::tuner {

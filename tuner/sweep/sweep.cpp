@@ -10,6 +10,7 @@
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/file_names.h"
 #include "tuner/sweep/json.h"
+#include "tuner/sweep/keys.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/overrides.h"
 #include "tuner/sweep/read_settings.h"
