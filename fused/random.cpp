@@ -5,13 +5,29 @@
 #include <c10/util/ScopeExit.h>
 
 #include <mutex>
+#include <type_traits>
 
+#include "fused/cpu/dropout.h"
 #include "fused/cuda/kernels/dropout.h"
 #include "fused/cuda/launch.h"
 #include "fused/shapes.h"
 
 namespace hfta::fused {
 namespace {
+
+template <typename T>
+void write_factors(c10::Device device, const cuda::DropoutFactors<T>& kernel) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (device.is_cpu()) {
+      for (int64_t trial = 0; trial < kernel.trials; ++trial) {
+        cpu::write_dropout_factors(kernel.key_of(trial), kernel.rate_of(trial), kernel.factors + trial * kernel.count,
+                                   kernel.count);
+      }
+      return;
+    }
+  }
+  cuda::launch(device, kernel);
+}
 
 // `fill` gives the kernel its keys and rates.
 template <typename Fill>
@@ -20,7 +36,7 @@ at::Tensor draw_factors(int64_t trials, at::IntArrayRef sizes, const at::TensorO
     const at::Tensor factors = at::empty(with_trials(trials, sizes), options.dtype(c10::CppTypeToScalarType<T>()));
     cuda::DropoutFactors<T> kernel{factors.data_ptr<T>(), trials, c10::multiply_integers(sizes)};
     fill(kernel);
-    cuda::launch(factors.device(), kernel);
+    write_factors(factors.device(), kernel);
     return factors.to(options);
   };
   return options.dtype() == at::kDouble ? draw(0.0) : draw(0.0F);

@@ -67,6 +67,20 @@ void drop_and_rectify_backward(const Dropout& dropout, const float* y, const flo
   for (int64_t i = 0; i < count; ++i) store(where_positive(load(y, i), load(dy, i) * scale), dx, i);
 }
 
+void write_dropout_factors(uint64_t key, double rate, float* factors, int64_t count) {
+  const Words low = hn::Set(kWords, static_cast<uint32_t>(key));
+  const Words high = hn::Set(kWords, static_cast<uint32_t>(key >> 32));
+  const auto threshold = hn::Set(kIntegers, static_cast<int32_t>(dropout_threshold(rate)));
+  const Vector scale = all(static_cast<float>(dropout_scale(rate)));
+  const auto factors_from = [&](int64_t i) HWY_ATTR {
+    const Words draws = draws_of(hn::Iota(kWords, static_cast<uint32_t>(i)), low, high);
+    return hn::IfThenZeroElse(hn::RebindMask(kFloats, hn::Lt(hn::BitCast(kIntegers, draws), threshold)), scale);
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) hn::StoreU(factors_from(i), kFloats, factors + i);
+  hn::StoreN(factors_from(i), kFloats, factors + i, count - i);
+}
+
 }  // namespace hfta::fused::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -75,6 +89,7 @@ namespace hfta::fused::cpu {
 
 HWY_EXPORT(drop);
 HWY_EXPORT(drop_and_rectify_backward);
+HWY_EXPORT(write_dropout_factors);
 
 PerLane<float> Dropout::scales() const {
   PerLane<float> all;
@@ -88,6 +103,10 @@ void drop(const Dropout& dropout, const float* x, float* y, int64_t count) {
 
 void drop_and_rectify_backward(const Dropout& dropout, const float* y, const float* dy, float* dx, int64_t count) {
   HFTA_DISPATCH(drop_and_rectify_backward)(dropout, y, dy, dx, count);
+}
+
+void write_dropout_factors(uint64_t key, double rate, float* factors, int64_t count) {
+  HFTA_DISPATCH(write_dropout_factors)(key, rate, factors, count);
 }
 
 }  // namespace hfta::fused::cpu

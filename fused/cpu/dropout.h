@@ -21,4 +21,7 @@ void drop(const Dropout& dropout, const float* x, float* y, int64_t count);
 // the gradient.
 void drop_and_rectify_backward(const Dropout& dropout, const float* y, const float* dy, float* dx, int64_t count);
 
+// What one trial's dropout multiplies by, for ATen's layout: `count` plain floats, at any alignment.
+void write_dropout_factors(uint64_t key, double rate, float* factors, int64_t count);
+
 }  // namespace hfta::fused::cpu

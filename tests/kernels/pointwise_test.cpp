@@ -104,6 +104,19 @@ TEST_P(EveryTarget, DropoutDrawsAsTheScalarHashDoes) {
   }
 }
 
+TEST_P(EveryTarget, OneTrialsDropoutFactorsAreThoseOfTheScalarHashAtAnyLength) {
+  for (int64_t count = 0; count <= 70; ++count) {
+    const uint64_t key = absorb(2, count);
+    const double rate = static_cast<double>(count % 11) / 10;
+    std::vector<float> got(count + 2, -1), wanted = got;  // With a float on each side that must stay.
+    write_dropout_factors(key, rate, got.data() + 1, count);
+    for (int64_t i = 0; i < count; ++i) {
+      wanted[i + 1] = dropout_draw(key, i) < dropout_threshold(rate) ? 0 : static_cast<float>(1 / (1 - rate));
+    }
+    EXPECT_EQ(got, wanted) << count;
+  }
+}
+
 TEST_P(EveryTarget, UpdatesMatchTheScalarFormulas) {
   for_rounds(12, [&] {
     const int64_t start = between(0, 2), count = between(1, 9), shift = between(0, 3), step = between(0, 1);

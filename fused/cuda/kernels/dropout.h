@@ -5,7 +5,7 @@
 
 namespace hfta::fused::cuda {
 
-// Writes what dropout multiplies by, [trials, count]. cpu/dropout.cpp makes the same draws on lanes.
+// Writes what dropout multiplies by, [trials, count]. cpu/dropout.cpp makes the same draws on a CPU's vectors.
 template <typename T>
 struct DropoutFactors {
   static constexpr int kThreads = 256;
@@ -25,12 +25,17 @@ struct DropoutFactors {
 
   [[nodiscard]] int64_t blocks() const { return trials * divide_up(count, kPerBlock); }
 
+  [[nodiscard]] HFTA_DEVICE uint64_t key_of(int64_t trial) const {
+    return seeds ? site_key(pass_key(seeds[trial], steps[trial], stream), site) : given_key;
+  }
+  [[nodiscard]] HFTA_DEVICE double rate_of(int64_t trial) const { return seeds ? rates[trial] : given_rate; }
+
   HFTA_DEVICE void run(Block<kThreads> block, Shared& /*shared*/) const {
     const auto blocks_per_trial = static_cast<int>(divide_up(count, kPerBlock));
     const int trial = block.index / blocks_per_trial;
     const int64_t start = int64_t{block.index % blocks_per_trial} * kPerBlock;
-    const uint64_t key = seeds ? site_key(pass_key(seeds[trial], steps[trial], stream), site) : given_key;
-    const double rate = seeds ? rates[trial] : given_rate;
+    const uint64_t key = key_of(trial);
+    const double rate = rate_of(trial);
     const uint32_t threshold = dropout_threshold(rate);
     const auto scale = static_cast<T>(dropout_scale(rate));
     block.each([&](int thread) {
