@@ -11,15 +11,15 @@
 namespace hfta::fused {
 namespace {
 
-// What a training step costs, in multiply-adds of a whole vector. These are fitted to the figures in
-// docs/performance.md, so that a pack is taken only where it surely wins. A full one with no other operators always
-// does.
+// What a training step costs, in multiply-adds of the narrowest pack's vector. These are fitted to the figures in
+// docs/performance.md, and lean towards ATen. A full pack with no other operators always wins.
 struct Costs {
   double per_node, per_multiply_add, per_weight, per_result, per_result_of_narrow_convolution;
 };
 constexpr Costs kOnLanes = {0, 1, 18, 25, 25};
 constexpr Costs kOnAten = {2e5, 1.25, 30, 25, 275};  // But for the nodes, for as many trials as a vector has lanes.
 constexpr Costs kOnAtenInAPack = {2e5, 8, 30, 200, 275};
+constexpr double kOfAWidePack = 1.3;  // Where there are two widths, kernels take about so much longer on the wider.
 
 // One with too few channels in a group to fill LibTorch's vectors.
 bool is_narrow_convolution(const Graph& graph, const Node& node) {
@@ -66,7 +66,10 @@ int64_t value_bytes_on_lanes(const Structure::Pass& pass) {
 
 bool lanes_pay(const Capture& capture, int64_t trials) {
   const FusedGraph graph(capture.structure->passes[0].graph, std::array{capture.literals.data()});
-  const double share = static_cast<double>(trials) / static_cast<double>(cpu::lanes_for(trials));
+  const auto vectors_for = [](int64_t count) {
+    return static_cast<double>(count) / static_cast<double>(cpu::lanes_for(1));
+  };
+  const double pack = vectors_for(cpu::lanes_for(trials));  // It costs the same however many lanes are in use.
   double on_lanes = 0, on_aten = 0;
   for (const Node& node : graph.nodes) {
     if (graph.is_shared(node)) continue;
@@ -86,8 +89,8 @@ bool lanes_pay(const Capture& capture, int64_t trials) {
     const bool has_kernel = has_lane_kernel(graph, node);
     if (!has_kernel && weights > 0) return false;  // A layer such as `lstm`, whose work we cannot tell.
     if (is_shared_layer(graph, node)) return false;
-    on_lanes += cost(has_kernel ? kOnLanes : kOnAtenInAPack, 1);  // The same however many lanes are in use.
-    on_aten += cost(kOnAten, share);
+    on_lanes += has_kernel ? cost(kOnLanes, std::min(pack, kOfAWidePack)) : cost(kOnAtenInAPack, pack);
+    on_aten += cost(kOnAten, vectors_for(trials));
   }
   return on_lanes <= on_aten;
 }

@@ -172,6 +172,15 @@ TEST(Fuser, TakesLanesUnlessAModelIsLargeAndItsPackNearlyEmpty) {
   EXPECT_EQ(plans[1].backend, Backend::kAten);
 }
 
+TEST(Fuser, MoreTrialsThanFillTheNarrowestPackStillTakeLanes) {
+  Fuser fuser({}, examples());
+  for (int64_t trials = cpu::lanes_for(1); trials <= cpu::lanes(); ++trials) {
+    const std::vector<ArrayPlan> plans = fuser.plan(varied_recipes(trials, {.width = 1000}));
+    EXPECT_EQ(plans[0].backend, Backend::kLanes) << trials;
+    EXPECT_EQ(std::ssize(plans[0].members), trials);
+  }
+}
+
 TEST(Fuser, SharesAFewLargeTrialsAmongTheCoresUnlessKernelsOrWidthAreGiven) {
   const std::vector<Recipe> recipes = varied_recipes(cpu::lanes(), {.width = 500});
   const auto arrays = [&](const FuserOptions& options, int64_t trials_per_core) {
