@@ -5,7 +5,9 @@
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "fused/cuda/turn.h"
 #include "fused/errors.h"
@@ -23,6 +25,7 @@ constexpr double kGradientTolerance = 2e-3;
 
 // But it can tip a ReLU or a maximum to the other side, which moves gradients far more. So a second attempt also runs
 // the module with its weights nudged by this share, which tips many more, and allows what that does to a gradient.
+// It nudges them both ways, since only one of the two tips the very unit that rounding did.
 constexpr double kNudge = 1e-5;
 
 double norm_of(const at::Tensor& tensor) { return tensor.to(at::kDouble).nan_to_num(0, 0, 0).norm().item<double>(); }
@@ -45,15 +48,18 @@ void perturb(const Store& module, const Store& fused, at::Generator& generator) 
   }
 }
 
-void nudge(const Store& module, const Store& nudged, at::Generator& generator) {
+void nudge(const Store& module, const Store& up, const Store& down, at::Generator& generator) {
   for (size_t weight = 0; weight < module.infos().size(); ++weight) {
-    const at::Tensor& values = nudged.view(Store::kWeights, weight).copy_(module.view(Store::kWeights, weight));
+    const at::Tensor& values = module.view(Store::kWeights, weight);
+    for (const Store* nudged : {&up, &down}) nudged->view(Store::kWeights, weight).copy_(values);
     if (module.infos()[weight].phase < 0) continue;
-    values.addcmul_(values, at::randn(values.sizes(), generator, values.scalar_type()).to(values.device()), kNudge);
+    const at::Tensor shares = at::randn(values.sizes(), generator, values.scalar_type()).to(values.device());
+    up.view(Store::kWeights, weight).addcmul_(values, shares, kNudge);
+    down.view(Store::kWeights, weight).addcmul_(values, shares, -kNudge);
   }
 }
 
-std::string compare_stores(const Store& fused, const Store& module, const Store* nudged, int64_t phase) {
+std::string compare_stores(const Store& fused, const Store& module, std::span<const ArrayParts> nudged, int64_t phase) {
   const double floor = 1e-5 * norm_of(module.plane(Store::kGradients));
   for (size_t weight = 0; weight < module.infos().size(); ++weight) {
     const WeightInfo& info = module.infos()[weight];
@@ -62,7 +68,10 @@ std::string compare_stores(const Store& fused, const Store& module, const Store*
     }
     if (phase == kEvaluation || info.phase != phase) continue;
     const at::Tensor& wanted = module.view(Store::kGradients, weight);
-    const double tipping = nudged ? 2 * norm_of(nudged->view(Store::kGradients, weight).sub(wanted)) : 0;
+    double tipping = 0;
+    for (const ArrayParts& one : nudged) {
+      tipping = std::max(tipping, 2 * norm_of(one.store->view(Store::kGradients, weight).sub(wanted)));
+    }
     if (fused.has_gradient(weight, 0) != module.has_gradient(weight, 0) ||
         !agree(fused.view(Store::kGradients, weight), wanted, kGradientTolerance, floor + tipping)) {
       return fmt::format("the gradient of \"{}\"", info.name);
@@ -78,11 +87,12 @@ std::string first_difference(const Recipe& recipe, const std::shared_ptr<const C
   ArrayParts fused = assemble({&recipe, 1}, {capture}, backend, device);
   const cpu::UseLanes lanes(fused.lanes);
   ArrayParts module = assemble({&recipe, 1}, {}, Backend::kUnfused, device);
-  const ArrayParts nudged = attempt > 0 ? assemble({&recipe, 1}, {}, Backend::kUnfused, device) : ArrayParts();
+  std::vector<ArrayParts> nudged(attempt > 0 ? 2 : 0);
+  for (ArrayParts& one : nudged) one = assemble({&recipe, 1}, {}, Backend::kUnfused, device);
   at::Generator generator = at::detail::createCPUGenerator(attempt);
   for (int round = 0; round < kRounds; ++round) {
     perturb(*module.store, *fused.store, generator);
-    if (nudged.store) nudge(*module.store, *nudged.store, generator);
+    if (!nudged.empty()) nudge(*module.store, *nudged[0].store, *nudged[1].store, generator);
     const int variant = 1 + attempt * kRounds + round;  // Capture had variant 0.
     for (const Structure::Pass& pass : capture->structure->passes) {
       const Batch batch = examples.make(pass.rows, variant);
@@ -93,8 +103,8 @@ std::string first_difference(const Recipe& recipe, const std::shared_ptr<const C
         if (got.size() == wanted.size() && agree(got[i], wanted[i])) continue;
         return i == 0 ? "the loss" : fmt::format("metric {}", i);
       }
-      if (nudged.store) nudged.executor->run(pass.phase, batch, keys, nullptr);
-      std::string difference = compare_stores(*fused.store, *module.store, nudged.store.get(), pass.phase);
+      for (const ArrayParts& one : nudged) one.executor->run(pass.phase, batch, keys, nullptr);
+      std::string difference = compare_stores(*fused.store, *module.store, nudged, pass.phase);
       if (!difference.empty()) return difference;
     }
   }
