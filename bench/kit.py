@@ -34,6 +34,9 @@ PACKAGES = {
 }
 # What those load in turn. They were built for a newer libstdc++ than most systems have, and SQLite was built with ICU.
 RUNTIME = ["libstdc++.so.6", "libgcc_s.so.1", "libicudata.so.??", "libicui18n.so.??", "libicuuc.so.??"]
+FOLDERS = ("include/", "lib/", "share/")
+# These name the environment by its full path. CMake finds libjpeg without them.
+LEFT_OUT = ("lib/pkgconfig/", "share/pkgconfig/", "lib/cmake/libjpeg-turbo/")
 EXAMPLE_DATA = "lib/python3.12/site-packages/sklearn/datasets/data/digits.csv.gz"
 
 
@@ -43,7 +46,7 @@ def package_files() -> list[str]:
     if missing := PACKAGES - files.keys():
         sys.exit(f"{ENV} lacks {', '.join(sorted(missing))}. Delete it, and run ./dev kit again.")
     wanted = (name for package in sorted(PACKAGES) for name in files[package])
-    return [name for name in wanted if name.startswith(("include/", "lib/", "share/")) and "pkgconfig/" not in name]
+    return [name for name in wanted if name.startswith(FOLDERS) and not name.startswith(LEFT_OUT)]
 
 
 def pack_libraries(archive: Path) -> None:

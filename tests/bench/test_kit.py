@@ -1,0 +1,21 @@
+"""The libraries of ./dev kit, from the environment that ./dev made."""
+
+import tarfile
+import tempfile
+import unittest
+from pathlib import Path
+
+import kit
+
+
+@unittest.skipUnless(kit.ENV.is_dir(), "./dev has made no environment here")
+class Libraries(unittest.TestCase):
+    def test_are_packed_with_their_links_and_headers(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            archive = Path(folder) / kit.ARCHIVE
+            kit.pack_libraries(archive)
+            with tarfile.open(archive) as tar:
+                members = {member.name: member for member in tar}
+        for library, header in [("jpeg", "jpeglib"), ("png", "png"), ("sqlite3", "sqlite3"), ("utf8proc", "utf8proc")]:
+            self.assertTrue(members[f"lib/lib{library}.so"].issym())
+            self.assertIn(f"include/{header}.h", members)
