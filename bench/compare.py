@@ -25,7 +25,8 @@ from workloads import WORKLOADS
 
 BENCH = Path(__file__).resolve().parent
 BUILD = BENCH.parent / "build"
-GPU_PEERS = ["serial", "concurrent", "vmap", "jax"]
+CPU_PEERS = [peer for peer in PEERS if peer != "compile"]
+GPU_PEERS = ["serial", "concurrent", "vmap", "compile", "jax"]
 TF32_NOTE = "Peers keep their default precision: PyTorch uses TF32 in convolutions, and JAX in matrix products too."
 
 
@@ -113,7 +114,11 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--workloads", type=names_among(WORKLOADS), default=list(WORKLOADS))
-    add("--peers", type=names_among([*PEERS, "none"]), help=f"default: all, or on a GPU {','.join(GPU_PEERS)}")
+    add(
+        "--peers",
+        type=names_among([*PEERS, "none"]),
+        help=f"default: all but compile, or on a GPU {','.join(GPU_PEERS)}",
+    )
     add("--rounds", type=positive(int), default=5, help="each measures every peer once (default: 5)")
     add("--seconds", type=positive(float), help="per measurement (default: 1, or on a GPU 0.5)")
     add("--device", default="cpu", help="cpu or cuda[:N]")
@@ -124,7 +129,7 @@ def parse_arguments() -> argparse.Namespace:
     if not re.fullmatch(r"cpu|cuda(:\d+)?", args.device):
         parser.error(f"--device is cpu, cuda or cuda:N, not {args.device!r}")
     args.gpu = args.device != "cpu"
-    args.peers = [peer for peer in args.peers or (GPU_PEERS if args.gpu else PEERS) if peer != "none"]
+    args.peers = [peer for peer in args.peers or (GPU_PEERS if args.gpu else CPU_PEERS) if peer != "none"]
     args.seconds = args.seconds or (0.5 if args.gpu else 1)
     args.jax_python = args.jax_python or (sys.executable if args.gpu else BUILD / "peers/bin/python")
     args.program = args.program.resolve()

@@ -1,7 +1,7 @@
 """A sweep as a careful user of Optuna and PyTorch writes it, with one process per core. sweeps.py times it.
 
-The data stay in tensors, with no DataLoader, and the optimizers are the fused ones. Prints a list of each
-configuration's last validation accuracy, which is NaN if it diverged.
+torch_trial.py trains each trial. Prints a list of each configuration's last validation accuracy, which is NaN if it
+diverged.
 """
 
 import argparse
@@ -12,62 +12,16 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import optuna
 import torch
 from optuna.storages.journal import JournalFileBackend, JournalStorage
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
-from torch_peer import make_model
-from workloads import WORKLOADS
-
-Config = dict[str, Any]
-Part = tuple[Tensor, Tensor]  # Inputs and labels.
-
-VALIDATION_BATCH = 512
-
-
-def load(path: Path) -> tuple[Part, Part]:
-    """The training and validation rows, standardised as hfta-tune does: by each input, or by the grey channel."""
-    arrays = np.load(path)
-    train, validation = (torch.from_numpy(arrays[name]).float() for name in ("x_train", "x_val"))
-    if train.dim() == 3:
-        train, validation = train[:, None], validation[:, None]
-    deviation, mean = torch.std_mean(train, 0 if train.dim() == 2 else None, correction=0)
-    factor = torch.where(deviation > 0, 1 / deviation, 0)
-    labels = [torch.from_numpy(arrays[name]).long() for name in ("y_train", "y_val")]
-    return ((train - mean) * factor, labels[0]), ((validation - mean) * factor, labels[1])
-
-
-def build(config: Config, inputs: int, classes: int) -> nn.Module:
-    if config["model"] == "lenet":
-        return make_model(WORKLOADS["lenet"])
-    layers: list[nn.Module] = []
-    for _ in range(config["depth"]):
-        layers += [nn.Linear(inputs, config["width"]), nn.ReLU(), nn.Dropout(config["dropout"])]
-        inputs = config["width"]
-    return nn.Sequential(*layers, nn.Linear(inputs, classes))
+from torch_trial import Config, Part, accuracies, load
 
 
 def fit(trial: optuna.Trial, config: Config, train: Part, validation: Part) -> float:
-    (x, y), (val_x, val_y) = train, validation
-    torch.manual_seed(config["seed"])
-    model = build(config, x.shape[1], int(y.max()) + 1)
-    kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[config["optimizer"]]
-    settings = {name: config[name] for name in ("lr", "weight_decay", "momentum") if name in config}
-    optimizer = kind(model.parameters(), **settings, fused=True)
-    for epoch in range(config["epochs"]):
-        model.train()
-        for rows in torch.randperm(len(x)).split(config["batch_size"]):
-            optimizer.zero_grad()
-            cross_entropy(model(x[rows]), y[rows]).backward()
-            optimizer.step()
-        model.eval()
-        with torch.inference_mode():
-            logits = torch.cat([model(batch) for batch in val_x.split(VALIDATION_BATCH)])
-            if not cross_entropy(logits, val_y).isfinite():
-                raise optuna.TrialPruned
-            accuracy = (logits.argmax(1) == val_y).float().mean().item()
+    for epoch, accuracy in enumerate(accuracies(config, train, validation)):
+        if math.isnan(accuracy):
+            raise optuna.TrialPruned
         trial.report(accuracy, epoch)
     return accuracy
 

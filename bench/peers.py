@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from workloads import WORKLOADS, Run, Workload
 
-PEERS = ["serial", "concurrent", "vmap", "vmap-per-core", "jax", "jax-per-core"]
+PEERS = ["serial", "concurrent", "vmap", "vmap-per-core", "jax", "jax-per-core", "compile"]
 
 
 def is_per_core(peer: str) -> bool:
@@ -26,7 +26,11 @@ def start(peer: str, device: str, threads: int) -> tuple[Callable[[Workload, int
         return jax_peer.stacked, jax_peer.start(device)
     import torch_peer
 
-    make = torch_peer.stacked if peer.startswith("vmap") else torch_peer.one_at_a_time
+    make: Callable[[Workload, int, str], Run]
+    if peer == "compile":
+        from compile_peer import compiled as make
+    else:
+        make = torch_peer.stacked if peer.startswith("vmap") else torch_peer.one_at_a_time
     return make, torch_peer.start(device, threads, alone=not is_per_core(peer))
 
 

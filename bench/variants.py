@@ -1,9 +1,10 @@
-"""Measures variants of hfta-bench against one another on a CPU, in interleaved rounds.
+"""Measures variants of hfta-bench against one another on a CPU, or for `paper` on a GPU, in interleaved rounds.
 
   odd      the usual sizes, and odd ones nearby
   threads  one thread, and one per core
   width    arrays of 1 to 16 trials on one core, on lanes and through ATen; plot_width.py draws it
-  paper    the models of the HFTA paper, made smaller: plain LibTorch with one trial per core, and our arrays
+  paper    the models of the HFTA paper, made smaller: plain LibTorch with one trial per core, and our arrays.
+           On a GPU they have the paper's sizes, and plain LibTorch trains one trial
   unfused  a small ResNet-18 in one array, as its blocks are left unfused one after another
 
 Prints a line of JSON per measurement, and then a table of medians on standard error. Its ratios are of GFLOP/s, to the
@@ -81,6 +82,7 @@ STUDIES = {
     "paper": Study({name: beside_libtorch(sizes) for name, sizes in PAPER_SIZES.items()}, rounds=5, seconds=2),
     "unfused": Study({"resnet18": unfused_blocks()}, rounds=7, seconds=0.4),
 }
+PAPER_ON_A_GPU = Study(dict.fromkeys(PAPER_SIZES, {"LibTorch": "--serial", "arrays": ""}), rounds=3, seconds=1)
 
 
 def measure(workload: str, variants: Variants, args: argparse.Namespace) -> Rounds:
@@ -88,7 +90,8 @@ def measure(workload: str, variants: Variants, args: argparse.Namespace) -> Roun
     teams = {}
     for name, flags in variants.items():
         last_of_each = {flag.partition("=")[0]: flag for flag in f"{flags} {args.flags}".split()}
-        teams[name] = Team([[str(args.program), "--serve", *last_of_each.values()]], {}, patience=900, gpu=False)
+        command = [str(args.program), "--serve", f"--device={args.device}", *last_of_each.values()]
+        teams[name] = Team([command], {}, patience=900, gpu=False)  # The paper's steps are too long to need a wake-up.
     rounds: Rounds = {name: [] for name in variants}
     try:
         for team in teams.values():
@@ -103,22 +106,23 @@ def measure(workload: str, variants: Variants, args: argparse.Namespace) -> Roun
     return rounds
 
 
-def summary(results: dict[str, Rounds]) -> str:
+def summary(results: dict[str, Rounds], on_cpu: bool) -> str:
     facts = {
         "Hidden": "hidden",
         "Batch": "batch_size",
         "Trials": "trials",
         "Width": "width",
-        "On lanes": "trials_on_lanes",
+        **({"On lanes": "trials_on_lanes"} if on_cpu else {}),
     }
+    arithmetic_columns = len(ARITHMETIC) if on_cpu else 1  # Only a CPU's peak is measured.
     lines = []
     for workload, variants in results.items():
         first = series(next(iter(variants.values())), "gflops")
         for name, rounds in variants.items():
             cells = [workload, name, *(str(rounds[0][key]) for key in facts.values())]
-            cells += [figure(series(rounds, "trial_steps_per_s")), *arithmetic(rounds)]
+            cells += [figure(series(rounds, "trial_steps_per_s")), *arithmetic(rounds)[:arithmetic_columns]]
             lines.append([*cells, ratio(series(rounds, "gflops"), [first])])
-    return markdown(["Workload", "Variant", *facts, "Trial-steps/s", *ARITHMETIC, "Ratio"], lines)
+    return markdown(["Workload", "Variant", *facts, "Trial-steps/s", *ARITHMETIC[:arithmetic_columns], "Ratio"], lines)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -131,9 +135,13 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--flags", default="", help="for every hfta-bench, in place of the study's own: --flags='--hidden=8 --trials=2'"
     )
+    add("--device", default="cpu", help="for the study paper, also cuda[:N]")
     add("--program", type=Path, default=BUILD / "hfta-bench")
     args = parser.parse_args()
-    study = STUDIES[args.study]
+    if args.device != "cpu" and args.study != "paper":
+        parser.error("only the study paper runs on a GPU")
+    study = STUDIES[args.study] if args.device == "cpu" else PAPER_ON_A_GPU
+    args.variants = study.workloads
     args.workloads = args.workloads or list(study.workloads)
     if not set(args.workloads) <= set(study.workloads):
         parser.error(f"the workloads of {args.study} are {', '.join(study.workloads)}")
@@ -147,10 +155,10 @@ def main() -> int:
     results = {}
     for workload in args.workloads:
         try:
-            results[workload] = measure(workload, STUDIES[args.study].workloads[workload], args)
+            results[workload] = measure(workload, args.variants[workload], args)
         except Failure as failure:
             say(f"{workload} failed: {failure}")
-    say(f"\n{summary(results)}")
+    say(f"\n{summary(results, on_cpu=args.device == 'cpu')}")
     return 0 if set(results) == set(args.workloads) else 1
 
 

@@ -79,6 +79,17 @@ class SweepsTest(unittest.TestCase):
         self.assertRegex(done.stdout, r"Optuna, seed 0 .* 0\.[0-2]\d \| 1\.000 \|")  # Within one row of 359.
 
 
+class GpuSweepsTest(unittest.TestCase):
+    @unittest.skipUnless((BUILD / "data/digits.csv.gz").exists(), "./dev build has not copied the digits")
+    @unittest.skipUnless(find_spec("torch"), "this Python lacks PyTorch")
+    def test_the_loop_trains_a_few_trials_and_is_said_to_be_an_estimate(self) -> None:
+        done = run("gpu_sweeps.py", "hfta-tune", "--device=cpu", "--trials=3", "--loop-trials=2", "--set=epochs=1")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        sizes = [(row["tuner"], row["trials"], row["trained"]) for row in map(json.loads, done.stdout.splitlines())]
+        self.assertEqual(sizes, [("hfta", 3, 3)] * 2 + [("PyTorch loop", 3, 2)] + [("hfta", 12, 12)] * 2)
+        self.assertRegex(done.stderr, r"\| PyTorch loop \| cpu \| 3 \| [\d.]+, estimated from 2 trials \|")
+
+
 class LargeTablesTest(unittest.TestCase):
     def test_each_size_has_a_row_of_figures(self) -> None:
         done = run("large_tables.py", "hfta-tune", "--rows=1200", "--repeats=1")
