@@ -1,11 +1,6 @@
-# What a build for CUDA needs beside environment.yml. `./dev` installs it into build/cuda-env, and searches that first.
-name: hfta-tune-cuda
-channels:
-  - conda-forge
-  - nodefaults
+# What a build for CUDA adds to environment.yml. `./dev` installs both as one environment, but for that file's PyTorch
+# and pybind11: this PyTorch brings its own LibTorch and pybind11.
 dependencies:
-  - libtorch=2.10.*=cuda130_mkl*
-  - fmt=12.1  # The same as in environment.yml.
   # nvcc without a host compiler of its own, and the headers that LibTorch's include.
   - cuda-version=13.0
   - cuda-nvcc-impl
@@ -13,3 +8,5 @@ dependencies:
   - libcublas-dev
   - libcusolver-dev
   - libcusparse-dev
+  - pip:
+      - torch==2.13.0  # The version in environment.yml. PyPI's wheel is for CUDA 13.0.

@@ -1,6 +1,6 @@
-"""Gathers what `./dev offline` needs into one folder: the libraries other than LibTorch, and the sources.
+"""Packs the libraries other than LibTorch into build/kit, so that `./dev gpu-check` can build with no network.
 
-Take the folder to a machine with no network, and there run FOLDER/source/dev offline FOLDER.
+The checkout and that folder are all that the other machine needs.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ENV = ROOT / "build/env"
-ARCHIVE = "libraries.tar.gz"
+ARCHIVE = ROOT / "build/kit/libraries.tar.gz"
 MOST_BYTES = 50 * 2**20
 
 PACKAGES = {
@@ -68,31 +68,32 @@ def source_files() -> list[str]:
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     listing = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
     if listing.returncode != 0:
-        sys.exit(f"The kit takes the sources that git lists, and {ROOT} is not a git checkout.")
+        sys.exit(f"The copy takes the sources that git lists, and {ROOT} is not a git checkout.")
     return [name for name in listing.stdout.split("\0") if (ROOT / name).is_file()]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev kit", description=__doc__)
-    parser.add_argument("folder", type=Path, help="new, empty, or an earlier kit to bring up to date")
-    kit = parser.parse_args().folder.resolve()
-    if (kit / ARCHIVE).exists():
-        shutil.rmtree(kit / "source", ignore_errors=True)
-        (kit / ARCHIVE).unlink()
-    elif kit.exists() and (not kit.is_dir() or any(kit.iterdir())):
-        parser.error(f"{kit} holds something other than a kit. Name a new or empty folder.")
+    parser.add_argument("folder", type=Path, nargs="?", help="new or empty: also copy the sources and the kit there")
+    folder = parser.parse_args().folder
+    if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        parser.error(f"{folder} is in use. Name a new or empty folder.")
 
-    sources = source_files()
-    kit.mkdir(parents=True, exist_ok=True)
-    pack_libraries(kit / ARCHIVE)
-    for name in sources:
-        (kit / "source" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(ROOT / name, kit / "source" / name)
+    ARCHIVE.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=ARCHIVE.parent.parent) as scratch:  # So that a kit is never half made.
+        packed = Path(scratch) / ARCHIVE.name
+        pack_libraries(packed)
+        size = packed.stat().st_size
+        if size > MOST_BYTES:
+            sys.exit(f"The kit would hold {size / 2**20:.1f} MiB, and its limit is {MOST_BYTES // 2**20}.")
+        packed.replace(ARCHIVE)
+    print(f"{ARCHIVE.parent} holds {size / 2**20:.1f} MiB.", file=sys.stderr)
 
-    size = sum(path.stat().st_size for path in kit.rglob("*") if path.is_file())
-    print(f"{kit} holds {size / 2**20:.1f} MiB.", file=sys.stderr)
-    if size > MOST_BYTES:
-        sys.exit("That is over 50 MiB. Is there a large file in the checkout that git does not ignore?")
+    if folder:
+        for name in [*source_files(), str(ARCHIVE.relative_to(ROOT))]:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(ROOT / name, folder / name)
+        print(f"Take {folder} to the other machine, and run ./dev gpu-check in it.", file=sys.stderr)
 
 
 if __name__ == "__main__":

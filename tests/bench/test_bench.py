@@ -1,18 +1,17 @@
-"""The benchmark's drivers, against small scripts that stand in for the peers, the GPU's tools and GoogleTest."""
+"""The benchmark's drivers, against small scripts that stand in for the peers and the GPU's tools."""
 
 import argparse
 import json
 import os
 import subprocess
 import sys
-import tempfile
 import unittest
 from pathlib import Path
 from unittest import mock
 
 import compare
 import gpu
-import offline
+from scripts import WithScripts
 from table import table
 from team import Failure, Row, Team
 
@@ -45,19 +44,6 @@ else:
 """
 
 
-class WithScripts(unittest.TestCase):
-    def setUp(self) -> None:
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
-
-    def script(self, name: str, code: str) -> str:
-        path = self.folder / name
-        path.write_text(f"#!{sys.executable}\n{code}")
-        path.chmod(0o755)
-        return str(path)
-
-
 class TeamTest(WithScripts):
     def team(self, processes: int, patience: float = 60) -> Team:
         team = Team([[self.script("worker", WORKER)]] * processes, {}, patience, gpu=False)
@@ -88,7 +74,7 @@ class TeamTest(WithScripts):
 
 class CompareTest(WithScripts):
     def compare(self, *flags: str) -> tuple[int, list[Row], str]:
-        command = [sys.executable, str(offline.ROOT / "bench/compare.py"), "--device=cuda", "--rounds=2", "--peers=jax"]
+        command = [sys.executable, str(compare.BENCH / "compare.py"), "--device=cuda", "--rounds=2", "--peers=jax"]
         command += [f"--program={self.script('worker', WORKER)}", f"--jax-python={self.folder / 'worker'}", *flags]
         done = subprocess.run(command, capture_output=True, text=True)
         return done.returncode, [json.loads(line) for line in done.stdout.splitlines()], done.stderr
@@ -156,18 +142,3 @@ class MpsTest(WithScripts):
         self.script(gpu.MPS_CONTROL, MPS_CONTROL)
         self.assertEqual(self.start("", "pass"), ({}, "its daemon started no server"))
         self.assertEqual(self.start("1", "raise SystemExit('CUDA error 805')"), ({}, "a client failed: CUDA error 805"))
-
-
-class JudgeTest(WithScripts):
-    def test_a_skipped_cuda_test_fails_only_where_there_is_a_gpu(self) -> None:
-        tests = [
-            {"name": "Passes/Cuda", "result": "COMPLETED"},
-            {"name": "Fails/Cpu", "result": "COMPLETED", "failures": [{"failure": "1 is not 2"}]},
-            {"name": "Skips/Cuda", "result": "SKIPPED"},
-            {"name": "Skips/Cpu", "result": "SKIPPED"},
-        ]
-        report = self.folder / "report.json"
-        report.write_text(json.dumps({"testsuites": [{"name": "Array", "testsuite": tests}]}))
-        failed, skipped = "Array.Fails/Cpu failed", "Array.Skips/Cuda was skipped, though there is a GPU"
-        self.assertEqual(offline.judge(report, gpu=False), (2, [failed]))
-        self.assertEqual(offline.judge(report, gpu=True), (2, [failed, skipped]))

@@ -12,10 +12,12 @@ import kit
 class Libraries(unittest.TestCase):
     def test_are_packed_with_their_links_and_headers(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            archive = Path(folder) / kit.ARCHIVE
+            archive = Path(folder) / kit.ARCHIVE.name
             kit.pack_libraries(archive)
+            self.assertLess(archive.stat().st_size, kit.MOST_BYTES)
             with tarfile.open(archive) as tar:
                 members = {member.name: member for member in tar}
         for library, header in [("jpeg", "jpeglib"), ("png", "png"), ("sqlite3", "sqlite3"), ("utf8proc", "utf8proc")]:
             self.assertTrue(members[f"lib/lib{library}.so"].issym())
             self.assertIn(f"include/{header}.h", members)
+        self.assertTrue(members["lib/libstdc++.so.6"].isfile())  # kit_build.py has Python load it.
