@@ -28,6 +28,15 @@ hfta_tests(data hfta_data)
 hfta_tests(tuner hfta_workers)
 hfta_tests(fuzz hfta_workers EXCEPT fuzz/main.cpp)
 
+# It takes the place of LibTorch's CUDA, so it needs a LibTorch that has none.
+if(NOT EXISTS ${TORCH_ROOT}/lib/libtorch_cuda.so)
+  add_library(simulated-gpu MODULE)
+  hfta_fill_target(simulated-gpu FOLDERS simulated_gpu USES hfta_torch)
+  set_target_properties(simulated-gpu PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  target_compile_options(simulated-gpu PRIVATE -O1)
+  file(GENERATE OUTPUT on-simulated-gpu INPUT simulated_gpu/on-simulated-gpu.in USE_SOURCE_PERMISSIONS)
+endif()
+
 # For ./dev fuzz, which instruments the whole build. It holds only the readers, so that no more is compiled.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=fuzzer-no-link")
   set(readers report/query.cpp report/leaderboard.cpp run/backend_names.cpp run/snapshot.cpp workers/messages.cpp

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "bench/throughput/trainer.h"
-#include "fused/cuda/memory.h"
+#include "fused/cuda/runtime.h"
 #include "fused/errors.h"
 #include "fused/memory/allocator.h"
 #include "fused/memory/host.h"
@@ -124,7 +124,8 @@ c10::Device device_named(const std::string& name) {
   if (!device.is_cuda()) throw std::runtime_error("--device is cpu, cuda or cuda:N, not " + name);
   const c10::DeviceIndex index = std::max<c10::DeviceIndex>(device.index(), 0);
   if (index >= fused::cuda::count_gpus()) {
-    throw std::runtime_error(HFTA_CUDA ? "there is no GPU " + name : "this build has no CUDA: see docs/building.md");
+    throw std::runtime_error(fused::cuda::is_built() ? "there is no GPU " + name
+                                                     : "this build has no CUDA: see docs/building.md");
   }
   return {c10::kCUDA, index};
 }

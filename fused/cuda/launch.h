@@ -3,35 +3,37 @@
 #include <c10/core/Device.h>
 
 #include <cstring>
+#include <limits>
 
 #include "fused/cuda/kernels/block.h"
 #include "fused/cuda/launch_on_gpu.h"
+#include "fused/cuda/runtime.h"
 
 namespace hfta::fused::cuda {
 
-// The current stream of a GPU. Throws if it is none that this build can use, or if a launch cannot have that many
-// blocks.
-[[nodiscard]] void* stream_for_launch(c10::Device device, int64_t blocks);
-
-// Throws if a CUDA call did not give cudaSuccess.
-void check(int error);
+template <typename Kernel>
+void run_on_host(const Kernel& kernel) {
+  typename Kernel::Shared shared;
+  for (int index = 0; index < kernel.blocks(); ++index) {
+    std::memset(&shared, 0xff, sizeof shared);  // NaNs, so that tests see a read of what was never written.
+    kernel.run({index}, shared);
+  }
+}
 
 // Starts a kernel (see kernels/block.h) on a GPU, or runs it on the CPU. Its pointers are into that device's memory.
 template <typename Kernel>
 void launch(c10::Device device, const Kernel& kernel) {
-  const int64_t blocks = kernel.blocks();
-  if (device.is_cpu()) {
-    typename Kernel::Shared shared;
-    for (int index = 0; index < blocks; ++index) {
-      std::memset(&shared, 0xff, sizeof shared);  // NaNs, so that tests see a read of what was never written.
-      kernel.run({index}, shared);
-    }
-  } else if (blocks > 0) {
-    [[maybe_unused]] void* const stream = stream_for_launch(device, blocks);
+  if (device.is_cpu() || kernel.blocks() == 0) return run_on_host(kernel);
+  TORCH_CHECK(kernel.blocks() <= std::numeric_limits<int>::max(),
+              "an array is too large for one launch. Make it narrower.");
+  runtime().launch(device, [kernel]([[maybe_unused]] void* stream) {
 #if HFTA_CUDA
-    check(launch_on_gpu(kernel, static_cast<unsigned>(blocks), stream));
+    return launch_on_gpu(kernel, static_cast<unsigned>(kernel.blocks()), stream);
+#else
+    run_on_host(kernel);  // The GPU is simulated.
+    return 0;
 #endif
-  }
+  });
 }
 
 // Calls body(i) for i from 0 to `count`, in any order.

@@ -48,7 +48,7 @@ void Replay::run(const Batch& batch, const Step& step) {
 
   if (!shape->graph) {
     try {
-      shape->graph = recorder_.record([&] { step(shape->inputs); });
+      fork(device_, kReplayStream, [&] { shape->graph = recorder_->record([&] { step(shape->inputs); }); });
     } catch (const std::exception& error) {
       rethrow_if_out_of_memory(error);
       give_up("a CUDA graph cannot hold its step (" + first_line_of(error) + ")");

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "fused/cuda/recording.h"
+#include "fused/cuda/runtime.h"
 #include "fused/task.h"
 
 namespace hfta::fused::cuda {
@@ -17,7 +17,7 @@ class Replay {
   // It must keep all that it changes in the device's memory, and do the same calls for every batch of one shape.
   using Step = std::function<void(const Batch&)>;
 
-  explicit Replay(c10::Device device) : device_(device), recorder_(device) {}
+  explicit Replay(c10::Device device) : device_(device), recorder_(runtime().make_recorder(device)) {}
 
   // Takes one step. Call it during a Turn.
   void run(const Batch& batch, const Step& step);
@@ -33,7 +33,7 @@ class Replay {
   };
 
   c10::Device device_;
-  GraphRecorder recorder_;
+  std::unique_ptr<GraphRecorder> recorder_;
   std::vector<Shape> shapes_;
   std::string why_eager_;
 };

@@ -4,19 +4,20 @@
 
 #include <functional>
 
+#include "fused/cuda/runtime.h"
+
 // A few streams of our own on each GPU, beside the current one. Call these during a Turn. On a CPU, work runs at once.
 namespace hfta::fused::cuda {
 
 inline constexpr int kReplayStream = 0;
-inline constexpr int kBranchStreams = 3;  // They are numbered from 1.
+inline constexpr int kBranchStreams = Runtime::kOwnStreams - 1;  // They are numbered from 1.
+
+[[nodiscard]] c10::Stream current_stream(c10::Device device);
 
 // Runs `work` with one of our streams as the current one, after all that the current one has been given so far.
 void fork(c10::Device device, int stream, const std::function<void()>& work);
 
 // Makes the current stream wait for one of ours. It reports no error, since the next call to CUDA will.
 void join(c10::Device device, int stream) noexcept;
-
-// Whether a cudaStream_t is one of these.
-[[nodiscard]] bool is_ours(c10::Device device, const void* stream);
 
 }  // namespace hfta::fused::cuda

@@ -1,18 +1,17 @@
 #include "tests/fused/support.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/Context.h>
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 
+#include "fused/cuda/runtime.h"
 #include "models/losses.h"
 #include "tests/fused/solo.h"
 
 namespace hfta::fused::test {
 
 void skip_if_absent(c10::DeviceType device) {
-  if (device == c10::kCUDA && !(HFTA_CUDA && at::hasCUDA()))
-    GTEST_SKIP() << "There is no GPU, or this build has no CUDA.";
+  if (device == c10::kCUDA && cuda::count_gpus() == 0) GTEST_SKIP() << "There is no GPU, or this build has no CUDA.";
 }
 
 Batch moved_to(c10::Device device, Batch batch) {

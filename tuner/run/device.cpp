@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "fused/cuda/memory.h"
+#include "fused/cuda/runtime.h"
 #include "tuner/input/error.h"
 #include "tuner/input/numbers.h"
 

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <utility>
 
-#include "fused/cuda/memory.h"
 #include "fused/cuda/nvml.h"
+#include "fused/cuda/runtime.h"
 
 namespace hfta::tuner {
 namespace {
@@ -76,9 +76,9 @@ Gauge::Gauge(c10::Device device, int64_t width)
       wall_start_(seconds_on(CLOCK_MONOTONIC)),
       thread_start_(seconds_on(CLOCK_THREAD_CPUTIME_ID)) {
   if (device.is_cpu()) return;
-  fused::cuda::start_afresh(device);
-  reserved_before_ = fused::cuda::reserved_bytes(device).now;
-  sampler_ = std::jthread([this, id = fused::cuda::pci_bus_id(device)](const std::stop_token& stop) {
+  fused::cuda::runtime().start_afresh(device);
+  reserved_before_ = fused::cuda::runtime().reserved_bytes(device).now;
+  sampler_ = std::jthread([this, id = fused::cuda::runtime().pci_bus_id(device)](const std::stop_token& stop) {
     while (wait_for_next_sample(stop)) {
       const std::optional<double> share = fused::cuda::utilisation(id);
       if (!share) return;
@@ -107,7 +107,7 @@ storage::Usage Gauge::finish() {
     return usage;
   }
   sampler_ = {};  // Stops and joins it.
-  usage.peak_bytes = fused::cuda::reserved_bytes(device_).peak - reserved_before_;
+  usage.peak_bytes = fused::cuda::runtime().reserved_bytes(device_).peak - reserved_before_;
   if (samples_ > 0) usage.utilisation = utilisation_sum_ / static_cast<double>(samples_);
   return usage;
 }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "fused/cuda/memory.h"
+#include "fused/cuda/runtime.h"
 #include "fused/memory/allocator.h"
 #include "fused/memory/host.h"
 #include "tuner/data/arrays/shared_bytes.h"
@@ -48,10 +48,10 @@ int64_t for_one_array_on_gpu(int64_t left) { return std::max(percent_of(left - k
 Machine claim_gpu(c10::Device device, const RunOptions& options, const Dataset& dataset, int64_t host_memory) {
   check_room(options, kToTrainOnGpu, "a GPU's libraries");
   // CUDA itself takes more as it loads kernels and makes graphs.
-  const int64_t usable = percent_of(fused::cuda::usable_bytes(device), 90);
+  const int64_t usable = percent_of(fused::cuda::runtime().usable_bytes(device), 90);
   const int64_t memory = std::min(usable, options.memory.value_or(usable));
   if (options.owns_process) {
-    fused::cuda::limit_memory(device, memory);
+    fused::cuda::runtime().limit_memory(device, memory);
     fused::limit_host_memory(host_memory);
   }
   const bool prefetches = dataset.bytes(device) > memory / 2;

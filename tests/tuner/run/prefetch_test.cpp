@@ -3,8 +3,8 @@
 
 #include <numeric>
 
-#include "fused/cuda/memory.h"
 #include "fused/cuda/nvml.h"
+#include "fused/cuda/runtime.h"
 #include "tuner/data/batches.h"
 #include "tuner/data/shuffle.h"
 #include "tuner/run/gauge.h"
@@ -87,7 +87,7 @@ INSTANTIATE_TEST_SUITE_P(Data, OnDevice, testing::Values(c10::Device(c10::kCPU),
 
 TEST(CudaNvml, TellsHowBusyTheGpuIs) {
   if (fused::cuda::count_gpus() == 0) GTEST_SKIP() << "there is no GPU";
-  const std::string id = fused::cuda::pci_bus_id({c10::kCUDA, 0});
+  const std::string id = fused::cuda::runtime().pci_bus_id({c10::kCUDA, 0});
   const std::optional<double> share = fused::cuda::utilisation(id);
   if (!share) GTEST_SKIP() << "NVML is absent, or does not measure the GPU " << id;
   EXPECT_TRUE(*share >= 0 && *share <= 1) << *share;

@@ -1,0 +1,16 @@
+"""Python runs this as it starts. A PyTorch for the CPU has no `torch.cuda` of use, so this gives it the usual parts."""
+
+import torch
+
+
+def _start():
+    torch.cuda._initialized = True
+
+
+torch.cuda._lazy_init = _start
+torch.cuda.is_available = lambda: True
+torch.cuda.is_current_stream_capturing = lambda: False
+torch.cuda.get_device_name = lambda device=None: "a simulated GPU"
+torch.cuda.device_count = lambda: 2
+torch.cuda.current_device = torch.accelerator.current_device_index
+torch.cuda.synchronize = torch.accelerator.synchronize
