@@ -42,6 +42,28 @@ void step_on_device(ArrayParts& parts, const Batch& batch) {
                                                                       batch[0].size(0));
 }
 
+Evaluated evaluate_on_device(ArrayParts& parts, const Batch& batch, int64_t index) {
+  // Training has the streams from 0 up.
+  const std::vector<at::Tensor> outputs = parts.executor->run(kEvaluation, batch, parts.keys(-1 - index), nullptr);
+  std::vector<at::Tensor> means;
+  for (const at::Tensor& output : outputs) {
+    if (output.dim() == 1) means.push_back(output.to(at::kDouble));
+  }
+  return {at::stack(means), outputs.back()};
+}
+
+// `last` is valid until the next pass.
+Evaluated evaluate_batch(ArrayParts& parts, const Batch& batch, int64_t index) {
+  if (!parts.evaluation_replay) return evaluate_on_device(parts, batch, index);
+  Evaluated& lasting = parts.evaluated[batch.at(0).size(0)];
+  parts.evaluation_replay->run(batch, [&](const Batch& inputs) {
+    const Evaluated made = evaluate_on_device(parts, inputs, index);
+    lasting = lasting.means.defined() ? Evaluated{lasting.means.copy_(made.means), lasting.last.copy_(made.last)}
+                                      : Evaluated{made.means, made.last.clone()};
+  });
+  return {lasting.means.clone(), lasting.last};
+}
+
 }  // namespace
 
 Array::Array(ArrayParts parts) : parts_(std::make_unique<ArrayParts>(std::move(parts))) {}
@@ -61,13 +83,17 @@ void Array::train_step(const Batch& batch) {
   } else {
     step_on_device(*parts_, batch);
   }
+  parts_->pacer.note_step(parts_->store->device());
   for (int64_t& steps : parts_->steps_done) ++steps;
   for (int64_t& rows : parts_->loss_rows) rows += batch[0].size(0);
 }
 
 std::string Array::why_eager() const { return parts_->replay ? parts_->replay->why_eager() : ""; }
 
+const std::string& Array::why_unfused() const { return parts_->why_unfused; }
+
 std::vector<double> Array::take_train_loss() {
+  parts_->check_guards();
   const at::Tensor& on_device = parts_->store->counters().loss_sums;
   const at::Tensor sums = on_device.cpu();
   std::vector<double> means(width());
@@ -89,19 +115,20 @@ std::vector<std::vector<double>> Array::evaluate(int64_t count, const std::funct
   std::vector<double> rows;
   for (int64_t index = 0; index < count; ++index) {
     const Batch batch = batch_at(index);
-    // Training has the streams from 0 up.
-    std::vector<at::Tensor> outputs = parts_->executor->run(kEvaluation, batch, parts_->keys(-1 - index), nullptr);
+    const Evaluated got = evaluate_batch(*parts_, batch, index);
+    const bool last_is_mean = got.last.dim() == 1;
     if (read) {
-      read(batch, outputs.back());
-      outputs.pop_back();
+      parts_->check_guards();
+      read(batch, got.last);
+    } else if (!last_is_mean) {
+      throw std::invalid_argument("a metric must be one number, such as a mean");
     }
-    if (outputs.back().dim() != 1) throw std::invalid_argument("a metric must be one number, such as a mean");
-    for (at::Tensor& output : outputs) output = output.to(parts_->store->device(), at::kDouble);
-    by_batch.push_back(at::stack(outputs));
+    by_batch.push_back(read && last_is_mean ? got.means.slice(0, 0, -1) : got.means);
     rows.push_back(static_cast<double>(batch[0].size(0)));
   }
 
   const at::Tensor all = at::stack(by_batch).cpu();
+  parts_->check_guards();
   const auto output_at = all.accessor<double, 3>();
   for (int64_t slot = 0; slot < width(); ++slot) {
     for (int64_t i = 0; i < all.size(1); ++i) {

@@ -10,13 +10,16 @@
 
 namespace hfta::fused {
 
-// All that a trial needs to go on exactly where it was, in any slot of any array. The tensors are contiguous copies
-// on the CPU, of type float32, float64 or int64 for all but a module's own buffers.
+// All that a trial needs to go on exactly where it was, in any slot of any array. The tensors are contiguous copies,
+// of type float32, float64 or int64 for all but a module's own buffers.
 struct TrialState {
   std::vector<NamedTensor> weights;  // Under the module's own names.
   std::vector<NamedTensor>
       training;  // Optimizer state, the step count, any loss scale, and the running sum of the loss.
 };
+
+// Where copies of a slot's tensors go. On the device they may share memory, and counters are on the host all the same.
+enum class CopyTo { kHost, kDevice };
 
 struct ArrayParts;
 
@@ -32,12 +35,16 @@ class Array {
   [[nodiscard]] int64_t width() const;
 
   // Takes one step of every phase in every trial. The batch is on the array's device and has a size that `Examples`
-  // lists. If a model throws, the array is of no further use.
+  // lists. If a model throws, the array is of no further use. On a GPU, the next call that gives a result may
+  // throw in its place.
   void train_step(const Batch& batch);
 
   // Why a GPU runs this array's steps call by call, and does not replay them as a CUDA graph. Empty if it replays
   // them, has yet to try, or is a CPU.
   [[nodiscard]] std::string why_eager() const;
+
+  // Why its trials train through their own modules, though a fused backend was asked for. Otherwise empty.
+  [[nodiscard]] const std::string& why_unfused() const;
 
   // Each slot's mean loss (of the first phase) per row, over the steps since the last call.
   [[nodiscard]] std::vector<double> take_train_loss();
@@ -53,8 +60,9 @@ class Array {
   }
 
   // Copies of some slots' weights alone, or of their whole state. On a GPU, ask for many slots at once.
-  [[nodiscard]] std::vector<std::vector<NamedTensor>> weights(std::span<const int64_t> slots) const;
-  [[nodiscard]] std::vector<TrialState> states(std::span<const int64_t> slots) const;
+  [[nodiscard]] std::vector<std::vector<NamedTensor>> weights(std::span<const int64_t> slots,
+                                                              CopyTo where = CopyTo::kHost) const;
+  [[nodiscard]] std::vector<TrialState> states(std::span<const int64_t> slots, CopyTo where = CopyTo::kHost) const;
   [[nodiscard]] std::vector<NamedTensor> weights(int64_t slot) const { return weights(std::span(&slot, 1))[0]; }
   [[nodiscard]] TrialState state(int64_t slot) const { return states({&slot, 1})[0]; }
 
@@ -62,6 +70,13 @@ class Array {
   void set_weights(int64_t slot, std::span<const NamedTensor> weights);
   void set_states(std::span<const int64_t> slots, std::span<const TrialState> states);
   void set_state(int64_t slot, const TrialState& state) { set_states({&slot, 1}, {&state, 1}); }
+
+  // Each slot can keep a second set of weights on the device, such as those of its best epoch. The first copies the
+  // present ones there, and does not wait for a GPU. The others are for slots that have such a set, or give them one.
+  void keep_as_best(std::span<const int64_t> slots);
+  [[nodiscard]] std::vector<std::vector<NamedTensor>> best_weights(std::span<const int64_t> slots,
+                                                                   CopyTo where = CopyTo::kHost) const;
+  void set_best_weights(std::span<const int64_t> slots, std::span<const std::vector<NamedTensor>> weights);
 
   // The gradients of a slot's first phase on a batch, under the names of the weights that have one. Changes nothing.
   [[nodiscard]] std::vector<NamedTensor> gradients(int64_t slot, const Batch& batch);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <stdexcept>
 
 #include "fused/array.h"
 #include "fused/run/array_parts.h"
@@ -25,32 +24,36 @@ struct View {
   at::Tensor columns;  // If it is defined, a trial's state has only these.
 };
 
-// These two give what the trials of a section keep.
+// These give what the trials of a section keep.
 using ViewsOf = std::vector<View> (*)(const ArrayParts&, const Section&);
 
-std::vector<View> weights_of(const ArrayParts& parts, const Section& section) {
+template <Store::Plane kPlane>
+std::vector<View> weights_in(const ArrayParts& parts, const Section& section) {
   std::vector<View> views;
   views.reserve(section.weights.size());
   for (size_t own = 0; own < section.weights.size(); ++own) {
-    views.push_back({section.weights[own].name, parts.store->view(Store::kWeights, section.places[own])});
+    views.push_back({section.weights[own].name, parts.store->view(kPlane, section.places[own])});
   }
   return views;
 }
 
-std::vector<View> training_of(const ArrayParts& parts, const Section& section) {
-  const Store& store = *parts.store;
+std::vector<View> moments_of(const ArrayParts& parts, const Section& section) {
   std::vector<View> views;
   for (size_t own = 0; own < section.weights.size(); ++own) {
     const size_t weight = section.places[own];
     const WeightInfo& info = section.weights[own];
     if (info.phase < 0) continue;
     const Optimizer& optimizer = *parts.optimizers[info.phase];
-    views.push_back({"first_moment/" + info.name, store.view(Store::kFirst, weight)});
-    views.push_back({"second_moment/" + info.name, store.view(Store::kSecond, weight),
+    views.push_back({"first_moment/" + info.name, parts.store->view(Store::kFirst, weight)});
+    views.push_back({"second_moment/" + info.name, parts.store->view(Store::kSecond, weight),
                      [&optimizer](int64_t slot) { return optimizer.formula(slot) != Formula::kSgd; }});
   }
-  const Counters& counters = store.counters();
-  views.push_back({"updates", counters.updates.t()});
+  return views;
+}
+
+std::vector<View> counters_of(const ArrayParts& parts, const Section& section) {
+  const Counters& counters = parts.store->counters();
+  std::vector<View> views = {{"updates", counters.updates.t()}};
   if (parts.sections.size() > 1) {
     views.back().columns = at::tensor(std::vector<int64_t>(section.places.begin(), section.places.end()));
   }
@@ -73,9 +76,9 @@ at::Tensor find(std::span<const NamedTensor> tensors, const std::string& name, a
   return found->tensor;
 }
 
-// Calls work(view, slots, places) with those of `all` that are in one section, and their places in `all`.
+// Calls work(views, slots, places) with those of `all` that are in one section, and their places in `all`.
 template <typename Work>
-void for_each_view(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> all, const Work& work) {
+void for_each_section(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> all, const Work& work) {
   std::map<const Section*, std::pair<std::vector<int64_t>, std::vector<size_t>>> by_section;
   for (size_t place = 0; place < all.size(); ++place) {
     auto& [slots, places] = by_section[&parts.section_of(all[place])];
@@ -83,53 +86,71 @@ void for_each_view(const ArrayParts& parts, ViewsOf views_of, std::span<const in
     places.push_back(place);
   }
   for (const auto& [section, chosen] : by_section) {
-    for (const View& view : views_of(parts, *section)) {
-      if (std::ranges::any_of(chosen.first, view.is_kept_by)) work(view, chosen.first, chosen.second);
-    }
+    std::vector<View> views = views_of(parts, *section);
+    std::erase_if(views, [&](const View& view) { return std::ranges::none_of(chosen.first, view.is_kept_by); });
+    work(views, chosen.first, chosen.second);
   }
 }
 
 // Slots that do not keep a view are copied too, since leaving them out would break up a GPU's one copy.
-std::vector<std::vector<NamedTensor>> read(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> all) {
+std::vector<std::vector<NamedTensor>> read(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> all,
+                                           CopyTo where) {
   std::vector<std::vector<NamedTensor>> by_slot(all.size());
-  for_each_view(parts, views_of, all, [&](const View& view, const auto& slots, const auto& places) {
-    const std::vector<at::Tensor> copies = copy_out(view.tensor, slots);
-    for (size_t i = 0; i < slots.size(); ++i) {
-      if (!view.is_kept_by(slots[i])) continue;
-      by_slot[places[i]].push_back(
-          {view.name, view.columns.defined() ? copies[i].index_select(0, view.columns) : copies[i]});
+  for_each_section(parts, views_of, all, [&](const std::vector<View>& views, const auto& slots, const auto& places) {
+    std::vector<at::Tensor> tensors;
+    for (const View& view : views) tensors.push_back(view.tensor);
+    const auto copies = (where == CopyTo::kHost ? copy_to_host : copy_on_device)(tensors, slots);
+    for (size_t which = 0; which < views.size(); ++which) {
+      const View& view = views[which];
+      for (size_t i = 0; i < slots.size(); ++i) {
+        if (!view.is_kept_by(slots[i])) continue;
+        const at::Tensor& copy = copies[which][i];
+        by_slot[places[i]].push_back({view.name, view.columns.defined() ? copy.index_select(0, view.columns) : copy});
+      }
     }
   });
   return by_slot;
 }
 
-at::Tensor slot_of(const View& view, int64_t slot, std::span<const NamedTensor> state) {
+at::Tensor slot_of(const View& view, std::span<const NamedTensor> state) {
   const at::IntArrayRef sizes = view.tensor.sizes().slice(1);
-  if (!view.is_kept_by(slot)) return at::zeros(sizes, view.tensor.dtype());
   if (!view.columns.defined()) return find(state, view.name, sizes);
   const at::Tensor own = find(state, view.name, view.columns.sizes());
   return at::zeros(sizes, own.dtype()).index_copy(0, view.columns, own);
 }
 
-void write(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> all, std::span<const TrialState> states,
-           std::vector<NamedTensor> TrialState::* part) {
-  for_each_view(parts, views_of, all, [&](const View& view, const auto& slots, const auto& places) {
-    std::vector<at::Tensor> tensors(slots.size());
-    for (size_t i = 0; i < slots.size(); ++i) tensors[i] = slot_of(view, slots[i], states[places[i]].*part);
-    copy_in(view.tensor, slots, tensors);
+// `source_at(place in all)` gives the tensors of a slot.
+template <typename SourceAt>
+void write(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> all, const SourceAt& source_at) {
+  for_each_section(parts, views_of, all, [&](const std::vector<View>& views, const auto& slots, const auto& places) {
+    for (const View& view : views) {
+      std::vector<at::Tensor> tensors(slots.size());
+      for (size_t i = 0; i < slots.size(); ++i) {
+        if (view.is_kept_by(slots[i])) tensors[i] = slot_of(view, source_at(places[i]));
+      }
+      if (!std::ranges::all_of(tensors, &at::Tensor::defined)) {
+        const at::Tensor like = *std::ranges::find_if(tensors, &at::Tensor::defined);
+        std::ranges::replace_if(tensors, std::not_fn(&at::Tensor::defined), like.new_zeros(like.sizes()));
+      }
+      copy_in(view.tensor, slots, tensors);
+    }
   });
 }
 
 }  // namespace
 
-std::vector<std::vector<NamedTensor>> Array::weights(std::span<const int64_t> slots) const {
-  return read(*parts_, weights_of, slots);
+std::vector<std::vector<NamedTensor>> Array::weights(std::span<const int64_t> slots, CopyTo where) const {
+  if (!slots.empty()) parts_->check_guards();
+  return read(*parts_, weights_in<Store::kWeights>, slots, where);
 }
 
-std::vector<TrialState> Array::states(std::span<const int64_t> slots) const {
-  std::vector<std::vector<NamedTensor>> all_weights = weights(slots), training = read(*parts_, training_of, slots);
+std::vector<TrialState> Array::states(std::span<const int64_t> slots, CopyTo where) const {
+  std::vector<std::vector<NamedTensor>> all_weights = weights(slots, where);
+  std::vector<std::vector<NamedTensor>> training = read(*parts_, moments_of, slots, where);
+  std::vector<std::vector<NamedTensor>> counters = read(*parts_, counters_of, slots, CopyTo::kHost);
   std::vector<TrialState> result;
   for (size_t i = 0; i < slots.size(); ++i) {
+    std::ranges::move(counters[i], std::back_inserter(training[i]));
     training[i].push_back({kLossRows, at::tensor(parts_->loss_rows[slots[i]], at::kLong)});
     result.push_back({std::move(all_weights[i]), std::move(training[i])});
   }
@@ -137,18 +158,35 @@ std::vector<TrialState> Array::states(std::span<const int64_t> slots) const {
 }
 
 void Array::set_weights(int64_t slot, std::span<const NamedTensor> weights) {
-  const TrialState state{{weights.begin(), weights.end()}};
-  write(*parts_, weights_of, {&slot, 1}, {&state, 1}, &TrialState::weights);
+  write(*parts_, weights_in<Store::kWeights>, {&slot, 1}, [&](size_t /*place*/) { return weights; });
 }
 
 void Array::set_states(std::span<const int64_t> slots, std::span<const TrialState> states) {
   if (slots.size() != states.size()) throw std::invalid_argument("set_states needs one state for each slot");
-  write(*parts_, weights_of, slots, states, &TrialState::weights);
-  write(*parts_, training_of, slots, states, &TrialState::training);
+  write(*parts_, weights_in<Store::kWeights>, slots, [&](size_t i) { return std::span(states[i].weights); });
+  for (const ViewsOf views_of : {moments_of, counters_of}) {
+    write(*parts_, views_of, slots, [&](size_t i) { return std::span(states[i].training); });
+  }
   for (size_t i = 0; i < slots.size(); ++i) {
     parts_->steps_done[slots[i]] = find(states[i].training, kSteps, {1}).item<int64_t>();
     parts_->loss_rows[slots[i]] = find(states[i].training, kLossRows, {1}).item<int64_t>();
   }
+}
+
+void Array::keep_as_best(std::span<const int64_t> slots) {
+  Store& store = *parts_->store;
+  store.make_room_for_best();
+  copy_slots(store.buffers_of(Store::kWeights), store.buffers_of(Store::kBest), slots);
+}
+
+std::vector<std::vector<NamedTensor>> Array::best_weights(std::span<const int64_t> slots, CopyTo where) const {
+  return read(*parts_, weights_in<Store::kBest>, slots, where);
+}
+
+void Array::set_best_weights(std::span<const int64_t> slots, std::span<const std::vector<NamedTensor>> weights) {
+  if (slots.empty()) return;
+  parts_->store->make_room_for_best();
+  write(*parts_, weights_in<Store::kBest>, slots, [&](size_t i) { return std::span(weights[i]); });
 }
 
 }  // namespace hfta::fused

@@ -16,20 +16,23 @@
 namespace hfta::fused {
 namespace {
 
-// `wanted`, or the best backend that can run these recipes as one array.
-Backend backend_for(std::span<const Recipe> recipes, const Captures& captures, Backend wanted, CaptureCache& cache,
-                    const FuserOptions& options) {
-  if (std::ranges::any_of(captures, [](const auto& one) { return !one->structure; })) return Backend::kUnfused;
+// `wanted`, or the best backend that can run these recipes as one array. If that is none, it comes with the reason.
+std::pair<Backend, std::string> backend_for(std::span<const Recipe> recipes, const Captures& captures, Backend wanted,
+                                            CaptureCache& cache, const FuserOptions& options) {
+  for (const auto& capture : captures) {
+    if (!capture->structure) return {Backend::kUnfused, capture->refusal};
+  }
   const std::vector<Section> sections = line_up(captures).sections;
   const Structure& first = *captures[0]->structure;
   const Backend backend =
       usable_backend(first, sections.size() == 1 ? wanted : Backend::kAten, std::ssize(recipes), options);
-  const bool fuses = std::ranges::all_of(sections, [&](const Section& section) {
+  for (const Section& section : sections) {
     const auto& capture = captures[section.first];
-    return can_share_an_array(first, *capture->structure) &&
-           cache.objection(recipes[section.first], capture, backend).empty();
-  });
-  return fuses ? backend : Backend::kUnfused;
+    if (!can_share_an_array(first, *capture->structure)) return {Backend::kUnfused, "their graphs differ too much"};
+    std::string objection = cache.objection(recipes[section.first], capture, backend);
+    if (!objection.empty()) return {Backend::kUnfused, std::move(objection)};
+  }
+  return {backend, ""};
 }
 
 }  // namespace
@@ -46,7 +49,8 @@ std::vector<ArrayPlan> Fuser::plan(std::span<const Recipe> recipes, const WidthC
   FuserOptions options = options_;
   if (trials_per_core > 0) options.trials_per_core = trials_per_core;
   options.device = options.plans_for.value_or(options.device);
-  const Captures captures = capture_all(recipes, *cache_, options.threads);
+  // A GPU takes one thread's work at a time, and cuBLAS would keep a workspace for each.
+  const Captures captures = capture_all(recipes, *cache_, options_.device.is_cpu() ? options.threads : 1);
   std::vector<ArrayPlan> plans;
   for (const std::vector<size_t>& members : group_recipes(recipes, captures, options)) {
     std::ranges::move(cut_into_arrays(members, recipes, captures, *cache_, options, widths), std::back_inserter(plans));
@@ -58,14 +62,17 @@ std::vector<ArrayPlan> Fuser::plan(std::span<const Recipe> recipes, const WidthC
   return plans;
 }
 
-Array Fuser::make_array(std::span<const Recipe> recipes, Backend backend) {
+Array Fuser::make_array(std::span<const Recipe> recipes, Backend backend, std::span<const int64_t> blank) {
   if (recipes.empty()) throw std::invalid_argument("an array needs at least one recipe");
   Captures captures;
+  std::string why_unfused;
   if (backend != Backend::kUnfused) {
     for (const Recipe& recipe : recipes) captures.push_back(cache_->capture_of(recipe));
-    backend = backend_for(recipes, captures, backend, *cache_, options_);
+    std::tie(backend, why_unfused) = backend_for(recipes, captures, backend, *cache_, options_);
   }
-  return Array(assemble(recipes, std::move(captures), backend, options_.device));
+  ArrayParts parts = assemble(recipes, std::move(captures), backend, options_.device, blank);
+  parts.why_unfused = std::move(why_unfused);
+  return Array(std::move(parts));
 }
 
 void use_one_core() {

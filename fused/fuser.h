@@ -53,7 +53,7 @@ struct FuserOptions {
   c10::Device device = c10::kCPU;
   Kernels kernels = Kernels::kAuto;
   int64_t width = 0;    // Most trials per array. 0 leaves it to us.
-  int64_t threads = 1;  // For capturing in `plan`.
+  int64_t threads = 1;  // For capturing in `plan`, on a CPU.
   int64_t memory = 0;   // Bytes that one array may take, if its width is left to us. 0 means no limit.
   // On a CPU, how many trials each core has to train. If both kernels and width are left to us, arrays are planned so
   // that all cores have work. 0 leaves the cores out of account.
@@ -102,7 +102,8 @@ class Fuser {
   // The array of one plan, or of part of one, at its starting weights. A backend that cannot run these recipes here
   // (lanes on a machine with narrower vectors, say) gives way to the next that can. Recipes with different graphs
   // make a partial array, which is fastest if like graphs are neighbours.
-  [[nodiscard]] Array make_array(std::span<const Recipe> recipes, Backend backend);
+  // The caller must set the weights of the `blank` slots, in rising order here, so their modules need not be built.
+  [[nodiscard]] Array make_array(std::span<const Recipe> recipes, Backend backend, std::span<const int64_t> blank = {});
 
  private:
   FuserOptions options_;

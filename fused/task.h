@@ -42,7 +42,8 @@ struct Task {
   std::vector<Phase> phases;
   StepFunction evaluate;
   std::function<void(Mode)> set_mode;
-  // Frozen tensors that all trials read, such as a pretrained base. They are neither copied nor checkpointed.
+  // Frozen tensors that all trials read, such as a pretrained base. They are in no checkpoint, and are moved, in
+  // place, to the device that trains.
   std::vector<at::Tensor> shared;
   // If it is set, it follows each step function and its backward pass, so it may write to buffers that those needed.
   std::function<void()> after_pass;

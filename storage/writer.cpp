@@ -119,13 +119,18 @@ void Writer::put_run(int64_t trial, int64_t index, const Run& run, int64_t uncha
   }
 }
 
-int64_t Writer::add_array(const Array& array) {
+int64_t Writer::next_array_number() const {
   int64_t number = 0;
   for (Query last =
            connection_.query("SELECT array FROM arrays WHERE sweep = ? ORDER BY array DESC LIMIT 1", sweep_id_);
        last.next();) {
     number = last.integer(0) + 1;
   }
+  return number;
+}
+
+int64_t Writer::add_array(const Array& array) {
+  const int64_t number = next_array_number();
   connection_.run(
       "INSERT INTO arrays (sweep, array, backend, width, device, planned_bytes) VALUES (?, ?, ?, ?, ?, nullif(?, 0))",
       sweep_id_, number, array.backend, static_cast<int64_t>(array.members.size()), array.device, array.planned_bytes);

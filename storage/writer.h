@@ -24,6 +24,9 @@ class Writer {
   // Whether another machine has taken the sweep over: see lease.h.
   [[nodiscard]] bool has_lost_sweep() const;
 
+  // That which `add_array` will give.
+  [[nodiscard]] int64_t next_array_number() const;
+
   // Stores all the changes that `changes` makes or, if anything throws, none. They are on the disk when this returns.
   // It throws Error if the sweep is lost. The functions below may be called only from `changes`.
   void transaction(const std::function<void()>& changes);

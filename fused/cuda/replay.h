@@ -9,9 +9,9 @@
 
 namespace hfta::fused::cuda {
 
-// Replays an array's training step as a CUDA graph, with one graph per batch shape. The first step of a shape runs call
-// by call. It is a real step, so the warm-up leaves no state to restore. The second is recorded, and replayed from then
-// on.
+// Replays a step of training or evaluation as a CUDA graph, with one graph per batch shape. The first step of a shape
+// runs call by call. It is a real step, so the warm-up leaves no state to restore. The second is recorded, and replayed
+// from then on.
 class Replay {
  public:
   // It must keep all that it changes in the device's memory, and do the same calls for every batch of one shape.

@@ -82,7 +82,7 @@ struct Graph {
 // All that may differ between trials with the same graph, besides their weights.
 struct Literals {
   std::vector<double> numbers;
-  std::vector<at::Tensor> constants;
+  std::vector<at::Tensor> constants;  // On the host, but for a task's shared tensors.
 };
 
 }  // namespace hfta::fused

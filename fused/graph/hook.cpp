@@ -8,6 +8,8 @@
 #include <string_view>
 #include <utility>
 
+#include "fused/graph/devices.h"
+#include "fused/graph/domains.h"
 #include "fused/graph/dropouts.h"
 #include "fused/graph/operators.h"
 #include "fused/random.h"
@@ -26,15 +28,16 @@ at::Tensor dropout(const at::Tensor& input, double rate, bool in_place, uint64_t
   return in_place ? input.mul_(factors) : input.mul(factors);
 }
 
-std::vector<c10::IValue> run(const c10::OperatorHandle& op, std::vector<c10::IValue> stack, uint64_t pass,
-                             int64_t site) {
+std::vector<c10::IValue> run(const c10::OperatorHandle& op, std::vector<c10::IValue> stack, uint64_t pass, int64_t site,
+                             c10::Device device) {
   const std::string& name = op.schema().name();
+  if (!device.is_cpu()) check_domains(name_of(op), stack);
   if (site < 0) {
-    op.callBoxed(stack);
+    call_on(device, op, /*draws=*/false, stack);
   } else if (name == "aten::dropout" || name == "aten::dropout_") {
     return {dropout(stack[0].toTensor(), stack[1].toDouble(), name.ends_with('_'), site_key(pass, site))};
   } else {
-    with_generator(device_of(stack), site_key(pass, site), [&] { op.callBoxed(stack); });
+    with_generator(device, site_key(pass, site), [&] { call_on(device, op, /*draws=*/true, stack); });
   }
   return stack;
 }
@@ -59,8 +62,9 @@ bool run_with_plain_number(const c10::OperatorHandle& op, std::vector<c10::IValu
 
 }  // namespace
 
-Hook::Hook(uint64_t pass, Observer observer)
+Hook::Hook(uint64_t pass, c10::Device device, Observer observer)
     : pass_(pass),
+      device_(with_index(device)),
       observer_(std::move(observer)),
       outer_(std::exchange(current, this)),
       was_saving_plainly_(at::SavedTensorDefaultHooks::set_tracing(true)),
@@ -84,7 +88,8 @@ void Hook::intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* st
   }
   Call call{.op = op, .arguments = torch::jit::pop(*stack, op.schema().arguments().size())};
   if (draws(op, call.arguments)) call.random_site = hook->sites_++;
-  call.run = [&] { return run(op, call.arguments, hook->pass_, call.random_site); };
+  name_device(hook->device_, op, call.random_site >= 0, call.arguments);
+  call.run = [&] { return run(op, call.arguments, hook->pass_, call.random_site, hook->device_); };
   for (c10::IValue& result : hook->observer_ ? hook->observer_(call) : call.run()) stack->push_back(std::move(result));
 }
 

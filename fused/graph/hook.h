@@ -25,12 +25,13 @@ struct Call {
 
 // While a Hook exists, random operators in this thread take the draws of `pass` (see random.h), so a plain module
 // gets the same dropout masks as its fused form. If there is an observer, every call goes through it.
+// Calls run on `device`, wherever the code keeps its tensors (see devices.h).
 // Autograd saves its tensors plainly meanwhile: activation checkpointing would run the code again with other draws.
 class Hook {
  public:
   using Observer = std::function<std::vector<c10::IValue>(const Call&)>;
 
-  explicit Hook(uint64_t pass, Observer observer = {});
+  explicit Hook(uint64_t pass, c10::Device device = c10::kCPU, Observer observer = {});
   Hook(const Hook&) = delete;
   Hook& operator=(const Hook&) = delete;
   ~Hook();
@@ -43,6 +44,7 @@ class Hook {
 
  private:
   uint64_t pass_;
+  c10::Device device_;
   Observer observer_;
   int64_t sites_ = 0;
   Hook* outer_;

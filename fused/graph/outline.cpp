@@ -39,7 +39,7 @@ std::string outline(const Task& task, const Batch& batch) {
     Batch own;
     for (const at::Tensor& tensor : batch) own.push_back(tensor.clone());
     const c10::AutoGradMode gradients(mode == Mode::kTrain);
-    const Hook hook(0, [&](const Call& call) {
+    const Hook hook(0, c10::kCPU, [&](const Call& call) {
       text += call_text(call);
       return call.run();
     });

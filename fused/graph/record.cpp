@@ -25,8 +25,9 @@ std::string reads_on_host(const std::string& how) {
 
 class Recorder {
  public:
-  Recorder(const Batch& batch, std::span<const NamedTensor> weights, std::span<const at::Tensor> shared)
-      : tracker_(recording_.graph, recording_.literals, batch, weights, shared) {}
+  Recorder(const Batch& batch, std::span<const NamedTensor> weights, std::span<const at::Tensor> shared,
+           c10::Device device)
+      : device_(device), tracker_(recording_.graph, recording_.literals, batch, weights, shared) {}
 
   void refuse(const std::string& reason) {
     if (!refusal_) refusal_.emplace(reason);
@@ -86,6 +87,7 @@ class Recorder {
       }
       return list;
     }
+    if (value.isDevice()) return c10::IValue(device_);  // All of a graph's values are there, even after `.cpu()`.
     if (!value.isDouble()) return value;
     recording_.literals.numbers.push_back(value.toDouble());
     return NumberArgument{recording_.literals.numbers.size() - 1};
@@ -160,6 +162,7 @@ class Recorder {
     }
   }
 
+  c10::Device device_;
   Recording recording_;
   Tracker tracker_;
   std::optional<Unfusable> refusal_;
@@ -173,12 +176,13 @@ Recording record(const StepFunction& function, const Batch& batch, std::span<con
                  std::span<const at::Tensor> shared) {
   Batch own;  // The function may write to it, and the caller's tensors may share memory.
   for (const at::Tensor& tensor : batch) own.push_back(tensor.clone(at::MemoryFormat::Contiguous));
-  Recorder recorder(own, weights, shared);
+  const c10::Device device = weights.empty() ? batch.at(0).device() : weights[0].tensor.device();
+  Recorder recorder(own, weights, shared, device);
   std::vector<at::Tensor> outputs;
   {
     const auto done =
         c10::make_scope_exit([outer = std::exchange(recorder_at_work, &recorder)] { recorder_at_work = outer; });
-    const Hook hook(0, [&](const Call& call) { return recorder.observe(call); });
+    const Hook hook(0, device, [&](const Call& call) { return recorder.observe(call); });
     outputs = function(own);
   }
   Recording recording = std::move(recorder).finish(outputs);

@@ -16,7 +16,7 @@ struct Recording {
 
 // Runs a function once, in the present grad mode, and gives the graph of what it did. Its first output must be a loss.
 // Throws Unfusable if replaying that graph might not do the same, and lets the function's own errors through. May
-// change buffers.
+// change buffers. The graph is for the weights' device.
 [[nodiscard]] Recording record(const StepFunction& function, const Batch& batch, std::span<const NamedTensor> weights,
                                std::span<const at::Tensor> shared = {});
 

@@ -35,7 +35,7 @@ at::Tensor places_in(const at::Tensor& base, const at::Tensor& view) {
   table.index_copy_(0, addresses_of(base), at::arange(base.numel(), at::kLong));
   const at::Tensor places = table.index_select(0, addresses_of(view));
   if (places.lt(0).any().item<bool>()) throw Unfusable("reaches outside a tensor through its storage");
-  return places.to(base.device());
+  return places;
 }
 
 }  // namespace
@@ -80,7 +80,7 @@ ValueId Tracker::add_value(const at::Tensor& like) {
 ValueId Tracker::add_constant(const at::Tensor& tensor) {
   const at::Tensor alias = tensor.detach();
   literals_.constants.push_back(shared_.contains(storage_of(tensor)) ? alias
-                                                                     : alias.clone(at::MemoryFormat::Contiguous));
+                                                                     : alias.cpu().clone(at::MemoryFormat::Contiguous));
   graph_.constants.push_back(add_value(literals_.constants.back()));
   return graph_.constants.back();
 }

@@ -33,7 +33,7 @@ class PartialProgram : public Program {
     for (Segment& segment : cut_into_segments(captures, pass)) {
       Stage& stage = stages_.emplace_back(Stage{std::move(segment)});
       stage.choices = choose_rules(*stage.graph, backend, store.device());
-      stage.frame = frame_on(store.device(), *stage.graph);
+      stage.frame = frame_for(store, *stage.graph);
     }
     for (Stage& stage : stages_) bind_weights(stage);
   }
@@ -77,6 +77,7 @@ class PartialProgram : public Program {
     }
     if (trains_) store_gradients(outputs[0], leaves_, first_pass_.phase, store_);
 
+    for (cuda::Pass& pass : cuda_passes) pass.join();
     const c10::NoGradGuard no_grad;
     for (const Stage& stage : stages_) {
       for (const auto& [weight, id] : stage.graph->updates) {

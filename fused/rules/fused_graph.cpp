@@ -17,8 +17,11 @@ FusedGraph::FusedGraph(const Graph& graph, std::span<const Literals* const> tria
   for (size_t index = 0; index < constants.size(); ++index) {
     std::vector<at::Tensor> each;
     for (const Literals* trial : trials) each.push_back(trial->constants[index]);
-    const auto is_first = [&](const at::Tensor& one) { return one.is_same(each[0]) || one.equal(each[0]); };
+    const auto is_first = [&](const at::Tensor& one) {
+      return one.is_set_to(each[0]) || one.to(each[0].device()).equal(each[0]);
+    };
     per_trial_[constants[index]] = !std::ranges::all_of(each, is_first);
+    for (at::Tensor& one : each) one = per_trial_[constants[index]] ? one.cpu() : one;
     constant_values_.push_back(per_trial_[constants[index]] ? at::stack(each) : each[0]);
   }
   remove_idle_dropout();
@@ -74,9 +77,11 @@ std::vector<double> FusedGraph::numbers(const Argument& argument) const {
   return std::vector<double>(width_, std::get<c10::IValue>(argument).toScalar().toDouble());
 }
 
-Frame FusedGraph::new_frame() const {
+Frame FusedGraph::new_frame(c10::Device device) const {
   Frame frame{.values = std::vector<at::Tensor>(values.size())};
-  for (size_t index = 0; index < constants.size(); ++index) frame.values[constants[index]] = constant_values_[index];
+  for (size_t index = 0; index < constants.size(); ++index) {
+    frame.values[constants[index]] = constant_values_[index].to(device);
+  }
   return frame;
 }
 

@@ -19,6 +19,7 @@ struct Frame {
   std::vector<at::Tensor> values;  // By id. A per-trial value is [width, sizes...], and a shared one [sizes...].
   const PassKeys* keys = nullptr;
   cuda::Pass* cuda_pass = nullptr;  // For rules with CUDA kernels.
+  at::Tensor complaint;             // See run/guards.h. With none, there are no guards.
 };
 
 // Computes a node's results, for all trials, from the values before it.
@@ -42,7 +43,7 @@ class FusedGraph : public Graph {
   [[nodiscard]] std::vector<double> numbers(const Argument& argument) const;
 
   // A frame that holds the constants.
-  [[nodiscard]] Frame new_frame() const;
+  [[nodiscard]] Frame new_frame(c10::Device device) const;
 
   // A node's arguments for a boxed call, with the numbers of `slot`, and the tensors that `tensor_of` gives.
   [[nodiscard]] std::vector<c10::IValue> arguments(const Node& node, int64_t slot,

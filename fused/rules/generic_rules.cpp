@@ -9,6 +9,7 @@
 #include <map>
 #include <mutex>
 
+#include "fused/graph/devices.h"
 #include "fused/graph/operators.h"
 #include "fused/memory/out_of_memory.h"
 #include "fused/random.h"
@@ -23,7 +24,8 @@ std::vector<at::Tensor> call(const c10::OperatorHandle& op, const Node& node, st
                              const std::function<at::Tensor(ValueId)>& copy_of) {
   std::vector<at::Tensor> written;
   for (const size_t place : node.writes) stack[place] = written.emplace_back(copy_of(node.tensor(place)));
-  op.callBoxed(stack);
+  const c10::Device device = device_of(stack);
+  call_on(device, op, /*draws=*/false, stack);
   std::vector<at::Tensor> results = tensors_in(stack);
   results.insert(results.end(), written.begin(), written.end());
   TORCH_CHECK(results.size() == node.results.size(), node.op, " gave ", results.size(), " tensors, not ",
@@ -81,7 +83,7 @@ bool has_batching_rule(const c10::OperatorHandle& op, const FusedGraph& graph, c
   const std::scoped_lock lock(turn);
   if (const auto found = known.find(key); found != known.end()) return found->second;
 
-  Frame frame = graph.new_frame();
+  Frame frame = graph.new_frame(device);
   for (const ValueId id : node.inputs()) {
     if (frame.values[id].defined()) continue;
     std::vector<int64_t> sizes = graph.values[id].sizes;

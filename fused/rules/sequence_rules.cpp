@@ -1,3 +1,4 @@
+#include <ATen/ops/cat.h>
 #include <ATen/ops/ones_like.h>
 
 #include "fused/rules/folding.h"
@@ -6,6 +7,9 @@
 
 namespace hfta::fused {
 namespace {
+
+// LibTorch's kernels for a GPU give the rows an axis of CUDA's grid, which is no longer than this.
+constexpr int64_t kMostAttentionRows = 65'535;
 
 // How much of its gradient each of `tokens`, [trials, count], passes on to its row of the table.
 at::Tensor gradient_shares(const at::Tensor& tokens, const at::Tensor& table, int64_t padding, bool by_frequency) {
@@ -58,18 +62,23 @@ Kernel attention_rule(const FusedGraph& graph, const Node& node) {
   const bool scale_varies = graph.varies(node.arguments[kScale]);
   const TrialNumbers scales(scale_varies ? graph.numbers(node.arguments[kScale]) : std::vector<double>());
   return [=, &graph, &node, attend = OperatorCall(graph, node)](Frame& frame) {
-    const at::Tensor query = folded(frame, node.tensor(kQuery)), key = folded(frame, node.tensor(kKey));
-    const at::Tensor value = folded(frame, node.tensor(kValue));
+    at::Tensor query = folded(frame, node.tensor(kQuery));
+    const at::Tensor key = folded(frame, node.tensor(kKey)), value = folded(frame, node.tensor(kValue));
     const at::Tensor visible = mask_broadcasts ? frame.values[mask] : folded(frame, mask);
-    const c10::IValue optional_mask = visible.defined() ? c10::IValue(visible) : c10::IValue();
-    at::Tensor y;
     if (scale_varies) {
       const at::Tensor by_trial = query.unflatten(0, {graph.width(), -1});
-      const at::Tensor scaled = by_trial.mul(scales.like(by_trial)).flatten(0, 1);
-      y = attend({{kQuery, scaled}, {kKey, key}, {kValue, value}, {kMask, optional_mask}, {kScale, 1.0}})[0];
-    } else {
-      y = attend({{kQuery, query}, {kKey, key}, {kValue, value}, {kMask, optional_mask}})[0];
+      query = by_trial.mul(scales.like(by_trial)).flatten(0, 1);
     }
+    const bool is_cut = !query.is_cpu() && query.size(0) > kMostAttentionRows;
+    std::vector<at::Tensor> parts;
+    for (int64_t first = 0; first < (is_cut ? query.size(0) : 1); first += kMostAttentionRows) {
+      const auto part = [&](const at::Tensor& x) { return is_cut ? x.slice(0, first, first + kMostAttentionRows) : x; };
+      OperatorCall::Arguments given = {{kQuery, part(query)}, {kKey, part(key)}, {kValue, part(value)}};
+      if (visible.defined()) given.emplace_back(kMask, mask_broadcasts ? visible : part(visible));
+      if (scale_varies) given.emplace_back(kScale, 1.0);
+      parts.push_back(attend(given)[0]);
+    }
+    const at::Tensor y = is_cut ? at::cat(parts) : parts[0];
     frame.values[node.results[0]] = joins_rows ? y.unflatten(0, {graph.width(), -1}) : y;
   };
 }

@@ -6,6 +6,7 @@
 
 #include "fused/cuda/turn.h"
 #include "fused/run/choice.h"
+#include "fused/run/guards.h"
 #include "fused/run/transfer.h"
 
 namespace hfta::fused {
@@ -14,22 +15,32 @@ namespace {
 // Starting weights go to a GPU for many trials at once, up to this size.
 constexpr int64_t kMostWaitingBytes = int64_t{32} << 20;
 
-// Builds each recipe's task on the CPU, and makes a store of their weights. Keeps the tasks of an unfused array.
+void make_store(ArrayParts& parts, Lineup lineup, std::span<const Recipe> recipes, Backend backend,
+                c10::Device device) {
+  parts.sections = std::move(lineup.sections);
+  parts.store = std::make_unique<Store>(std::move(lineup.weights), std::ssize(recipes[0].optimizers),
+                                        std::ssize(recipes), layout_of(backend), device);
+}
+
+// Builds the tasks on the CPU, and makes a store of their weights. Keeps the tasks of an unfused array.
 std::vector<Task> fill_store(ArrayParts& parts, std::span<const Recipe> recipes,
                              const std::vector<std::shared_ptr<const Capture>>& captures, Backend backend,
-                             c10::Device device) {
+                             c10::Device device, std::span<const int64_t> blank) {
+  if (backend != Backend::kUnfused) make_store(parts, line_up(captures), recipes, backend, device);
+  const auto is_built = [&](int64_t slot) {
+    return backend == Backend::kUnfused || !std::ranges::binary_search(blank, slot);
+  };
   std::vector<Task> tasks;
   std::vector<int64_t> slots;
   std::vector<std::vector<at::Tensor>> waiting;  // [weight][slot]
   int64_t bytes = 0;
   for (int64_t slot = 0; slot < std::ssize(recipes); ++slot) {
-    Task task = build_task(recipes[slot], c10::kCPU);
-    if (slot == 0) {
-      Lineup lineup = backend == Backend::kUnfused ? Lineup() : line_up(captures);
-      if (backend == Backend::kUnfused) lineup.add(describe_weights(task), std::ssize(recipes));
-      parts.sections = std::move(lineup.sections);
-      parts.store = std::make_unique<Store>(std::move(lineup.weights), std::ssize(task.phases), std::ssize(recipes),
-                                            layout_of(backend), device);
+    if (!is_built(slot)) continue;
+    Task task = build_task(recipes[slot]);
+    if (!parts.store) {
+      Lineup lineup;
+      lineup.add(describe_weights(task), std::ssize(recipes));
+      make_store(parts, std::move(lineup), recipes, backend, device);
     }
     const Section& section = parts.section_of(slot);
     if (describe_weights(task) != section.weights) {
@@ -43,7 +54,7 @@ std::vector<Task> fill_store(ArrayParts& parts, std::span<const Recipe> recipes,
       bytes += static_cast<int64_t>(waiting[weight].emplace_back(task.weights[weight].tensor.detach()).nbytes());
     }
     if (backend == Backend::kUnfused) tasks.push_back(std::move(task));
-    if (!device.is_cpu() && bytes < kMostWaitingBytes && section.holds(slot + 1)) continue;
+    if (!device.is_cpu() && bytes < kMostWaitingBytes && section.holds(slot + 1) && is_built(slot + 1)) continue;
     for (size_t weight = 0; weight < waiting.size(); ++weight) {
       copy_in(parts.store->view(Store::kWeights, section.places[weight]), slots, waiting[weight]);
     }
@@ -52,6 +63,14 @@ std::vector<Task> fill_store(ArrayParts& parts, std::span<const Recipe> recipes,
     bytes = 0;
   }
   return tasks;
+}
+
+// Then each batch has keys of its own, which a replay would not follow.
+bool draws_in_evaluation(const std::shared_ptr<const Capture>& capture) {
+  return std::ranges::any_of(capture->structure->passes, [](const Structure::Pass& pass) {
+    return pass.phase == kEvaluation &&
+           std::ranges::any_of(pass.graph.nodes, [](const Node& node) { return node.random_site >= 0; });
+  });
 }
 
 std::unique_ptr<Optimizer> make_optimizer(const ArrayParts& parts, std::span<const Recipe> recipes, int64_t phase,
@@ -74,6 +93,10 @@ const Section& ArrayParts::section_of(int64_t slot) const {
   return *found;
 }
 
+void ArrayParts::check_guards() const {
+  if (!store->device().is_cpu()) throw_any_complaint(store->counters().complaint);
+}
+
 PassKeys ArrayParts::keys(int64_t stream) const {
   PassKeys result{std::vector<uint64_t>(seeds.size()), store->counters().seeds, store->counters().steps, stream};
   for (size_t slot = 0; slot < seeds.size(); ++slot)
@@ -82,7 +105,7 @@ PassKeys ArrayParts::keys(int64_t stream) const {
 }
 
 ArrayParts assemble(std::span<const Recipe> recipes, std::vector<std::shared_ptr<const Capture>> captures,
-                    Backend backend, c10::Device device) {
+                    Backend backend, c10::Device device, std::span<const int64_t> blank) {
   ArrayParts parts{.precision = recipes[0].precision,
                    .lanes = cpu::lanes_for(backend == Backend::kLanes ? std::ssize(recipes) : cpu::kMostLanes),
                    .steps_done = std::vector<int64_t>(recipes.size()),
@@ -96,14 +119,19 @@ ArrayParts assemble(std::span<const Recipe> recipes, std::vector<std::shared_ptr
 
   const cuda::Turn turn(device, parts.precision);
   const cpu::UseLanes lanes(parts.lanes);
-  std::vector<Task> tasks = fill_store(parts, recipes, captures, backend, device);
+  std::vector<Task> tasks = fill_store(parts, recipes, captures, backend, device, blank);
+  if (device.is_cuda()) {
+    parts.replay = std::make_unique<cuda::Replay>(device);
+    if (backend != Backend::kUnfused && std::ranges::none_of(captures, draws_in_evaluation)) {
+      parts.evaluation_replay = std::make_unique<cuda::Replay>(device);
+    }
+  }
   parts.store->counters().seeds.copy_(at::tensor(std::vector<int64_t>(parts.seeds.begin(), parts.seeds.end())));
   for (int64_t phase = 0; phase < std::ssize(recipes[0].optimizers); ++phase) {
     parts.optimizers.push_back(make_optimizer(parts, recipes, phase, backend));
   }
   parts.executor = backend == Backend::kUnfused ? make_module_executor(*parts.store, std::move(tasks), parts.precision)
                                                 : make_graph_executor(*parts.store, std::move(captures), backend);
-  if (device.is_cuda()) parts.replay = std::make_unique<cuda::Replay>(device);
   return parts;
 }
 

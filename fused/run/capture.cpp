@@ -11,6 +11,7 @@
 #include "fused/graph/tracker.h"
 #include "fused/memory/out_of_memory.h"
 #include "fused/random.h"
+#include "fused/run/shared.h"
 
 namespace hfta::fused {
 
@@ -21,17 +22,22 @@ std::string Structure::text() const {
   return text;
 }
 
-Task build_task(const Recipe& recipe, c10::Device device) {
+Task build_task(const Recipe& recipe) {
   Task task;
   with_generator(c10::kCPU, recipe.seed, [&] { task = recipe.build(); });
   if (task.phases.size() != recipe.optimizers.size()) {
     throw std::invalid_argument(fmt::format("a task with {} phases needs as many optimizers, but its recipe has {}",
                                             task.phases.size(), recipe.optimizers.size()));
   }
+  return task;
+}
+
+Task build_task(const Recipe& recipe, c10::Device device) {
+  Task task = build_task(recipe);
   if (!device.is_cpu()) {
     for (const NamedTensor& weight : task.weights) weight.tensor.set_data(weight.tensor.detach().to(device));
-    for (const at::Tensor& tensor : task.shared) tensor.set_data(tensor.to(device));
   }
+  move_shared(task.shared, device);
   return task;
 }
 

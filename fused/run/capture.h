@@ -38,7 +38,9 @@ struct Capture {
   bool may_depend_on_seed = false;  // If not, it holds for every recipe with the same key.
 };
 
-// The recipe's task at its starting weights, which are on `device`.
+// The recipe's task at its starting weights, which are on the CPU. Its shared tensors stay where they are.
+[[nodiscard]] Task build_task(const Recipe& recipe);
+// The same with both on `device`.
 [[nodiscard]] Task build_task(const Recipe& recipe, c10::Device device);
 
 // Records every pass of the recipe's task. An error in its code becomes a refusal.

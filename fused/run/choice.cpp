@@ -8,6 +8,7 @@
 #include "fused/lanes/lane_op.h"
 #include "fused/rules/rules.h"
 #include "fused/run/estimates.h"
+#include "fused/run/guards.h"
 
 namespace hfta::fused {
 namespace {
@@ -91,6 +92,9 @@ std::vector<Choice> choose_rules(const FusedGraph& graph, Backend backend, c10::
   std::vector<Choice> choices;
   choices.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) choices.push_back(choose_rule(graph, node, backend, device));
+  for (Choice& choice : choices) {  // Our own kernels assert nothing.
+    if (!device.is_cpu() && choice.rule != Rule::kCuda) choice.kernel = guarded(choice.kernel, graph, *choice.node);
+  }
   sort_into_turns(graph, choices);
   return choices;
 }

@@ -38,6 +38,7 @@ FusedForward::FusedForward(std::span<const Member> members, const Batch& inputs,
   std::vector<const Literals*> literals;
   for (const Recording& recording : recordings) literals.push_back(&recording.literals);
   graph_ = std::make_unique<FusedGraph>(recordings.front().graph, literals);
+  constants_ = graph_->new_frame(device);
   choices_ = choose_rules(*graph_, Backend::kAten, device);
 }
 
@@ -51,7 +52,7 @@ std::vector<at::Tensor> FusedForward::run(const Batch& inputs, std::span<const a
   keys.steps = keys.seeds.new_zeros(keys.seeds.sizes());
   for (const int64_t seed : seeds) keys.on_host.push_back(pass_key(seed, 0, 0));
 
-  Frame frame = frame_on(device_, *graph_);
+  Frame frame = constants_;
   frame.keys = &keys;
   for (size_t i = 0; i < inputs.size(); ++i) frame.values[graph_->batch.at(i)] = inputs[i];
   for (size_t i = 0; i < weights.size(); ++i) frame.values[graph_->weights.at(i)] = weights[i];

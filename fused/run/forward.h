@@ -23,7 +23,7 @@ class FusedForward {
   [[nodiscard]] bool draws() const;
 
   // The weights and the results are [members, ...], and all members get the same inputs. Buffers change in place.
-  // A member draws what its own code would under Hook(pass_key(seed, 0, 0)).
+  // A member draws what its own code would under Hook(pass_key(seed, 0, 0), device).
   [[nodiscard]] std::vector<at::Tensor> run(const Batch& inputs, std::span<const at::Tensor> weights,
                                             const std::vector<int64_t>& seeds) const;
 
@@ -31,6 +31,7 @@ class FusedForward {
   c10::Device device_;
   std::unique_ptr<FusedGraph> graph_;  // The choices point into it.
   std::vector<Choice> choices_;
+  Frame constants_;
 };
 
 }  // namespace hfta::fused

@@ -17,7 +17,7 @@ namespace {
 class WholeProgram : public Program {
  public:
   WholeProgram(const Structure::Pass& pass, std::span<const Literals* const> literals, Store& store, Backend backend)
-      : graph_(pass.graph, literals), phase_(pass.phase), store_(store), frame_(frame_on(store.device(), graph_)) {
+      : graph_(pass.graph, literals), phase_(pass.phase), store_(store), frame_(frame_for(store, graph_)) {
     const std::vector<int> uses = graph_.uses();
     for (size_t weight = 0; weight < store.infos().size(); ++weight) {
       leaves_.push_back(
@@ -70,6 +70,7 @@ class WholeProgram : public Program {
       store_gradients(graph_.for_each_trial(frame_, graph_.outputs[0]), leaves_, phase_, std::nullopt, store_);
     }
 
+    cuda_pass.join();
     const c10::NoGradGuard no_grad;
     for (const BufferUpdate& update : graph_.updates) {
       store_.view(Store::kWeights, update.weight).copy_(frame_.values[update.value]);

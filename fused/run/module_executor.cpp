@@ -7,6 +7,7 @@
 #include "fused/graph/hook.h"
 #include "fused/run/backward.h"
 #include "fused/run/executor.h"
+#include "fused/run/shared.h"
 
 namespace hfta::fused {
 namespace {
@@ -48,6 +49,7 @@ class ModuleExecutor : public Executor {
   ModuleExecutor(Store& store, std::vector<Task> tasks, Precision precision)
       : store_(store), precision_(precision), tasks_(std::move(tasks)), leaves_(tasks_.size()) {
     for (int64_t slot = 0; slot < store.width(); ++slot) {
+      move_shared(tasks_[slot].shared, store.device());
       for (const NamedTensor& weight : tasks_[slot].weights) leaves_[slot].push_back(weight.tensor);
       for (size_t weight = 0; weight < leaves_[slot].size(); ++weight) {
         leaves_[slot][weight].set_data(store.view(Store::kWeights, weight)[slot]);
@@ -68,7 +70,7 @@ class ModuleExecutor : public Executor {
       std::vector<at::Tensor> outputs;
       {
         const Autocast autocast(store_.device().type(), half_type_of(precision_));
-        const Hook hook(keys.on_host[slot]);
+        const Hook hook(keys.on_host[slot], store_.device());
         outputs = trains ? task.phases[phase].run(own) : task.evaluate(own);
       }
       check_outputs(outputs);
@@ -76,7 +78,7 @@ class ModuleExecutor : public Executor {
       if (task.after_pass) task.after_pass();
       take_back_replaced_weights(slot);
       columns.resize(outputs.size());
-      for (size_t i = 0; i < outputs.size(); ++i) columns[i].push_back(outputs[i].detach());
+      for (size_t i = 0; i < outputs.size(); ++i) columns[i].push_back(outputs[i].detach().to(store_.device()));
     }
     std::vector<at::Tensor> outputs(columns.size());
     std::ranges::transform(columns, outputs.begin(), [](const auto& column) { return at::stack(column); });

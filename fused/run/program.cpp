@@ -8,11 +8,9 @@
 
 namespace hfta::fused {
 
-Frame frame_on(c10::Device device, const FusedGraph& graph) {
-  Frame frame = graph.new_frame();
-  for (const ValueId id : graph.constants) {  // A GPU takes one number from the CPU as it is, but not one per trial.
-    if (graph.is_per_trial(id)) frame.values[id] = frame.values[id].to(device);
-  }
+Frame frame_for(const Store& store, const FusedGraph& graph) {
+  Frame frame = graph.new_frame(store.device());
+  frame.complaint = store.counters().complaint;
   return frame;
 }
 

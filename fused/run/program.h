@@ -27,8 +27,7 @@ class Program {
 
 // What whole and partial programs share.
 
-// A frame with the graph's constants, each where its kernels need it.
-[[nodiscard]] Frame frame_on(c10::Device device, const FusedGraph& graph);
+[[nodiscard]] Frame frame_for(const Store& store, const FusedGraph& graph);
 
 // Kernels read the batch through raw pointers, so this throws std::invalid_argument unless it is like the capture's.
 void check_batch(const Graph& graph, const Batch& batch, c10::Device device);

@@ -50,13 +50,15 @@ Store::Store(std::vector<WeightInfo> weights, int64_t phases, int64_t width, Lay
       device_(device),
       starts_{0},
       has_gradient_(infos_.size() * width) {
+  planes_.reserve(kBest + 1);  // So that references to the others outlast the making of kBest.
   const at::TensorOptions whole = at::TensorOptions(device).dtype(at::kLong);
   counters_ = {.seeds = at::zeros({width}, whole),
                .steps = at::zeros({width}, whole),
                .loss_sums = at::zeros({width}, whole.dtype(at::kDouble)),
                .updates = at::zeros({std::ssize(infos_), width}, whole),
                .loss_scales = at::ones({phases, width}, whole.dtype(at::kFloat)),
-               .steps_at_scale = at::zeros({phases, width}, whole)};
+               .steps_at_scale = at::zeros({phases, width}, whole),
+               .complaint = at::zeros({}, whole)};
 
   at::TensorOptions trained(device);
   for (const WeightInfo& info : infos_) {
@@ -67,17 +69,35 @@ Store::Store(std::vector<WeightInfo> weights, int64_t phases, int64_t width, Lay
 
   const int64_t total = starts_.back();
   for (const Plane plane : {kWeights, kGradients, kFirst, kSecond}) {
-    planes_.push_back(layout == Layout::kLanes ? lane_zeros(width, total) : at::zeros({width, total}, trained));
-    auto& views = views_.emplace_back(infos_.size());
-    for (size_t weight = 0; weight < infos_.size(); ++weight) {
-      const WeightInfo& info = infos_[weight];
-      if (info.phase >= 0) {
-        views[weight] = planes_.back().narrow(1, start(weight), info.count()).view(with_trials(width, info.sizes));
-      } else if (plane == kWeights) {
-        views[weight] = at::zeros(with_trials(width, info.sizes), trained.dtype(info.dtype));
-      }
+    add_plane(layout == Layout::kLanes ? lane_zeros(width, total) : at::zeros({width, total}, trained),
+              plane == kWeights);
+  }
+}
+
+std::vector<at::Tensor> Store::buffers_of(Plane plane) const {
+  std::vector<at::Tensor> buffers = {planes_[plane]};
+  for (size_t weight = 0; weight < infos_.size(); ++weight) {
+    if (infos_[weight].phase < 0) buffers.push_back(view(plane, weight));
+  }
+  return buffers;
+}
+
+void Store::make_room_for_best() {
+  if (planes_.size() == kBest) add_plane(at::zeros(planes_[0].sizes(), planes_[0].options()), true);
+}
+
+void Store::add_plane(at::Tensor plane, bool with_untrained) {
+  std::vector<at::Tensor> views(infos_.size());
+  for (size_t weight = 0; weight < infos_.size(); ++weight) {
+    const WeightInfo& info = infos_[weight];
+    if (info.phase >= 0) {
+      views[weight] = plane.narrow(1, start(weight), info.count()).view(with_trials(width_, info.sizes));
+    } else if (with_untrained) {
+      views[weight] = at::zeros(with_trials(width_, info.sizes), plane.options().dtype(info.dtype));
     }
   }
+  planes_.push_back(std::move(plane));
+  views_.push_back(std::move(views));
 }
 
 }  // namespace hfta::fused

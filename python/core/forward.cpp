@@ -36,8 +36,8 @@ void bind_forward(py::module_& module) {
           [](const FusedForward& forward, const fused::Batch& inputs, const std::vector<at::Tensor>& weights,
              const std::vector<int64_t>& seeds) { return forward.run(inputs, weights, seeds); },
           py::call_guard<py::gil_scoped_release>());
-  module.def("call_with_draws", [](int64_t seed, const py::object& function) {
-    const fused::Hook hook(fused::pass_key(seed, 0, 0));
+  module.def("call_with_draws", [](int64_t seed, c10::Device device, const py::object& function) {
+    const fused::Hook hook(fused::pass_key(seed, 0, 0), device);
     return function();
   });
 }

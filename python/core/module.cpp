@@ -6,6 +6,7 @@
 #include "fused/fuser.h"
 #include "fused/graph/record.h"
 #include "fused/random.h"
+#include "fused/run/shared.h"
 #include "python/core/forward.h"
 #include "python/core/model.h"
 #include "storage/database.h"
@@ -178,5 +179,13 @@ PYBIND11_MODULE(_core, module) {
   module.def("set_interrupted", [](bool is) { tuner::set_interrupt_signal(is ? SIGINT : 0); });
   module.def("refuse_recording", fused::refuse_recording);
   module.def("note_host_read", fused::note_host_read);
+  module.def(
+      "move_shared", [](const fused::Batch& tensors, c10::Device device) { fused::move_shared(tensors, device); },
+      pybind11::call_guard<pybind11::gil_scoped_release>());
+  module.def("call_with_gpu_seed", [](uint64_t seed, const pybind11::object& function) {
+    pybind11::object result;
+    fused::with_generator(c10::kCUDA, seed, [&] { result = function(); });
+    return result;
+  });
   python::bind_forward(module);
 }

@@ -2,11 +2,14 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from hfta import _core
+from hfta._task import weights_of
 from hfta._watch import seeded_generators
 
 
@@ -38,11 +41,15 @@ class Builder:
             return module.cpu(), []
         frozen = [one for one in module.parameters() if not one.requires_grad and one.data_ptr() in reused]
         shared = {id(one): self._stand_in(one) for one in frozen}
-        return copy.deepcopy(module, memo=dict(shared)).cpu(), list(shared.values())
+        module = copy.deepcopy(module, memo=dict(shared))
+        for _, tensor in weights_of(module, list(shared.values())):  # The engine places the shared ones.
+            tensor.data = tensor.data.cpu()
+        return module, list(shared.values())
 
     def _call(self, arguments: dict[str, Any]) -> nn.Module:
-        with seeded_generators(torch.initial_seed()):
-            module = self._build(**copy.deepcopy(arguments))
+        seed, call = torch.initial_seed(), partial(self._build, **copy.deepcopy(arguments))
+        with seeded_generators(seed):
+            module = _core.call_with_gpu_seed(seed, call) if torch.cuda.is_initialized() else call()
         if not isinstance(module, nn.Module):
             raise TypeError(f"the model must be an nn.Module, but it is a {type(module).__name__}")
         if any(nn.parameter.is_lazy(tensor) for tensor in [*module.parameters(), *module.buffers()]):

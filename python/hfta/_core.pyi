@@ -1,6 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from hfta._model import Model
@@ -34,6 +35,12 @@ def refuse_recording(reason: str) -> None:
 def note_host_read(tensor: Tensor, how: str) -> None:
     """Refuses the recording, unless the tensor is a constant."""
 
+def move_shared(tensors: Sequence[Tensor], device: torch.device) -> None:
+    """Moves the shared tensors of a task in place, as the engine does."""
+
+def call_with_gpu_seed(seed: int, function: Callable[[], Any]) -> Any:
+    """With the generator of the current GPU seeded meanwhile. The caller holds the lock of the generators."""
+
 class Unfusable(Exception):
     """Its message completes "the model ..."."""
 
@@ -48,5 +55,5 @@ class Forward:
     def draws(self) -> bool: ...
     def run(self, inputs: Sequence[Tensor], weights: Sequence[Tensor], seeds: Sequence[int]) -> list[Tensor]: ...
 
-def call_with_draws(seed: int, function: Callable[[], list[Tensor]]) -> list[Tensor]:
+def call_with_draws(seed: int, device: torch.device, function: Callable[[], list[Tensor]]) -> list[Tensor]:
     """Gives the function the random numbers that a member with this seed gets in `Forward.run`."""

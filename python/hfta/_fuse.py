@@ -48,6 +48,8 @@ def _is_plain(value: Any) -> bool:
 
 
 def _agree(got: Tensor, wanted: Tensor) -> bool:
+    if got.device != wanted.device:
+        return False
     if not wanted.is_floating_point():  # Rounding may tip an argmax.
         return True
     a, b = (tensor.detach().double().nan_to_num(0, 0, 0) for tensor in (got, wanted))
@@ -187,7 +189,8 @@ class FusedModule(nn.Module):
         seeds = list(range(len(self)))
         got = forward.run(inputs, [tensor.clone() for tensor in self.__stacked().values()], seeds)
         for index in seeds:
-            wanted = _core.call_with_draws(index, partial(member(index)[0], [tensor.clone() for tensor in inputs]))
+            call = partial(member(index)[0], [tensor.clone() for tensor in inputs])
+            wanted = _core.call_with_draws(index, next(iter(self.__stacked().values())).device, call)
             if not all(_agree(fused[index], own) for fused, own in zip(got, wanted, strict=True)):
                 raise _core.Unfusable("differs from its recording, so it may keep state outside its tensors")
 

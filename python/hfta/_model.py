@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from hfta import _objectives
+from hfta import _core, _objectives
 from hfta._builder import Builder
 from hfta._data import Unpack, unpack_pair
 from hfta._task import Measure, Task, weights_of
@@ -110,6 +110,7 @@ class Model:
     def trained(self, request: Request, weights: dict[str, Tensor]) -> nn.Module:
         """The trial's module with the weights of its checkpoint, ready to evaluate."""
         module, shared = self._build(request)
+        _core.move_shared(shared, torch.device("cpu"))
         own = dict(weights_of(module, shared))
         if {name: one.shape for name, one in own.items()} != {name: one.shape for name, one in weights.items()}:
             raise ValueError(f"the best trial's weights do not fit {self.name} as it is now. Start a new sweep.")

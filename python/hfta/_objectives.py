@@ -50,7 +50,7 @@ def cross_entropy(output: Tensor, target: Tensor, label_smoothing: float = 0.0) 
 
 def weighted_cross_entropy(weights: Tensor, output: Tensor, target: Tensor, label_smoothing: float = 0.0) -> Tensor:
     scores, labels = _scores_and_labels(output, target)
-    return F.cross_entropy(scores, labels, weights.to(labels.device), label_smoothing=label_smoothing)
+    return F.cross_entropy(scores, labels, weights, label_smoothing=label_smoothing)
 
 
 def scores_by_label(output: Tensor, target: Tensor) -> Tensor:

@@ -1,16 +1,28 @@
 """One trial's module, as the engine's fused::Task."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from hfta._data import Unpack
 from hfta._watch import watching
 
 Measure = Callable[[Any, Any], Any]  # Of an output and a target.
+
+
+class _NumpyFromGpu(TorchFunctionMode):
+    """Code that was written for a CPU hands tensors to NumPy without `.cpu()`."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if func in (Tensor.numpy, Tensor.__array__):
+            args = [args[0].cpu(), *args[1:]]
+        return func(*args, **(kwargs or {}))
 
 
 def _as_loss(value: Any) -> Tensor:
@@ -59,16 +71,24 @@ class Task:
 
     def train(self, batch: list[Tensor], is_watched: bool) -> list[Tensor]:
         inputs, target = self._unpack(batch)
-        with watching(self._module) if is_watched else nullcontext():
+        with self._surroundings(batch, is_watched):
             return [_as_loss(self._train_loss(self._module(*inputs), target))]
 
     def evaluate(self, batch: list[Tensor], is_watched: bool) -> list[Tensor]:
         inputs, target = self._unpack(batch)
-        with watching(self._module) if is_watched else nullcontext():
+        with self._surroundings(batch, is_watched):
             output = self._module(*inputs)
             loss, *metrics = (measure(output, target) for measure in self._measures)
             means = [_as_loss(loss), *map(_as_metric, metrics)]
             return [*means, self._outputs(output, target)] if self._outputs else means
+
+    def _surroundings(self, batch: list[Tensor], is_watched: bool) -> ExitStack:
+        stack = ExitStack()
+        if not batch[0].is_cpu:
+            stack.enter_context(_NumpyFromGpu())
+        if is_watched:
+            stack.enter_context(watching(self._module))
+        return stack
 
     def take_back_buffers(self) -> None:
         """`self.mean = 0.9 * self.mean + ...` replaces a buffer, but the engine knows only the first tensor."""

@@ -5,6 +5,8 @@
 #include <gmock/gmock.h>
 #include <torch/nn/modules/linear.h>
 
+#include "fused/cuda/runtime.h"
+#include "fused/memory/out_of_memory.h"
 #include "tests/fused/support.h"
 
 namespace hfta::fused::test {
@@ -61,6 +63,25 @@ TEST_P(Replays, ABatchOfAnotherShapeIsStillRefused) {
   for (int step = 0; step < 3; ++step) sweep.train_step(batch_of(kRows, step));
   EXPECT_THROW(sweep.train_step(batch_of(kRows, 0, at::kDouble)), std::invalid_argument);
   EXPECT_THROW(sweep.train_step(batch_of(6, 0)), std::invalid_argument);
+}
+
+// The last thing that a sweep does when it is stopped, perhaps for a lack of memory.
+TEST_P(Replays, CopyingStatesOutTakesNoMemoryOnTheGpu) {
+  std::vector<Recipe> recipes;
+  for (int64_t trial = 0; trial < 4; ++trial)
+    recipes.push_back(mlp_recipe(trial, OptimizerKind::kAdam, {.width = 600}));
+  Sweep sweep(recipes, GetParam().options());
+  sweep.train_step(batch_at(0));
+  cuda::runtime().start_afresh(sweep.device);
+  const int64_t before = cuda::runtime().reserved_bytes(sweep.device).now;
+  const std::vector<TrialState> states = sweep.array(0).states(std::vector<int64_t>{0, 1, 3});
+  EXPECT_EQ(cuda::runtime().reserved_bytes(sweep.device).peak, before);
+  EXPECT_TRUE(near(states[2].weights, sweep.weights(3), 0));
+}
+
+TEST(OutOfMemory, IsAlsoWhatCudnnSaysWhenNoAlgorithmHasRoom) {
+  EXPECT_TRUE(is_out_of_memory(std::runtime_error("GET was unable to find an engine to execute this computation")));
+  EXPECT_FALSE(is_out_of_memory(std::runtime_error("CUDA error: device-side assert triggered")));
 }
 
 }  // namespace

@@ -1,9 +1,13 @@
 """Whole sweeps on a GPU, real or simulated, beside the same on the CPU. `./dev gpu-check` runs them."""
 
 import os
+import sys
+from pathlib import Path
 
 import pytest
 import torch
+
+sys.path.append(str(Path(__file__).parents[1] / "python"))  # For its models, and its plain training loop.
 
 
 @pytest.fixture(autouse=True)

@@ -85,7 +85,7 @@ def test_augmented_images():
     np.savez("digits.npz", images=images[:160].reshape(-1, 8, 8).astype(np.uint8), labels=labels[:160])
     file = write_sweep(
         {"model": "layers", "optimizer": "sgd", "lr": [0.01, 0.03], "batch_size": 32, "epochs": 3},
-        layers=[{"conv": {"channels": 4, "kernel": 3}}, "batch_norm", "tanh", {"avg_pool2d": 2}, "flatten"],
+        layers=[{"conv": {"channels": 4, "kernel": 3}}, "batch_norm", "tanh", {"avg_pool": 2}, "flatten"],
         data={"path": "digits.npz", "resize": 10, "crop_padding": 1, "flip": True, "test": 0.1},
     )
     assert_all_on_gpu(run_on_both(file))

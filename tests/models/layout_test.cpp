@@ -26,7 +26,7 @@ int expect_no_copies(const models::Network& network, const at::Tensor& input) {
   const Task task = make_task(network.module, loss, loss);
   const Recording recording = record(loss, {input}, task.weights);
   const FusedGraph graph(recording.graph, std::array{&recording.literals, &recording.literals, &recording.literals});
-  Frame frame = graph.new_frame();
+  Frame frame = graph.new_frame(c10::kCPU);
   frame.values[graph.batch[0]] = input;
   for (size_t i = 0; i < task.weights.size(); ++i) {
     const at::Tensor one = task.weights[i].tensor.detach();

@@ -1,10 +1,12 @@
 #include "tuner/cli/inputs.h"
 
+#include "fused/errors.h"
 #include "tuner/cli/default_sweep.h"
 #include "tuner/input/error.h"
 #include "tuner/input/numbers.h"
 #include "tuner/input/text.h"
 #include "tuner/run/console.h"
+#include "tuner/run/device_fault.h"
 #include "tuner/run/scoring.h"
 #include "tuner/run/tasks.h"
 
@@ -43,12 +45,26 @@ void introduce_data(const Sweep& sweep, const Dataset& dataset) {
   check_models(sweep, dataset.shape());
 }
 
-Machine claim_machine_aloud(const RunOptions& options, const Dataset& dataset, const SlurmSettings& slurm) {
-  Machine machine = claim_machine(options, dataset, slurm);
-  if (machine.device.is_cpu()) return machine;
-  say("Using " + machine.device.str() + ", with up to " + bytes_text(machine.memory) + ". The data " +
-      (machine.prefetches ? "would take over half of that, so it is prefetched from the host." : "stays on it."));
-  return machine;
+Machine claim_machine_aloud(const RunOptions& options, const Dataset& dataset, const Sweep& sweep) {
+  const bool has_workers = place_workers(options, sweep.slurm, find_gpus(options.device)).count() > 0;
+  if (has_workers || find_device(options.device).is_cpu()) return claim_machine(options, dataset, sweep.slurm);
+
+  const c10::Device gpu = find_device(options.device);
+  std::string fault;
+  try {
+    Machine machine = claim_machine(options, dataset, sweep.slurm);
+    if (fault = find_device_fault(gpu, sweep, dataset, options); fault.empty()) {
+      say("Using " + gpu.str() + ", with up to " + bytes_text(machine.memory) + ". The data " +
+          (machine.prefetches ? "would take over half of that, so it is prefetched from the host." : "stays on it."));
+      return machine;
+    }
+  } catch (const c10::Error& error) {
+    fault = fused::first_line_of(error);
+  }
+  const std::string cause = gpu.str() + " failed a check of a few steps: " + fault + ".";
+  if (options.device != "auto") throw InputError(cause + "\nNothing was stored. Use another GPU, or --device cpu.");
+  say("warning: " + cause + "\nSo the sweep trains on the CPU.");
+  return claim_cpu_instead(options, dataset);
 }
 
 }  // namespace hfta::tuner

@@ -18,8 +18,8 @@ void say_remarks(const Sweep& sweep);
 // Checks that the sweep suits the data, and prints the data's description and notices.
 void introduce_data(const Sweep& sweep, const Dataset& dataset);
 
-// On a GPU, prints which it is, its memory and where the data lies.
-[[nodiscard]] Machine claim_machine_aloud(const RunOptions& options, const Dataset& dataset,
-                                          const SlurmSettings& slurm = {});
+// A GPU of this process is first checked against the CPU. If it passes, this prints its memory and where the data lies.
+// If not, `auto` takes the CPU with a warning, and a named GPU is an InputError.
+[[nodiscard]] Machine claim_machine_aloud(const RunOptions& options, const Dataset& dataset, const Sweep& sweep);
 
 }  // namespace hfta::tuner

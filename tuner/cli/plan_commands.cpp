@@ -39,7 +39,7 @@ Layout lay_out(const Sweep& sweep, const RunOptions& options) {
   fused::use_one_core();
   const Dataset dataset(*sweep.data);
   introduce_data(sweep, dataset);
-  const Machine machine = claim_machine_aloud(options, dataset);
+  const Machine machine = claim_machine_aloud(options, dataset, sweep);
   Problem problem(sweep, dataset, options, machine);
   const std::vector<search::Trial> trials =
       search::typical_trials(sweep.search, std::min(kMostTrials, sweep.search.round_size));

@@ -13,6 +13,7 @@
 #include "tuner/input/numbers.h"
 #include "tuner/run/console.h"
 #include "tuner/run/coordinator.h"
+#include "tuner/run/device_fault.h"
 #include "tuner/run/interrupt.h"
 #include "tuner/run/own_task.h"
 #include "tuner/run/stored_sweep.h"
@@ -40,8 +41,8 @@ int64_t reset_failed_trials(Ledger& ledger) {
 }
 
 // Takes the sweep named `wanted.name`, after adding `record` if there is none, and trains what is left of it.
-Outcome go_on(storage::Database& database, storage::Sweep record, const Sweep& wanted, const Dataset& dataset,
-              const Machine& machine, const RunFlags& flags, Allowance allowance, Clock::time_point start) {
+Outcome train_sweep(storage::Database& database, storage::Sweep record, const Sweep& wanted, const Dataset& dataset,
+                    const Machine& machine, const RunFlags& flags, Allowance allowance, Clock::time_point start) {
   if (flags.options.owns_process) catch_interrupts();
   storage::Writer writer(database, record);
   record = database.sweep(wanted.name);  // As it is now that nobody else can change it.
@@ -76,6 +77,36 @@ Outcome go_on(storage::Database& database, storage::Sweep record, const Sweep& w
   return {effort.ending, sweep, ledger.results()};
 }
 
+// A new process can use a GPU that this one has lost, and workers find the trial at fault by themselves. A process that
+// is not ours may have no way to start one.
+Machine machine_after_loss(const DeviceLost& lost, c10::Device gpu, const Sweep& sweep, const Dataset& dataset,
+                           const RunOptions& options) {
+  try {
+    if (sweep.own_model) (void)fingerprint_model(sweep, dataset);
+  } catch (const InputError&) {  // It keeps tensors of its own on that GPU.
+    throw std::runtime_error(fmt::format(
+        "{}\nOnly a trial that is at fault is lost. Start the program again, and it goes on from the last checkpoints, "
+        "in arrays half as wide.",
+        lost.what()));
+  }
+  say(fmt::format("warning: {}\nThe sweep goes on {}.", lost.what(),
+                  options.owns_process ? "in a worker process"
+                                       : "on the CPU. To use the GPU again, stop it and start a new process"));
+  return options.owns_process ? claim_for_a_worker(gpu, options, dataset) : claim_cpu_instead(options, dataset);
+}
+
+Outcome train_or_recover(storage::Database& database, const storage::Sweep& record, const Sweep& wanted,
+                         const Dataset& dataset, const Machine& machine, RunFlags flags, Allowance allowance,
+                         Clock::time_point start) {
+  try {
+    return train_sweep(database, record, wanted, dataset, machine, flags, allowance, start);
+  } catch (const DeviceLost& lost) {
+    const Machine other = machine_after_loss(lost, machine.device, wanted, dataset, flags.options);
+    flags.retry_failed = false;
+    return train_sweep(database, record, wanted, dataset, other, flags, allowance, Clock::now());
+  }
+}
+
 }  // namespace
 
 OwnModel find_model(const Sweep& sweep, const storage::Database& database, const RunFlags& flags) {
@@ -100,13 +131,13 @@ OwnModel find_model(const Sweep& sweep, const storage::Database& database, const
 Outcome run_sweep(Sweep sweep, const Dataset& dataset, const RunFlags& flags, Clock::time_point start) {
   introduce_data(sweep, dataset);
   if (sweep.own_model) sweep.own_model->fingerprint = fingerprint_model(sweep, dataset);
-  const Machine machine = claim_machine_aloud(flags.options, dataset, sweep.slurm);
+  const Machine machine = claim_machine_aloud(flags.options, dataset, sweep);
 
   storage::Database database(flags.database, storage::Database::Access::kCreate);
   storage::Sweep record = new_record(sweep, dataset, database);
   settle_options(flags.options, record);  // Stored with the sweep from its first moment.
-  return go_on(database, std::move(record), sweep, dataset, machine, flags,
-               flags.extend ? Allowance::kExtensionsAndCode : Allowance::kNothing, start);
+  return train_or_recover(database, record, sweep, dataset, machine, flags,
+                          flags.extend ? Allowance::kExtensionsAndCode : Allowance::kNothing, start);
 }
 
 int run_command(const std::filesystem::path& file, RunFlags flags) {
@@ -141,10 +172,10 @@ int resume_command(const std::optional<std::string>& name, RunFlags flags) {
   const Dataset dataset = is_given_data ? Dataset(*sweep.data) : find_data(*sweep.data, record, database);
   introduce_data(sweep, dataset);
   if (sweep.own_model) sweep.own_model->fingerprint = fingerprint_model(sweep, dataset);
-  const Machine machine = claim_machine_aloud(flags.options, dataset, sweep.slurm);
+  const Machine machine = claim_machine_aloud(flags.options, dataset, sweep);
   // Here every change of a setting comes from a --set, which is explicit enough.
-  return conclude(go_on(database, record, sweep, dataset, machine, flags, Allowance::kExtensions, start), dataset,
-                  flags);
+  return conclude(train_or_recover(database, record, sweep, dataset, machine, flags, Allowance::kExtensions, start),
+                  dataset, flags);
 }
 
 }  // namespace hfta::tuner

@@ -7,6 +7,7 @@
 #include "fused/errors.h"
 #include "tuner/cli/executors.h"
 #include "tuner/cli/flags.h"
+#include "tuner/run/device_fault.h"
 #include "tuner/run/interrupt.h"
 #include "tuner/run/own_task.h"
 #include "tuner/slurm/batch_job.h"
@@ -52,6 +53,10 @@ Problem problem_for_worker(const Exchange& exchange, int64_t place, const RunFla
   if (machine.for_all_arrays <= 0) {
     throw std::runtime_error(fmt::format("its share of the memory, {}, is too little for the program and its data.",
                                          bytes_text(machine.memory)));
+  }
+  if (!machine.device.is_cpu()) {
+    const std::string fault = find_device_fault(machine.device, sweep, dataset, options);
+    if (!fault.empty()) throw std::runtime_error("its GPU failed a check of a few steps: " + fault + ".");
   }
   return {std::move(sweep), dataset, options, machine};
 }

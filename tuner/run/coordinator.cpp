@@ -11,6 +11,7 @@
 #include "search/scheduler.h"
 #include "storage/scores.h"
 #include "tuner/run/console.h"
+#include "tuner/run/device_fault.h"
 #include "tuner/run/interrupt.h"
 #include "tuner/run/progress.h"
 #include "tuner/run/recovery.h"
@@ -79,8 +80,14 @@ class Coordinator {
     for (const int64_t number : decision.prune) ledger_.prune(number);
     WavePlanner::Wave wave = planner_.plan(decision, results_);
     unfused_reasons_ = std::move(wave.unfused_reasons);
+    if (const std::string error = lasting_error(problem_.device()); !error.empty()) lose_device(error);
     for (storage::Array& array : wave.arrays) ledger_.add_array(std::move(array));
-    commit();
+    // A GPU trains while the checkpoints are written. No report is taken before they are.
+    const bool starts_early = !problem_.device().is_cpu();
+    if (starts_early) {
+      for (const storage::Array& array : ledger_.new_arrays()) submit(array, Job::Turn::kLast);
+    }
+    commit(/*submits_arrays=*/!starts_early);
     return true;
   }
 
@@ -93,7 +100,8 @@ class Coordinator {
             .turn = turn};
     for (const storage::Member& member : array.members) {
       const search::Trial& trial = results_.trials[member.trial];
-      job.slots.push_back({member, results_.runs[member.trial][member.run], trial.max_epochs});
+      job.slots.push_back(
+          {member, results_.runs[member.trial][member.run], trial.max_epochs, ledger_.unsaved_snapshot(member)});
       job.params.push_back(trial.params);
     }
     executor_.submit(std::move(job));
@@ -139,6 +147,10 @@ class Coordinator {
       to_try_again_[array.number] = Job::Turn::kNext;
     } else if (report.kind == Report::Kind::kCrashed) {
       note_crash(array, report);
+    } else if (report.kind == Report::Kind::kDeviceLost) {
+      // Only a failed assertion is sure to be a trial's doing.
+      if (array.members.size() > 1 || report.failure.find("assert") != std::string::npos) replace(array, report);
+      lose_device(report.failure);
     } else if (!report.fatal.empty()) {
       give_up(report.fatal);
     } else if (report.kind == Report::Kind::kFailed || report.kind == Report::Kind::kOutOfMemory) {
@@ -160,7 +172,7 @@ class Coordinator {
 
   void note_start(const storage::Array& array) {
     if (const auto reason = unfused_reasons_.extract(array.members.front().trial)) {
-      notice("note: some trials train unfused, which is slower: " + reason.mapped());
+      notice(unfused_notice(reason.mapped()));
     }
     for (const storage::Member& member : array.members) ledger_.start(member.trial);
     ++effort_.arrays;
@@ -209,7 +221,12 @@ class Coordinator {
     throw std::runtime_error(cause + "\nNo trial is lost: `resume` goes on from the last checkpoints.");
   }
 
-  void commit() {
+  [[noreturn]] void lose_device(const std::string& error) {
+    commit(/*submits_arrays=*/false);
+    throw DeviceLost(problem_.device(), error);
+  }
+
+  void commit(bool submits_arrays = true) {
     const Ledger::Committed committed = ledger_.commit(earlier_seconds_ + seconds(), results_.sweep.finished);
     committed_at_ = seconds();
     executor_.note_saved();
@@ -224,7 +241,8 @@ class Coordinator {
     const std::map<int64_t, Job::Turn> again = std::exchange(to_try_again_, {});
     if (stop_) return;
     for (const auto& [number, turn] : again) submit(ledger_.open_arrays().at(number), turn);
-    // Within a wave they are successors. Those go first, so that a sweep that must give up has split few arrays.
+    if (!submits_arrays) return;
+    // Run the halves of a split array before other work: if the fault is fatal, we learn it before more are split.
     const Job::Turn turn = executor_.busy() ? Job::Turn::kNext : Job::Turn::kLast;
     for (const int64_t number : committed.arrays) submit(ledger_.open_arrays().at(number), turn);
   }

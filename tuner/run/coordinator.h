@@ -11,7 +11,7 @@
 namespace hfta::tuner {
 
 // Trains until the sweep ends or must stop, and leaves everything committed. The time limit counts from `start`.
-// Throws std::runtime_error if the disk, the device, the host's memory or the executor lets no array go on.
+// Throws DeviceLost, or std::runtime_error if the disk, the host's memory or the executor lets no array go on.
 //
 // Work comes in waves. Search is asked, its decision and the arrays planned for it are stored together, and all those
 // arrays finish before search is asked again. A resumed sweep first finishes the stored arrays. So search and the

@@ -1,7 +1,6 @@
 #include "tuner/run/job.h"
 
 #include <c10/core/DeviceGuard.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <new>
 #include <utility>
@@ -9,6 +8,7 @@
 #include "fused/errors.h"
 #include "fused/memory/allocator.h"
 #include "fused/memory/out_of_memory.h"
+#include "tuner/run/device_fault.h"
 #include "tuner/run/trainer.h"
 
 namespace hfta::tuner {
@@ -16,22 +16,23 @@ namespace {
 
 constexpr int64_t kLeastHostRoom = int64_t{16} << 20;
 
-// After some faults of a GPU or of a kernel, every CUDA call in the process fails.
-bool still_works(c10::Device device) {
-  try {
-    if (!device.is_cpu()) c10::impl::VirtualGuardImpl(device.type()).getStream(device).synchronize();
-    return true;
-  } catch (const std::exception&) {
-    return false;
-  }
-}
-
 // The array that threw is gone.
-std::string fatal_cause(const Report& report, c10::Device device) {
-  if (!still_works(device)) return device.str() + " stopped working: " + report.failure + ".";
-  if (report.kind != Report::Kind::kOutOfMemory || fused::host_room() >= kLeastHostRoom) return "";
-  return "the program, its data and the sweep's results fill the host's memory, and leave none to train in. "
-         "Raise --memory.";
+void note_failure(Report& report, const std::exception& error, const Problem& problem) {
+  report.failure = describe(error);
+  if (const std::string lasting = lasting_error(problem.device()); !lasting.empty()) {
+    report.kind = Report::Kind::kDeviceLost;
+    report.failure = lasting;
+  } else if (!fused::is_out_of_memory(error)) {
+    report.kind = Report::Kind::kFailed;
+  } else if (problem.resident_states().clear()) {
+    report.kind = Report::Kind::kCrowdedOut;
+  } else {
+    report.kind = Report::Kind::kOutOfMemory;
+    if (fused::host_room() >= kLeastHostRoom) return;
+    report.fatal =
+        "the program, its data and the sweep's results fill the host's memory, and leave none to train in. "
+        "Raise --memory.";
+  }
 }
 
 }  // namespace
@@ -56,9 +57,7 @@ void train(const Problem& problem, Job job, JobSignals& signals, const std::func
     const c10::DeviceGuard guard(problem.device());
     if (!signals.stop) last = train_array(problem, std::move(job), signals, send);
   } catch (const std::exception& error) {
-    last.kind = fused::is_out_of_memory(error) ? Report::Kind::kOutOfMemory : Report::Kind::kFailed;
-    last.failure = describe(error);
-    last.fatal = fatal_cause(last, problem.device());
+    note_failure(last, error, problem);
   }
   send(std::move(last));
 }

@@ -26,6 +26,7 @@ struct JobSlot {
   // As stored. One with no work left only holds its place, so that the array has the shape that it had before a resume.
   storage::Run run;
   int64_t max_epochs = 0;
+  std::optional<Snapshot> unsaved;  // Takes the place of a checkpoint that is yet to be written. Not for workers.
 };
 
 // "Train these runs from their checkpoints, each to its epoch." Those with work left have taken as many steps.
@@ -65,8 +66,9 @@ struct Report {
     kStopped,      // As was asked, or because its worker was taken away.
     kFailed,       // A model threw `failure`.
     kOutOfMemory,  // The same, for an allocation.
-    kCrowdedOut,   // The same, while other jobs ran.
+    kCrowdedOut,   // The same, while other jobs ran or held memory.
     kCrashed,      // Its process died or hung, as `failure` says.
+    kDeviceLost,   // Its GPU gave `failure`, and is of no more use to the process. A worker ends, and never sends it.
   };
 
   int64_t array = 0;
@@ -91,6 +93,10 @@ struct JobSignals {
 
 // Trains on the calling thread, and sends a report when runs end and when a checkpoint is due. Writes nothing.
 void train(const Problem& problem, Job job, JobSignals& signals, const std::function<void(Report)>& send);
+
+[[nodiscard]] inline std::string unfused_notice(const std::string& reason) {
+  return "note: some trials train unfused, which is slower: " + reason;
+}
 
 // The first line of an exception's message, without LibTorch's stack trace, or all of a fused::ModelError.
 [[nodiscard]] std::string describe(const std::exception& error);

@@ -56,6 +56,17 @@ Ledger::Ledger(const storage::Database& database, storage::Writer& writer, int64
 
 const search::Trial* Ledger::leader() const { return best_.empty() ? nullptr : &results_.trials[best_.front()]; }
 
+std::vector<storage::Array> Ledger::new_arrays() const {
+  std::vector<storage::Array> arrays = new_arrays_;
+  for (int64_t number = writer_.next_array_number(); storage::Array& array : arrays) array.number = number++;
+  return arrays;
+}
+
+std::optional<Snapshot> Ledger::unsaved_snapshot(const storage::Member& member) const {
+  const auto change = changed_runs_.find({member.trial, member.run});
+  return change == changed_runs_.end() ? std::nullopt : change->second.snapshot;
+}
+
 void Ledger::add(search::Trial trial) {
   changed_trials_.insert(trial.number);
   results_.trials.push_back(std::move(trial));

@@ -26,6 +26,10 @@ class Ledger {
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   // The stored arrays that are not finished, by number.
   [[nodiscard]] const std::map<int64_t, storage::Array>& open_arrays() const { return open_arrays_; }
+  // Those that the next commit will store, with the numbers that it will give them.
+  [[nodiscard]] std::vector<storage::Array> new_arrays() const;
+  // What the next commit will write as a run's checkpoint, if anything.
+  [[nodiscard]] std::optional<Snapshot> unsaved_snapshot(const storage::Member& member) const;
   // As of the last commit: how many trials have ended, and the best of those.
   [[nodiscard]] int64_t ended() const { return ended_; }
   [[nodiscard]] const search::Trial* leader() const;

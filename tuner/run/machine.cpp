@@ -62,6 +62,7 @@ Machine claim_gpu(c10::Device device, const RunOptions& options, const Dataset& 
           .memory = memory,
           .for_one_array = for_one_array_on_gpu(left),
           .for_all_arrays = left,
+          .for_resident_states = left / 10,
           .for_unsaved_state = host_memory / 32};
 }
 
@@ -108,6 +109,15 @@ Machine claim_machine(const RunOptions& options, const Dataset& dataset, const S
   if (workers.count() > 0) return claim_for_workers(std::move(workers), options, dataset, host_memory);
   const c10::Device device = find_device(options.device);
   return device.is_cpu() ? claim_cpu(options, dataset, host_memory) : claim_gpu(device, options, dataset, host_memory);
+}
+
+Machine claim_cpu_instead(RunOptions options, const Dataset& dataset) {
+  options.memory.reset();
+  return claim_cpu(options, dataset, usable_host_memory());
+}
+
+Machine claim_for_a_worker(c10::Device gpu, const RunOptions& options, const Dataset& dataset) {
+  return claim_for_workers({.devices = {gpu}}, options, dataset, usable_host_memory());
 }
 
 int64_t memory_to_read(const RunOptions& options, const SlurmSettings& slurm) {

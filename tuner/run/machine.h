@@ -23,6 +23,7 @@ struct Machine {
   int64_t memory = kNoLimit;             // The device's limit.
   int64_t for_one_array = kNoLimit;      // What widths are planned for. On a CPU it depends on `memory` alone.
   int64_t for_all_arrays = kNoLimit;     // That train at once.
+  int64_t for_resident_states = 0;       // On a GPU: see resident_states.h.
   int64_t for_unsaved_state = kNoLimit;  // On the host: copies of runs that wait for the disk.
   int64_t for_workers = kNoLimit;        // On the host: all the worker processes here, or in one Slurm job.
 
@@ -35,6 +36,11 @@ struct Machine {
 // Finds the device and, in a process of our own, puts a lasting limit on its memory and on the host's. Throws
 // InputError if the device is absent, or if `--memory` leaves no room to train.
 [[nodiscard]] Machine claim_machine(const RunOptions& options, const Dataset& dataset, const SlurmSettings& slurm = {});
+
+// For a process that cannot use its GPU: the CPU, to which the GPU's `--memory` does not apply, or a worker on that
+// GPU.
+[[nodiscard]] Machine claim_cpu_instead(RunOptions options, const Dataset& dataset);
+[[nodiscard]] Machine claim_for_a_worker(c10::Device gpu, const RunOptions& options, const Dataset& dataset);
 
 // The bytes that reading a table may take: see DataSettings::memory.
 [[nodiscard]] int64_t memory_to_read(const RunOptions& options, const SlurmSettings& slurm = {});

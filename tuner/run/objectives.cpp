@@ -30,8 +30,7 @@ fused::Task classification(const models::Network& network, double label_smoothin
       network.module,
       [network, label_smoothing, weights](const fused::Batch& batch) {
         const at::Tensor labels = labels_in(batch);
-        const auto on_device = weights ? std::optional(weights->to(labels.device())) : std::nullopt;
-        return std::vector{models::cross_entropy(network.forward(batch[0]), labels, label_smoothing, on_device)};
+        return std::vector{models::cross_entropy(network.forward(batch[0]), labels, label_smoothing, weights)};
       },
       [network, shape](const fused::Batch& batch) {
         const at::Tensor labels = labels_in(batch);

@@ -5,6 +5,7 @@
 #include "fused/errors.h"
 #include "fused/graph/outline.h"
 #include "fused/random.h"
+#include "fused/run/shared.h"
 #include "search/plan.h"
 #include "tuner/data/batches.h"
 #include "tuner/input/error.h"
@@ -32,6 +33,7 @@ std::string try_trial(const ModelCode& code, const Sweep& sweep, const search::T
   fused::Task task;
   fused::with_generator(c10::kCPU, trial_settings(sweep, trial.params).seed,
                         [&] { task = code.build(model_request(sweep, trial.params, shape)); });
+  fused::move_shared(task.shared, c10::kCPU);
   return fmt::format("{}:{:016x}", trial.number, search::derive(0, fused::outline(task, batch)));
 }
 

@@ -38,12 +38,14 @@ class ExampleMaker {
 
 }  // namespace
 
+fused::Kernels kernels_of(const RunOptions& options) { return kKernels.at(options.kernels.value_or("auto")); }
+
 Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options, const Machine& machine)
     : sweep_(std::move(sweep)),
       machine_(machine),
       shape_(dataset.shape()),
       options_{.device = machine.device,
-               .kernels = kKernels.at(options.kernels.value_or("auto")),
+               .kernels = kernels_of(options),
                .width = options.width.value_or(0),
                .threads = options.threads,
                .memory = machine.for_one_array} {

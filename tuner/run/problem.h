@@ -12,6 +12,7 @@
 #include "tuner/run/backend_names.h"
 #include "tuner/run/machine.h"
 #include "tuner/run/options.h"
+#include "tuner/run/resident_states.h"
 #include "tuner/run/tasks.h"
 #include "tuner/sweep/sweep.h"
 
@@ -24,6 +25,8 @@ struct Feed {
 
   auto operator<=>(const Feed&) const = default;
 };
+
+[[nodiscard]] fused::Kernels kernels_of(const RunOptions& options);
 
 // A sweep with its data in place: all that it takes to make any run of any trial.
 // The const functions are thread-safe.
@@ -42,6 +45,8 @@ class Problem {
   [[nodiscard]] bool adapts_widths() const { return machine_.adapts_widths && options_.width == 0; }
   // How many arrays may train at once. One array fills a GPU.
   [[nodiscard]] int64_t threads() const;
+  [[nodiscard]] ResidentStates& resident_states() const { return *resident_states_; }
+
   [[nodiscard]] const Fold& fold(const Feed& feed) const { return folds_.at(feed.fold); }
   [[nodiscard]] TrainingBatches batches(const Feed& feed) const;
   // Of validation or test rows.
@@ -67,6 +72,7 @@ class Problem {
   std::vector<Fold> folds_;
   std::map<std::pair<std::vector<int64_t>, std::vector<int64_t>>, std::shared_ptr<fused::Fuser>> fusers_;
   size_t captured_runs_ = 0;
+  std::unique_ptr<ResidentStates> resident_states_ = std::make_unique<ResidentStates>(machine_.for_resident_states);
 };
 
 }  // namespace hfta::tuner

@@ -23,7 +23,7 @@ storage::Metrics test_metrics(Problem& problem, const Feed& feed, const fused::R
   const std::array recipes = {recipe};
   for (fused::Backend backend = fuser->plan(recipes).front().backend;;) {
     try {
-      fused::Array array = fuser->make_array(recipes, backend);
+      fused::Array array = fuser->make_array(recipes, backend, /*blank=*/std::array<int64_t, 1>{0});
       array.set_weights(0, read_snapshot(checkpoint).weights);
       EvaluationBatches batches = problem.scoring_batches(rows);
       return score_array(problem, feed, array, batches, "test_").front();

@@ -10,6 +10,7 @@
 #include <ranges>
 #include <span>
 #include "fused/cpu/vector.h"
+#include "fused/memory/out_of_memory.h"
 #include "storage/scores.h"
 #include "tuner/checkpoint/safetensors.h"
 #include "tuner/run/gauge.h"
@@ -22,13 +23,17 @@ using Clock = std::chrono::steady_clock;
 using search::State;
 
 // A run that has work left.
-struct Active : JobSlot {
+struct Active {
+  storage::Member member;
+  storage::Run run;
+  int64_t max_epochs = 0;
   int64_t slot = 0;
   int64_t best_epoch = 0;
   int64_t improved_epoch = 0;  // The last that set a record in the metric itself, not in the loss that breaks ties.
-  std::vector<fused::NamedTensor> scored_weights;  // Empty while those are the latest, and may yet change.
 
   [[nodiscard]] bool has_work_left() const { return has_work(run, member.epochs); }
+
+  [[nodiscard]] bool is_live() const { return search::is_live(run.state); }
 
   void note_epoch(const storage::Objective& objective, int64_t epoch) {
     if (best_epoch > 0 && !storage::is_better_epoch(run, objective, epoch, best_epoch)) return;
@@ -45,6 +50,12 @@ std::vector<int64_t> slots_where(std::span<const Active> runs, const std::functi
   return slots;
 }
 
+std::vector<Active> runs_where(std::span<const Active> runs, const std::function<bool(const Active&)>& is_wanted) {
+  std::vector<Active> wanted;
+  std::ranges::copy_if(runs, std::back_inserter(wanted), is_wanted);
+  return wanted;
+}
+
 class Trainer {
  public:
   Trainer(const Problem& problem, Job job, JobSignals& signals, const std::function<void(Report)>& send)
@@ -53,18 +64,14 @@ class Trainer {
         signals_(signals),
         send_(send),
         gauge_(problem.device(), std::ssize(job_.slots)),
-        array_(job_.fuser->make_array(job_.recipes, job_.backend)),
+        array_(restored_array()),
         batches_(problem.batches(job_.feed)),
-        validation_(problem.scoring_batches(problem.fold(job_.feed).validation)) {
-    for (int64_t slot = 0; const JobSlot& entry : job_.slots) {
-      if (has_work(entry.run, entry.member.epochs)) active_.push_back({entry, slot});
-      ++slot;
-    }
-  }
+        validation_(problem.scoring_batches(problem.fold(job_.feed).validation)) {}
 
   // Returns the last report, and sends the others.
   Report run() {
-    send_({.array = job_.array, .kind = Report::Kind::kStarted, .notice = restore()});
+    send_({.array = job_.array, .kind = Report::Kind::kStarted, .notice = notice_of_loss_});
+    if (!array_.why_unfused().empty()) send_({.array = job_.array, .notice = unfused_notice(array_.why_unfused())});
     tell_if_too_wide_for_lanes();
     const std::chrono::duration<double> interval(problem_.sweep().checkpoints.interval);
     const int64_t steps_per_epoch = batches_.steps_per_epoch();
@@ -88,8 +95,9 @@ class Trainer {
       signals_.steps.fetch_add(1, std::memory_order_relaxed);
       if (++steps_ % steps_per_epoch == 0) {
         gauge_.pause();
-        const std::vector<double> train_loss = array_.take_train_loss();
+        // First, so that a GPU has its work before the host waits.
         std::vector<storage::Metrics> scores = score_array(problem_, job_.feed, array_, validation_, "val_");
+        const std::vector<double> train_loss = array_.take_train_loss();
         count_time();
         Report report = end_epoch(train_loss, std::move(scores));
         if (active_.empty()) return last(std::move(report), Report::Kind::kFinished);
@@ -111,35 +119,60 @@ class Trainer {
                                  lanes)});
   }
 
-  // Puts every run where its checkpoint left it. Training is repeatable, so a lost file costs only time: all the runs
-  // start again. Returns a notice of that, or nothing.
-  std::string restore() {
+  // Training is repeatable, so a lost file costs only time: all the runs start again, and there are no snapshots.
+  std::vector<Snapshot> take_snapshots() {
     for (const Active& active : active_) stored_steps_ = std::max(stored_steps_, active.run.steps);
-    if (stored_steps_ == 0) return "";
-    std::vector<Snapshot> snapshots;
+    if (stored_steps_ == 0) return {};
     try {
+      std::vector<Snapshot> snapshots;
       for (const Active& active : active_) {
         if (active.run.steps != stored_steps_) {
           throw CheckpointError(
               fmt::format("trial {} has no checkpoint at step {}.", active.member.trial, stored_steps_));
         }
-        snapshots.push_back(read_snapshot(job_.checkpoint_folder / active.run.checkpoint));
+        std::optional<Snapshot> at_hand = std::exchange(job_.slots[active.slot].unsaved, std::nullopt);
+        if (auto resident = problem_.resident_states().take({active.member.trial, active.member.run, stored_steps_})) {
+          at_hand = std::move(resident);
+        }
+        snapshots.push_back(at_hand ? *std::move(at_hand)
+                                    : read_snapshot(job_.checkpoint_folder / active.run.checkpoint));
       }
+      return snapshots;
     } catch (const CheckpointError& error) {
       for (Active& active : active_) active.run = {};
-      return fmt::format("warning: {}\nIts array trains again from the first epoch.", describe(error));
+      notice_of_loss_ = fmt::format("warning: {}\nIts array trains again from the first epoch.", describe(error));
+      return {};
     }
+  }
+
+  // With every run where its checkpoint left it.
+  fused::Array restored_array() {
+    for (int64_t slot = 0; const JobSlot& entry : job_.slots) {
+      if (has_work(entry.run, entry.member.epochs))
+        active_.push_back({entry.member, entry.run, entry.max_epochs, slot});
+      ++slot;
+    }
+    const std::vector<Snapshot> snapshots = take_snapshots();
+    if (snapshots.empty()) return job_.fuser->make_array(job_.recipes, job_.backend);
+
     std::vector<fused::TrialState> states;
+    std::vector<std::vector<fused::NamedTensor>> best;
     for (size_t i = 0; Active& active : active_) {
       const Snapshot& snapshot = snapshots[i++];
-      states.push_back(snapshot.state());
-      if (!snapshot.latest.empty()) active.scored_weights = snapshot.weights;
       for (int64_t epoch = 1; epoch <= active.run.epochs(); ++epoch) active.note_epoch(job_.objective, epoch);
+      states.push_back(snapshot.state());
+      if (has_best(active)) best.push_back(snapshot.weights);
     }
-    array_.set_states(slots_where(active_, [](const Active&) { return true; }), states);
+    const std::vector<int64_t> slots = slots_where(active_, [](const Active&) { return true; });
+    fused::Array array = job_.fuser->make_array(job_.recipes, job_.backend, slots);
+    array.set_states(slots, states);
+    array.set_best_weights(slots_where(active_, std::bind_front(&Trainer::has_best, this)), best);
     steps_ = stored_steps_;
-    return "";
+    return array;
   }
+
+  // Whether its score belongs to the array's best weights, and not to the latest.
+  [[nodiscard]] bool has_best(const Active& active) const { return job_.objective.best_epoch && active.best_epoch > 0; }
 
   Report last(Report report, Report::Kind kind) {
     report.kind = kind;
@@ -163,9 +196,12 @@ class Trainer {
       metrics["train_loss"] = train_loss[active.slot];
       record(active, metrics);
     }
-    copy_scored_weights();
+    if (job_.objective.best_epoch) {
+      array_.keep_as_best(slots_where(active_, [](const Active& one) { return one.best_epoch == one.run.epochs(); }));
+    }
     const auto leaving = std::ranges::stable_partition(active_, &Active::has_work_left);
     Report report{.array = job_.array, .updates = updates(leaving)};
+    leave_on_device(leaving, report.updates);
     active_.erase(leaving.begin(), leaving.end());
     if (const std::string reason = array_.why_eager(); !reason.empty() && !std::exchange(told_why_eager_, true)) {
       report.notice = "note: some arrays run without CUDA graphs, which is slower: " + reason;
@@ -187,50 +223,70 @@ class Trainer {
     }
   }
 
-  // Of the runs whose score is the epoch that just ended: one that is the best so far, or else a run's last.
-  void copy_scored_weights() {
-    const auto is_scored_now = [&](const Active& active) {
-      return job_.objective.best_epoch ? active.best_epoch == active.run.epochs()
-                                       : active.run.state == State::kComplete;
-    };
-    for (Active& active : active_ | std::views::filter(is_scored_now)) active.scored_weights.clear();
-    std::vector<std::vector<fused::NamedTensor>> copies = array_.weights(slots_where(active_, is_scored_now));
-    for (size_t i = 0; Active& active : active_ | std::views::filter(is_scored_now)) {
-      active.scored_weights = std::move(copies[i++]);
+  // One for each run, of which none has diverged.
+  [[nodiscard]] std::vector<Snapshot> snapshots_of(std::span<const Active> runs, fused::CopyTo where) const {
+    const auto needs_only_weights = [&](const Active& active) { return !active.is_live() && !has_best(active); };
+    auto best = array_.best_weights(slots_where(runs, std::bind_front(&Trainer::has_best, this)), where);
+    auto weights = array_.weights(slots_where(runs, needs_only_weights), where);
+    auto states = array_.states(slots_where(runs, &Active::is_live), where);
+    auto next_best = best.begin(), next_weights = weights.begin();
+    auto next_state = states.begin();
+    std::vector<Snapshot> snapshots;
+    for (const Active& active : runs) {
+      Snapshot& snapshot = snapshots.emplace_back();
+      if (has_best(active)) snapshot.weights = std::move(*next_best++);
+      if (needs_only_weights(active)) snapshot.weights = std::move(*next_weights++);
+      if (!active.is_live()) continue;
+      (has_best(active) ? snapshot.latest : snapshot.weights) = std::move(next_state->weights);
+      snapshot.training = std::move(next_state++->training);
     }
+    return snapshots;
   }
 
   [[nodiscard]] std::vector<RunUpdate> updates(std::span<const Active> runs) const {
-    if (runs.empty()) return {};
-    const auto is_live = [](const Active& active) { return search::is_live(active.run.state); };
-    std::vector<fused::TrialState> states = array_.states(slots_where(runs, is_live));
+    const auto has_snapshot = [](const Active& active) { return active.run.state != State::kDiverged; };
+    std::vector<Snapshot> snapshots = snapshots_of(runs_where(runs, has_snapshot), fused::CopyTo::kHost);
     std::vector<RunUpdate> all;
-    for (size_t i = 0; const Active& active : runs) {
+    for (auto next = snapshots.begin(); const Active& active : runs) {
       RunUpdate& update = all.emplace_back(RunUpdate{.member = active.member, .run = active.run});
       update.run.steps = steps_;
-      if (active.run.state == State::kDiverged) continue;
-      Snapshot& snapshot = update.snapshot.emplace(Snapshot{.weights = active.scored_weights});
-      if (!is_live(active)) continue;
-      update.run.state = State::kRunning;
-      fused::TrialState& state = states[i++];
-      (snapshot.weights.empty() ? snapshot.weights : snapshot.latest) = std::move(state.weights);
-      snapshot.training = std::move(state.training);
+      if (active.is_live()) update.run.state = State::kRunning;
+      if (has_snapshot(active)) update.snapshot = std::move(*next++);
     }
     return all;
+  }
+
+  // Of the runs that leave, those that wait at a rung. `reported` has their copies on the host.
+  void leave_on_device(std::span<const Active> leaving, std::span<const RunUpdate> reported) const {
+    int64_t bytes = 0;
+    for (const RunUpdate& update : reported) bytes += search::is_live(update.run.state) ? update.snapshot->bytes() : 0;
+    if (bytes == 0 || !problem_.resident_states().make_room(bytes)) return;
+    const std::vector<Active> waiting = runs_where(leaving, &Active::is_live);
+    try {
+      ResidentStates::Group group;
+      for (auto next = waiting.begin(); Snapshot& snapshot : snapshots_of(waiting, fused::CopyTo::kDevice)) {
+        group[{next->member.trial, next->member.run, steps_}] = std::move(snapshot);
+        ++next;
+      }
+      problem_.resident_states().add(std::move(group), bytes);
+    } catch (const std::exception& error) {
+      if (!fused::is_out_of_memory(error)) throw;
+    }
   }
 
   const Problem& problem_;
   Job job_;
   JobSignals& signals_;
   const std::function<void(Report)>& send_;
-  Gauge gauge_;
-  fused::Array array_;
-  TrainingBatches batches_;
-  EvaluationBatches validation_;
   std::vector<Active> active_;
+  std::string notice_of_loss_;
   bool told_why_eager_ = false;
   int64_t steps_ = 0;
   int64_t stored_steps_ = 0;  // Of the last checkpoint.
+  Gauge gauge_;
+  fused::Array array_;  // Making it fills in those above.
+  TrainingBatches batches_;
+  EvaluationBatches validation_;
 };
 
 }  // namespace

@@ -43,8 +43,8 @@ void Dispatcher::submit(Job job) {
   const auto inherited = inherited_.extract(job.array);
   OpenJob& open = open_[inherited ? inherited.mapped() : exchange_.post(job)];
   open.array = job.array;
-  for (const auto& [member, run, max_epochs] : job.slots) {
-    if (has_work(run, member.epochs)) open.steps[{member.trial, member.run}] = run.steps;
+  for (const JobSlot& slot : job.slots) {
+    if (has_work(slot.run, slot.member.epochs)) open.steps[{slot.member.trial, slot.member.run}] = slot.run.steps;
   }
 }
 

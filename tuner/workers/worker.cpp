@@ -9,6 +9,7 @@
 #include <deque>
 #include <thread>
 
+#include "tuner/run/device_fault.h"
 #include "tuner/run/interrupt.h"
 #include "tuner/run/thread_pool.h"
 #include "tuner/workers/messages.h"
@@ -20,11 +21,6 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr uintmax_t kMostUnreadBytes = uintmax_t{4} << 30;
-
-// Not a fault of the worker's surroundings, as any other exception is.
-struct DeviceBroken : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 // One thread trains, and this one does all that involves files.
 class Shift {
@@ -92,7 +88,7 @@ class Shift {
 
   void send(const Claim& claim, int64_t number, Report report) {
     // Unlike the coordinator's own process, this one can be replaced.
-    if (report.kind == Report::Kind::kFailed && !report.fatal.empty()) throw DeviceBroken(report.fatal);
+    if (report.kind == Report::Kind::kDeviceLost) throw DeviceLost(problem_.device(), report.failure);
     const Vitals::Phase phase = vitals_.phase;
     while (has_too_much_unread() && !is_told_to_stop()) nap(100ms);
     beat(phase);
@@ -139,7 +135,7 @@ void work(Problem& problem, const Exchange& exchange, const std::string& crew, i
   Shift shift(problem, exchange, vitals);
   try {
     shift.run(crew, place);
-  } catch (const DeviceBroken&) {
+  } catch (const DeviceLost&) {  // Not a fault of the worker's surroundings, as any other exception is.
     throw;
   } catch (const std::exception&) {
     vitals.phase = Vitals::Phase::kUnable;

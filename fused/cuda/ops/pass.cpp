@@ -7,8 +7,9 @@
 
 namespace hfta::fused::cuda {
 
-Pass::~Pass() {
-  for (int stream = 1; stream <= kBranchStreams && stream <= std::ssize(begun_); ++stream) join(device_, stream);
+void Pass::join() noexcept {
+  for (int stream = 1; stream <= kBranchStreams && stream <= std::ssize(begun_); ++stream) cuda::join(device_, stream);
+  begun_.clear();
 }
 
 void Pass::beside(std::function<void()> work) {

@@ -89,6 +89,10 @@ TEST(CudaNvml, TellsHowBusyTheGpuIs) {
   if (fused::cuda::count_gpus() == 0) GTEST_SKIP() << "there is no GPU";
   const std::string id = fused::cuda::runtime().pci_bus_id({c10::kCUDA, 0});
   const std::optional<double> share = fused::cuda::utilisation(id);
+  if (id.starts_with("simulated")) {
+    EXPECT_FALSE(share) << "NVML knows no such GPU";
+    return;
+  }
   if (!share) GTEST_SKIP() << "NVML is absent, or does not measure the GPU " << id;
   EXPECT_TRUE(*share >= 0 && *share <= 1) << *share;
 }

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <ATen/core/ivalue.h>
+
+#include <vector>
+
+namespace c10 {
+class OperatorHandle;
+}
+
+// Runs a model's calls on the device that trains it, whichever device its code was written for.
+namespace hfta::fused {
+
+// A GPU with no number is the current one.
+[[nodiscard]] c10::Device with_index(c10::Device device);
+
+// Makes `device` of any GPU that the arguments name. A call that `draws` makes its result there too.
+void name_device(c10::Device device, const c10::OperatorHandle& op, bool draws, std::vector<c10::IValue>& arguments);
+
+// Does a call whose tensors may lie anywhere. One with all of them on the CPU stays there, unless it `draws`, and one
+// with a generator of its own runs where that is. Any other runs on `device`, on copies of the tensors that are
+// elsewhere, and what it writes to those is copied back. Autograd follows the copies.
+void call_on(c10::Device device, const c10::OperatorHandle& op, bool draws, std::vector<c10::IValue>& stack);
+
+}  // namespace hfta::fused

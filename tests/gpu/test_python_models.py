@@ -1,0 +1,182 @@
+"""hfta.tune, on code that was written for a CPU and on code that was written for a GPU."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from sklearn.metrics import accuracy_score
+from solo import check_against_solo
+from sweeps import X, Y, arrays, assert_same_as_on_cpu, call, counts_of, query, tune, write_sweep
+from test_models import CASES as ZOO
+from torch import nn
+
+either_way = pytest.mark.parametrize("fuses", [True, False], ids=["fused", "unfused"])
+
+
+class ReadsOnHost(nn.Module):
+    def forward(self, x):
+        return x if x.sum().item() < 1e9 else -x
+
+
+def unless_fused(fuses):
+    return nn.Identity() if fuses else ReadsOnHost()
+
+
+def tune_on_both(build, parameters=None, fuses=True, **options):
+    """Gives the GPU's result."""
+    tune(build, parameters or {}, "cpu", **options)
+    result = tune(build, parameters or {}, "cuda", **options)
+    assert {(device, backend != "unfused") for device, backend, _ in arrays()} == {("cuda", fuses)}
+    assert_same_as_on_cpu()
+    return result
+
+
+@either_way
+@pytest.mark.parametrize("home", ["cpu", "cuda"])
+def test_a_frozen_base_stays_where_it_was(fuses, home):
+    base = nn.Sequential(nn.Linear(6, 8), nn.Tanh()).requires_grad_(False).to(home)
+    before = base[0].weight.clone()
+
+    def build(dropout: float):
+        return nn.Sequential(base, unless_fused(fuses), nn.Dropout(dropout), nn.Linear(8, 3))
+
+    result = tune_on_both(build, {"dropout": [0.1, 0.2]}, fuses, validation=(X, Y))
+    assert base[0].weight.device.type == home and base[0].weight.equal(before)
+    assert F.cross_entropy(result.model(X), Y).item() == pytest.approx(result.leaderboard[0]["value"], abs=1e-5)
+
+
+def test_simulated_gpu_holds_one_copy_of_a_frozen_base():
+    Path("net.py").write_text(
+        "from torch import nn\n"
+        "base = nn.Sequential(nn.Linear(6, 1024), nn.Linear(1024, 1024), nn.Linear(1024, 4)).requires_grad_(False)\n"
+        "def net(dropout: float): return nn.Sequential(base, nn.Dropout(dropout), nn.Linear(4, 3))\n"
+    )
+    file = write_sweep({"model": "net.py:net", "dropout": {"min": 0.1, "max": 0.5, "step": 0.05}, "epochs": 1})
+    counts = counts_of(sys.executable, "-m", "hfta", "run", file, "--device", "cuda", "--db", "gpu.db")
+    assert query("SELECT count(*) FROM trials WHERE state = 'COMPLETE'") == [(9,)]
+    assert 4 << 20 < counts.most_bytes < 5 << 20
+    assert counts.bytes_to_device < 9 << 20  # For the check of the GPU and for the sweep, and not for each capture.
+
+
+class ForACpu(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.places, self.layer = nn.Embedding(6, 1), nn.Linear(6, 3)
+        self.scales = torch.linspace(0.5, 2, 6)  # Not a buffer, so `.to` would leave it behind.
+
+    def forward(self, x):
+        x = x * self.scales + self.places(torch.arange(6)).T
+        total = torch.zeros(len(x), 3)
+        total += self.layer(x)
+        total[:, 0] = total[:, 0] * torch.tensor([0.5])
+        return torch.cat([total[:, :2], torch.ones(len(x), 1) * total[:, 2:]], 1)
+
+
+@either_way
+def test_code_for_a_cpu(fuses):
+    loss = nn.CrossEntropyLoss(weight=torch.tensor([1.0, 2.0, 5.0]))
+    tune_on_both(lambda: nn.Sequential(ForACpu(), unless_fused(fuses)), fuses=fuses, loss=loss)
+
+
+@either_way
+def test_code_for_a_gpu(fuses):
+    shift, weights = torch.ones(6, device="cuda"), torch.tensor([1.0, 2.0, 5.0]).cuda()
+
+    class ForAGpu(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.cuda() + shift * torch.arange(6, device="cuda") / 6)
+
+    tune_on_both(
+        lambda: nn.Sequential(ForAGpu(6, 3), unless_fused(fuses)).cuda(),
+        fuses=fuses,
+        data=(X.cuda(), Y.cuda()),
+        loss=lambda output, target: F.cross_entropy(output, target.to("cuda"), weights),
+    )
+
+
+@pytest.mark.parametrize("name", sorted(ZOO.keys() - {"vae"}))  # That one draws noise, which differs between devices.
+def test_ordinary_modules_train_as_alone_on_the_cpu(name):
+    check_against_solo(*ZOO[name])
+    assert arrays("hfta-tune.db") == [("cuda", "cuda", 3)]
+
+
+def test_noise_that_names_no_device_is_fused():
+    class Noisy(nn.Linear):
+        def forward(self, x):
+            y = super().forward(x)
+            return y + 0.1 * torch.randn(y.shape) + torch.empty(y.shape).uniform_() if self.training else y
+
+    tune(lambda: Noisy(6, 3), {}, "cuda")
+    assert arrays() == [("cuda", "cuda", 2)]
+    assert query("SELECT DISTINCT state FROM trials") == [("COMPLETE",)]
+
+
+def test_a_metric_from_scikit_learn():
+    metrics = {"right": lambda output, target: accuracy_score(target, output.argmax(1).numpy())}
+    best = tune_on_both(lambda: nn.Linear(6, 3), fuses=False, metrics=metrics).leaderboard[0]["metrics"]
+    assert best["val_right"] == best["val_accuracy"]
+
+
+def test_class_weights_of_the_sweep():
+    file = write_sweep({"model": "net.py:net", "epochs": 2}, data={"path": "table.csv", "class_weights": {"a": 3}})
+    Path("net.py").write_text("from torch import nn\ndef net(): return nn.Linear(6, 3)")
+    for device, db in ("cpu", "cpu.db"), ("cuda", "gpu.db"):
+        assert "slower" not in call("run", file, "--device", device, "--db", db)
+    assert_same_as_on_cpu()
+
+
+@pytest.mark.parametrize("activations", [["Tanh"], ["Tanh", "Sigmoid"]], ids=["whole", "partial"])
+def test_a_carried_hidden_state_gets_its_gradient(activations):
+    class Carries(nn.Module):
+        def __init__(self, activation):
+            super().__init__()
+            self.inner, self.again, self.outer = nn.Linear(6, 8), nn.Linear(8, 8), nn.Linear(8, 3)
+            self.activation = getattr(nn, activation)()
+            self.register_buffer("hidden", torch.ones(1, 8))
+
+        def forward(self, x):
+            hidden = self.activation(self.inner(x) + self.again(self.hidden))
+            if self.training:
+                self.hidden = hidden.detach()[:1]
+            return self.outer(hidden)
+
+    tune_on_both(Carries, {"activation": activations})
+    assert len(arrays()) == 1
+
+
+def test_the_users_choice_of_tf32_is_neither_used_nor_lost():
+    def switches():
+        return [one.fp32_precision for one in (torch.backends.cuda.matmul, torch.backends.cudnn.conv)]
+
+    before = switches()
+    torch.backends.fp32_precision = "tf32"
+    try:
+        tune(lambda: nn.Linear(6, 3), {}, "cuda", kernels="aten")
+        assert switches() == ["tf32", "tf32"]
+    finally:
+        torch.backends.fp32_precision = "none"
+    assert switches() == before
+    tune(lambda: nn.Linear(6, 3), {}, "cpu")
+    assert_same_as_on_cpu(2e-6)
+
+
+def test_an_lstm_does_not_warn(capfd, recwarn):
+    class Recurrent(nn.LSTM):
+        def forward(self, x):
+            return super().forward(x.view(-1, 3, 2))[0][:, -1]
+
+    tune_on_both(lambda: Recurrent(2, 3, batch_first=True))
+    assert "RNN module" not in capfd.readouterr().err + "".join(str(one.message) for one in recwarn)
+
+
+def test_attention_over_more_than_65535_rows_of_all_trials():
+    class Attends(nn.Linear):
+        def forward(self, x):
+            y = super().forward(x).view(-1, 1, 1, 3).expand(-1, 1, 2, 3).repeat(300, 1, 1, 1)
+            return F.scaled_dot_product_attention(y, y, y, torch.zeros(len(y), 1, 2, 2))[-len(x) :, 0, 0]
+
+    space = {"lr": [0.01, 0.02, 0.03, 0.04], "batch_size": 64, "epochs": 1}
+    tune_on_both(lambda: Attends(6, 3), space)
+    assert arrays() == [("cuda", "cuda", 4)]
