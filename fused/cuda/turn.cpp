@@ -1,11 +1,11 @@
 #include "fused/cuda/turn.h"
 
-#include <ATen/Context.h>
 #include <c10/core/AutogradState.h>
 #include <c10/core/DeviceGuard.h>
 
 #include <mutex>
-#include <vector>
+
+#include "fused/cuda/tf32.h"
 
 namespace hfta::fused::cuda {
 namespace {
@@ -13,33 +13,6 @@ namespace {
 std::recursive_mutex gpu_turn;
 
 }  // namespace
-
-// Sets PyTorch's `fp32_precision` for CUDA while it exists. The older switches, `allow_tf32`, cannot be read once a
-// program has set the newer ones. A switch that is not set follows its parent, and still does afterwards.
-class Tf32Switches {
- public:
-  explicit Tf32Switches(bool allowed) {
-    const auto wanted = allowed ? at::Float32Precision::TF32 : at::Float32Precision::IEEE;
-    at::Context& context = at::globalContext();
-    const at::Float32Precision root = context.float32Precision(at::Float32Backend::GENERIC, at::Float32Op::ALL);
-    context.setFloat32Precision(at::Float32Backend::GENERIC, at::Float32Op::ALL, at::Float32Precision::NONE);
-    for (const auto op : {at::Float32Op::ALL, at::Float32Op::MATMUL, at::Float32Op::CONV, at::Float32Op::RNN}) {
-      const at::Float32Precision own = context.float32Precision(at::Float32Backend::CUDA, op);
-      if (own == wanted) continue;
-      before_.emplace_back(op, own);
-      context.setFloat32Precision(at::Float32Backend::CUDA, op, wanted);
-    }
-    context.setFloat32Precision(at::Float32Backend::GENERIC, at::Float32Op::ALL, root);
-  }
-  Tf32Switches(const Tf32Switches&) = delete;
-  Tf32Switches& operator=(const Tf32Switches&) = delete;
-  ~Tf32Switches() {
-    for (const auto& [op, own] : before_) at::globalContext().setFloat32Precision(at::Float32Backend::CUDA, op, own);
-  }
-
- private:
-  std::vector<std::pair<at::Float32Op, at::Float32Precision>> before_;
-};
 
 struct Turn::Held {
   Held(c10::Device device, Precision precision) : current(device), switches(precision == Precision::kTf32) {}

@@ -46,7 +46,8 @@ def run_on_both(file, *flags):
 
 
 def tune(build, parameters, device, data=(X, Y), sweep=None, **options):
-    """Into gpu.db or cpu.db."""
+    """Into cpu.db or gpu.db. "cuda" is the last GPU here, which is not the one that a model's `.cuda()` means."""
+    device = device if device == "cpu" else f"cuda:{torch.cuda.device_count() - 1}"
     parameters = {"optimizer": "sgd", "lr": [0.05, 0.1], "batch_size": 16, "epochs": 3} | parameters
     sweep = {"name": "test", "method": "grid", "metric": "val_loss", "parameters": parameters} | (sweep or {})
     return hfta.tune(build, sweep, data, device=device, db="cpu.db" if device == "cpu" else "gpu.db", **options)

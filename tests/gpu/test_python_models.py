@@ -150,16 +150,25 @@ def test_the_users_choice_of_tf32_is_neither_used_nor_lost():
     def switches():
         return [one.fp32_precision for one in (torch.backends.cuda.matmul, torch.backends.cudnn.conv)]
 
-    before = switches()
     torch.backends.fp32_precision = "tf32"
     try:
         tune(lambda: nn.Linear(6, 3), {}, "cuda", kernels="aten")
         assert switches() == ["tf32", "tf32"]
     finally:
         torch.backends.fp32_precision = "none"
-    assert switches() == before
+    assert switches() == ["none", "tf32"]
     tune(lambda: nn.Linear(6, 3), {}, "cpu")
     assert_same_as_on_cpu(2e-6)
+
+
+def test_a_model_may_use_the_older_switches_of_tf32():
+    class WithoutCudnn(nn.Linear):
+        def forward(self, x):
+            with torch.backends.cudnn.flags(enabled=False):  # As around a CTC loss.
+                return super().forward(x)
+
+    tune_on_both(lambda: WithoutCudnn(6, 3))
+    assert torch.backends.cudnn.allow_tf32
 
 
 def test_an_lstm_does_not_warn(capfd, recwarn):

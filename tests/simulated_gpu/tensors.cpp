@@ -31,6 +31,7 @@ at::Tensor empty_strided(at::IntArrayRef sizes, at::IntArrayRef strides, std::op
   return at::detail::empty_strided_generic(sizes, strides, &device_allocator(), kKeys, c10::dtype_or_default(type));
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): LibTorch's signature
 const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef sizes, std::optional<at::MemoryFormat> format) {
   const c10::DeviceGuard guard(tensor.device());
   c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
@@ -46,6 +47,7 @@ const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef sizes, std::o
   storage.set_nbytes(bytes);
   return tensor;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 void launch_copy(c10::Device device, const at::Tensor& to, const at::Tensor& from, std::shared_ptr<void> kept = {}) {
   launch(device, [to = by_address(to), from = by_address(from), kept = std::move(kept)] { to.copy_(from); });
