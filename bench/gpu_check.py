@@ -16,8 +16,8 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from importlib.util import find_spec
+from itertools import dropwhile
 from pathlib import Path
 
 import gpu_benchmarks
@@ -103,7 +103,7 @@ class Check:
                 verdict.problems.append(ending)
         verdict.problems = [f"{name}: {problem}" for problem in verdict.problems]
         outcome = f"FAILED, {verdict.passed} passed" if verdict.problems else f"{verdict.passed} passed"
-        self.results.say("\n  ".join([f"{name}: {outcome} ({time.monotonic() - began:.0f} s)", *verdict.problems]))
+        self.results.say(listed(f"{name}: {outcome} ({time.monotonic() - began:.0f} s)", verdict.problems))
         return verdict
 
     def shard(self, program: str, pattern: str, index: int, shards: int, deadline: Deadline) -> Verdict:
@@ -140,30 +140,42 @@ class Check:
                 problems.append(f"{stage}: no test ran")
         return problems
 
-    def on_benchmark_line(self, name: str, line: str) -> None:
-        self.results.log("bench", line)
-        try:
-            self.results.measurement({"benchmark": name, "simulated": self.build.simulated, **json.loads(line)})
-        except (ValueError, TypeError):
-            self.results.say(f"  {line}".rstrip())
+    def measure(self, name: str, benchmark: gpu_benchmarks.Benchmark, deadline: Deadline) -> str:
+        """The summary gets the table that ends its output, with the notes below it, or else its last words."""
+        began, words = time.monotonic(), []
+
+        def on_line(line: str) -> None:
+            self.results.log("bench", line)
+            try:
+                self.results.measurement({"benchmark": name, "simulated": self.build.simulated, **json.loads(line)})
+            except (ValueError, TypeError):
+                words.append(line)
+
+        script, program = ROOT / "bench" / benchmark.script, self.build.folder / benchmark.program
+        command = self.build.on_device(self.build.python, script, f"--program={program}", *benchmark.flags)
+        ending = self.run(command, {}, deadline, on_line)
+        table = list(dropwhile(lambda line: not line.startswith("|"), words))
+        shown = table or ([] if ending == OUT_OF_TIME else words[-15:])
+        heading = f"benchmark {name}: {ending or 'finished'} ({time.monotonic() - began:.0f} s)"
+        self.results.say("\n  ".join([heading, *shown]))
+        return ending
 
     def bench(self, benchmarks: dict[str, gpu_benchmarks.Benchmark], deadline: Deadline) -> list[str]:
         """One at a time, with nothing else running."""
         if self.build.simulated:
             self.results.say("The benchmarks run only to show that they work. Their figures here mean nothing.")
         problems = []
-        for name, (script, program, flags) in benchmarks.items():
+        for name, benchmark in benchmarks.items():
             if deadline.has_passed():
                 self.results.say(f"benchmark {name}: not run, for lack of time")
-                continue
-            began = time.monotonic()
-            command = [str(ROOT / "bench" / script), f"--program={self.build.folder / program}", *flags]
-            on_line = partial(self.on_benchmark_line, name)
-            ending = self.run(self.build.on_device(self.build.python, *command), {}, deadline, on_line)
-            self.results.say(f"benchmark {name}: {ending or 'finished'} ({time.monotonic() - began:.0f} s)")
-            if ending not in ("", OUT_OF_TIME):
+            elif (ending := self.measure(name, benchmark, deadline)) not in ("", OUT_OF_TIME):
                 problems.append(f"benchmark {name}: {ending}")
         return problems
+
+
+def listed(heading: str, problems: list[str], most: int = 15) -> str:
+    rest = [f"and {len(problems) - most} more: see the logs"] if len(problems) > most else []
+    return "\n  ".join([heading, *problems[:most], *rest])
 
 
 def has_xdist() -> bool:
@@ -251,9 +263,7 @@ def main() -> int:
         signal.signal(number, lambda *_: deadline.interrupted.set())
     problems = run_stages(check, args, deadline)
     where = " on the simulated device" if args.simulated else ""
-    check.results.say(
-        "\n  ".join([f"{'FAILED' if problems else 'Passed'}{where}: {', '.join(args.stages)}", *problems])
-    )
+    check.results.say(listed(f"{'FAILED' if problems else 'Passed'}{where}: {', '.join(args.stages)}", problems))
     print(f"The logs and results are in {args.output}.")
     return 1 if problems else 0
 

@@ -40,8 +40,9 @@ def measure(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
 
     def ours(device: str, trials: int) -> Row:
         database = f"--db={tempfile.mkdtemp(dir=folder)}/sweep.db"
-        settings = [f"--set={one}" for one in (f"data.path={data}", "data.test=0", f"run_cap={trials}", *args.set)]
-        seconds = timed(args.program, "run", DIGITS_SWEEP, f"--device={device}", database, *settings).seconds
+        settings = [f"data.path={data}", "data.test=0", "parameters.seed=0", f"run_cap={trials}", *args.set]
+        flags = [f"--device={device}", database, *(f"--set={setting}" for setting in settings)]
+        seconds = timed(args.program, "run", DIGITS_SWEEP, *flags).seconds
         found = json.loads(timed(args.program, "leaderboard", database, "--json", "--sort=number").output)
         if failed := sum(trial["state"] == "FAIL" for trial in found):  # It would look fast.
             sys.exit(f"{failed} of {len(found)} trials failed on {device}.")

@@ -131,7 +131,9 @@ class CheckTest(WithScripts):
         self.assertEqual(self.written("tests.log"), "test-fused: simulated\n")
         self.assertIn("test_demo PASSED", self.written("sweeps.log"))
         self.assertEqual(json.loads(self.written("bench.jsonl")), {"benchmark": "first", "simulated": True, "rate": 7})
-        self.assertRegex(self.written("summary.txt"), r"figures here mean nothing.\n  \| a table \|")
+        self.assertRegex(
+            self.written("summary.txt"), r"figures here mean nothing.\n.*first: finished.*\n  \| a table \|"
+        )
 
     def test_a_skip_fails_but_for_the_simulated_devices_tests_on_a_real_one(self) -> None:
         self.gtest(PASSES + FAILS + SKIPS + SKIPS_UNLESS_SIMULATED, then="sys.exit(1)")
@@ -204,7 +206,10 @@ class CommandTest(WithScripts):
         command = [sys.executable, "-c", code, "--stages=bench", f"--output={self.folder}"]
         with subprocess.Popen(command, cwd=Path(gpu_check.__file__).parent, stdout=subprocess.PIPE, text=True) as check:
             assert check.stdout
-            benchmark = int(check.stdout.readline())
+            log = self.folder / "bench.log"
+            while check.poll() is None and not (log.exists() and log.read_text()):
+                time.sleep(0.01)
+            benchmark = int(log.read_text())
             check.send_signal(signal.SIGTERM)
             self.assertIn("FAILED: bench\n  interrupted", check.stdout.read())
         self.assertEqual(check.returncode, 1)
