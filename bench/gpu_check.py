@@ -263,7 +263,8 @@ def main() -> int:
         signal.signal(number, lambda *_: deadline.interrupted.set())
     problems = run_stages(check, args, deadline)
     where = " on the simulated device" if args.simulated else ""
-    check.results.say(listed(f"{'FAILED' if problems else 'Passed'}{where}: {', '.join(args.stages)}", problems))
+    passed = f"Passed{where}: {', '.join(args.stages)}"
+    check.results.say(listed(f"FAILED{where}:", problems) if problems else passed)
     print(f"The logs and results are in {args.output}.")
     return 1 if problems else 0
 

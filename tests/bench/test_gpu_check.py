@@ -211,7 +211,7 @@ class CommandTest(WithScripts):
                 time.sleep(0.01)
             benchmark = int(log.read_text())
             check.send_signal(signal.SIGTERM)
-            self.assertIn("FAILED: bench\n  interrupted", check.stdout.read())
+            self.assertIn("FAILED:\n  interrupted", check.stdout.read())
         self.assertEqual(check.returncode, 1)
         self.assertTrue(ends_soon(benchmark))
 
