@@ -77,9 +77,11 @@ Trace trace_of(const Recipe& recipe, const Examples& examples, const FuserOption
   return trace;
 }
 
-std::string difference_between(const Trace& got, const Trace& wanted) {
+// `strictness` divides the bounds.
+std::string difference_between(const Trace& got, const Trace& wanted, double strictness = 1) {
   for (size_t i = 0; i < wanted.losses.size(); ++i) {
-    if (std::abs(got.losses[i] - wanted.losses[i]) <= kLossTolerance * std::abs(wanted.losses[i]) + 1e-3) continue;
+    if (strictness * std::abs(got.losses[i] - wanted.losses[i]) <= kLossTolerance * std::abs(wanted.losses[i]) + 1e-3)
+      continue;
     return fmt::format("the {} loss at step {} differs from the CPU's: {:.6g} against {:.6g}",
                        i % 2 == 0 ? "training" : "validation", i / 2 + 1, got.losses[i], wanted.losses[i]);
   }
@@ -88,11 +90,23 @@ std::string difference_between(const Trace& got, const Trace& wanted) {
     error = std::hypot(error, got.moves[i].sub(wanted.moves[i]).norm().item<double>());
     move = std::hypot(move, wanted.moves[i].norm().item<double>());
   }
-  if (error <= kMoveTolerance * move + 1e-6 * wanted.weights_norm) return {};
+  if (error <= kMoveTolerance / strictness * move + 1e-6 * wanted.weights_norm) return {};
   return fmt::format("the change of the weights differs from the CPU's by {:.0f}%", 100 * error / move);
 }
 
-// Whether its numbers are the same at every run and on every device.
+// With its weights off by a few roundings.
+Recipe nudged(Recipe recipe) {
+  recipe.build = [build = recipe.build] {
+    Task task = build();
+    for (const auto& [name, tensor] : task.weights) {
+      if (tensor.requires_grad()) tensor.detach().mul_(at::randn(tensor.sizes()).mul_(1e-6).add_(1));
+    }
+    return task;
+  };
+  return recipe;
+}
+
+// Whether any device should give nearly the same numbers. Deep batch norm on a few rows amplifies rounding too much.
 bool is_repeatable(const Recipe& recipe, const Examples& examples, const Trace& on_cpu) {
   const Task task = build_task(recipe, c10::kCPU);
   const Batch batch = examples.make(examples.train_rows[0], 0);
@@ -107,7 +121,7 @@ bool is_repeatable(const Recipe& recipe, const Examples& examples, const Trace& 
     task.set_mode(Mode::kEvaluate);
     task.evaluate(batch);
   }
-  return !draws && trace_of(recipe, examples, {}).losses == on_cpu.losses;
+  return !draws && difference_between(trace_of(nudged(recipe), examples, {}), on_cpu, 20).empty();
 }
 
 // Nothing if the recipe cannot be compared.

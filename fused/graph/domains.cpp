@@ -1,5 +1,6 @@
 #include "fused/graph/domains.h"
 
+#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <fmt/format.h>
 
 #include <limits>
@@ -77,6 +78,8 @@ std::vector<Domain> domains_of(const std::string& op, Arguments arguments) {
 }
 
 void check_domains(const std::string& op, Arguments arguments) {
+  // Inside `torch.vmap`, no value can be read.
+  if (c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerFrontMode)) return;
   for (const Domain& domain : domains_of(op, arguments)) {
     const c10::IValue& argument = arguments[domain.place];
     const at::Tensor tensor = (domain.item ? argument.toListRef()[*domain.item] : argument).toTensor();

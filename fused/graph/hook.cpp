@@ -1,6 +1,7 @@
 #include "fused/graph/hook.h"
 
 #include <ATen/SavedTensorHooks.h>
+#include <ATen/autocast_mode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
@@ -32,7 +33,14 @@ std::vector<c10::IValue> run(const c10::OperatorHandle& op, std::vector<c10::IVa
                              c10::Device device) {
   const std::string& name = op.schema().name();
   if (!device.is_cpu()) check_domains(name_of(op), stack);
-  if (site < 0) {
+  if (name == "aten::binary_cross_entropy" && at::autocast::is_autocast_enabled(c10::kCUDA)) {
+    // CUDA's autocast refuses it, where the CPU's runs it in float32.
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCUDA);
+    for (c10::IValue& argument : stack) {
+      if (argument.isTensor() && argument.toTensor().defined()) argument = argument.toTensor().to(at::kFloat);
+    }
+    call_on(device, op, /*draws=*/false, stack);
+  } else if (site < 0) {
     call_on(device, op, /*draws=*/false, stack);
   } else if (name == "aten::dropout" || name == "aten::dropout_") {
     return {dropout(stack[0].toTensor(), stack[1].toDouble(), name.ends_with('_'), site_key(pass, site))};
@@ -40,6 +48,18 @@ std::vector<c10::IValue> run(const c10::OperatorHandle& op, std::vector<c10::IVa
     with_generator(device, site_key(pass, site), [&] { call_on(device, op, /*draws=*/true, stack); });
   }
   return stack;
+}
+
+// LibTorch's own backward kernels keep some tensors on the CPU on purpose, so only a call that is refused is moved.
+void call_or_move(c10::Device device, const c10::OperatorHandle& op, std::vector<c10::IValue>& stack) {
+  std::vector<c10::IValue> own = torch::jit::pop(stack, op.schema().arguments().size()), again = own;
+  try {
+    op.callBoxed(own);
+  } catch (const c10::Error& error) {
+    if (error.msg().find("device") == std::string::npos) throw;
+    call_on(device, op, /*draws=*/false, own = std::move(again));
+  }
+  std::ranges::move(own, std::back_inserter(stack));
 }
 
 // Python's `x * 2` wraps the number in a tensor. This makes it C++'s call, in which trials may differ in the number.
@@ -70,6 +90,8 @@ Hook::Hook(uint64_t pass, c10::Device device, Observer observer)
       was_saving_plainly_(at::SavedTensorDefaultHooks::set_tracing(true)),
       key_(kKey) {}
 
+Hook::Hook(ForBackward /*tag*/, c10::Device device) : Hook(0, device) { only_moves_ = true; }
+
 Hook::~Hook() {
   at::SavedTensorDefaultHooks::set_tracing(was_saving_plainly_);
   current = outer_;
@@ -78,6 +100,10 @@ Hook::~Hook() {
 bool Hook::is_observed() { return current && current->observer_; }
 
 void Hook::intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack) {
+  if (current && current->only_moves_) {
+    const c10::impl::ExcludeDispatchKeyGuard top_level_only(kKey);
+    return call_or_move(current->device_, op, *stack);
+  }
   // Each call that these make comes back here.
   if (current && (run_through_plain_dropout(op, *stack) || run_with_plain_number(op, *stack))) return;
   const c10::impl::ExcludeDispatchKeyGuard top_level_only(kKey);

@@ -32,6 +32,9 @@ class Hook {
   using Observer = std::function<std::vector<c10::IValue>(const Call&)>;
 
   explicit Hook(uint64_t pass, c10::Device device = c10::kCPU, Observer observer = {});
+  // For a backward pass, which may run a model's own code too. It only moves tensors.
+  struct ForBackward {};
+  Hook(ForBackward tag, c10::Device device);
   Hook(const Hook&) = delete;
   Hook& operator=(const Hook&) = delete;
   ~Hook();
@@ -46,6 +49,7 @@ class Hook {
   uint64_t pass_;
   c10::Device device_;
   Observer observer_;
+  bool only_moves_ = false;
   int64_t sites_ = 0;
   Hook* outer_;
   bool was_saving_plainly_;

@@ -74,7 +74,11 @@ class ModuleExecutor : public Executor {
         outputs = trains ? task.phases[phase].run(own) : task.evaluate(own);
       }
       check_outputs(outputs);
-      if (trains) store_gradients(outputs[0], leaves_[slot], phase, slot, store_);
+      if (trains) {
+        std::optional<Hook> moves;
+        if (!store_.device().is_cpu()) moves.emplace(Hook::ForBackward(), store_.device());
+        store_gradients(outputs[0], leaves_[slot], phase, slot, store_);
+      }
       if (task.after_pass) task.after_pass();
       take_back_replaced_weights(slot);
       columns.resize(outputs.size());

@@ -171,6 +171,46 @@ def test_a_model_may_use_the_older_switches_of_tf32():
     assert torch.backends.cudnn.allow_tf32
 
 
+def test_a_backward_pass_that_reads_a_plain_tensor():
+    class Hooked(nn.Linear):
+        scales = torch.tensor([0.5, 1, 2])
+
+        def forward(self, x):
+            y = super().forward(x)
+            if y.requires_grad:
+                y.register_hook(lambda gradient: gradient * self.scales)
+            return y
+
+    tune_on_both(lambda: Hooked(6, 3), fuses=False)
+
+
+def test_indexing_under_vmap():
+    class Picks(nn.Linear):
+        def forward(self, x):
+            y = super().forward(x)
+            return y + torch.vmap(lambda row, place: row[place])(y, (x[:, 0] > 0).long())[:, None].tanh() * y
+
+    tune_on_both(lambda: nn.Sequential(Picks(6, 3), ReadsOnHost()), fuses=False)
+
+
+def test_unfused_bce_in_half_precision():
+    def loss(output, target):
+        return F.binary_cross_entropy(output.float().sigmoid(), F.one_hot(target, 3).float())
+
+    for device in "cpu", "cuda":
+        tune(lambda: nn.Sequential(nn.Linear(6, 3), ReadsOnHost()), {"precision": "bf16"}, device, loss=loss)
+    assert_same_as_on_cpu(2e-2)
+
+
+def test_a_model_that_amplifies_rounding_does_not_fail_the_check():
+    def deep():
+        blocks = [(nn.Linear(128, 128), nn.BatchNorm1d(128), nn.ReLU()) for _ in range(24)]
+        return nn.Sequential(nn.Linear(6, 128), *(layer for block in blocks for layer in block), nn.Linear(128, 3))
+
+    tune(deep, {"lr": 0.001, "epochs": 1}, "cuda")
+    assert arrays() == [("cuda", "cuda", 1)]
+
+
 def test_an_lstm_does_not_warn(capfd, recwarn):
     class Recurrent(nn.LSTM):
         def forward(self, x):

@@ -41,14 +41,18 @@ int64_t reset_failed_trials(Ledger& ledger) {
 }
 
 // Takes the sweep named `wanted.name`, after adding `record` if there is none, and trains what is left of it.
+// `seconds_spent` before `start` count against its time limit.
 Outcome train_sweep(storage::Database& database, storage::Sweep record, const Sweep& wanted, const Dataset& dataset,
-                    const Machine& machine, const RunFlags& flags, Allowance allowance, Clock::time_point start) {
+                    const Machine& machine, const RunFlags& flags, Allowance allowance, Clock::time_point start,
+                    double seconds_spent = 0) {
   if (flags.options.owns_process) catch_interrupts();
   storage::Writer writer(database, record);
   record = database.sweep(wanted.name);  // As it is now that nobody else can change it.
   const Sweep sweep = reconcile(record, wanted, dataset, allowance, flags.database.string());
   record_settings(record, sweep, database);
-  Problem problem(sweep, dataset, settle_options(flags.options, record), machine);
+  Sweep limited = sweep;
+  if (limited.time_limit) limited.time_limit = std::max(*limited.time_limit - seconds_spent, 1e-3);
+  Problem problem(std::move(limited), dataset, settle_options(flags.options, record), machine);
   writer.transaction([&] { writer.update_sweep(record); });
 
   // The winner is tested from its kept weights.
@@ -103,7 +107,8 @@ Outcome train_or_recover(storage::Database& database, const storage::Sweep& reco
   } catch (const DeviceLost& lost) {
     const Machine other = machine_after_loss(lost, machine.device, wanted, dataset, flags.options);
     flags.retry_failed = false;
-    return train_sweep(database, record, wanted, dataset, other, flags, allowance, Clock::now());
+    return train_sweep(database, record, wanted, dataset, other, flags, allowance, Clock::now(),
+                       std::chrono::duration<double>(Clock::now() - start).count());
   }
 }
 

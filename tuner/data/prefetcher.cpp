@@ -1,5 +1,6 @@
 #include "tuner/data/prefetcher.h"
 
+#include <ATen/ops/empty.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
@@ -35,6 +36,11 @@ void Prefetcher::request(std::vector<int64_t> indices) {
   if (gathering_.valid()) gathering_.get();
   staged_ = {.features = staging_for_rows(rows_.features, std::ssize(indices), device_),
              .targets = staging_for_rows(rows_.targets, std::ssize(indices), device_)};
+  if (!device_.is_cpu()) {
+    target_ = {.features = at::empty(staged_.features.sizes(), rows_.features.options().device(device_)),
+               .targets = at::empty(staged_.targets.sizes(), rows_.targets.options().device(device_))};
+    reached_.emplace_back(device_.type()).record(c10::impl::VirtualGuardImpl(device_.type()).getStream(device_));
+  }
   gathering_ = std::async(std::launch::async, [this, indices = std::move(indices)] {
     copy_rows(rows_.features, indices, staged_.features);
     copy_rows(rows_.targets, indices, staged_.targets);
@@ -47,29 +53,22 @@ Rows Prefetcher::take() {
   return device_.is_cpu() ? staged : copy_to_gpu(staged);
 }
 
-// LibTorch reuses neither the pinned memory nor the copy's until the streams are done with them.
+// The target's memory belongs to the work's stream, which is done with whatever lay there before once it reaches the
+// request. `record_stream` would do too, but on a GPU that has failed, it makes freeing the tensor end the process.
 Rows Prefetcher::copy_to_gpu(const Rows& staged) {
   const c10::impl::VirtualGuardImpl streams(device_.type());
-  const c10::Stream work_stream = streams.getStream(device_);
   if (!copy_stream_) copy_stream_ = streams.getStreamFromGlobalPool(device_);
-  if (reached_.size() == kMostRequestsAhead) {
-    reached_.front().synchronize();
-    reached_.pop_front();
-  }
-
-  Rows copy;
+  for (; reached_.size() > kMostRequestsAhead; reached_.pop_front()) reached_.front().synchronize();
   c10::Event copied(device_.type());
   {
     const c10::StreamGuard guard(*copy_stream_);
-    copy = {.features = staged.features.to(device_, staged.features.scalar_type(), /*non_blocking=*/true),
-            .targets = staged.targets.to(device_, staged.targets.scalar_type(), /*non_blocking=*/true)};
+    reached_.back().block(*copy_stream_);
+    target_.features.copy_(staged.features, /*non_blocking=*/true);
+    target_.targets.copy_(staged.targets, /*non_blocking=*/true);
     copied.record(*copy_stream_);
   }
-  copied.block(work_stream);
-  copy.features.record_stream(work_stream);
-  copy.targets.record_stream(work_stream);
-  reached_.emplace_back(device_.type()).record(work_stream);
-  return copy;
+  copied.block(streams.getStream(device_));
+  return std::exchange(target_, {});
 }
 
 }  // namespace hfta::tuner

@@ -34,8 +34,8 @@ class Prefetcher {
   Rows rows_;
   c10::Device device_;
   std::optional<c10::Stream> copy_stream_;
-  std::deque<c10::Event> reached_;  // For the last few that were taken, the moment at which the GPU gets to them.
-  Rows staged_;
+  std::deque<c10::Event> reached_;  // For the last few requests, the moment at which the GPU gets to them.
+  Rows staged_, target_;
   std::future<void> gathering_;  // Last, so that its thread ends before the tensors go.
 };
 
