@@ -4,7 +4,8 @@ Any number may be a list, with a value for each module. `clip_norm` clips each m
 `clip_grad_norm_` would, and 0 does not clip. A group keeps its numbers as NumPy arrays, which schedulers can scale.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,17 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
+from hfta._fuse_tensors import StackedParameter, as_plain_tensors
+
 __all__ = ["SGD", "Adadelta", "Adam", "AdamW", "RMSprop"]
 
 _Numbers = float | Sequence[float]
 _Column = Callable[[Any], Tensor]  # Shapes one number per module so that it multiplies a parameter.
+
+
+def _column(values: Any, like: Tensor) -> Tensor:
+    shape = (-1,) + (1,) * (Tensor.dim(like) - 1)
+    return torch.as_tensor(values.reshape(shape), dtype=like.dtype, device=like.device)
 
 
 def _state(state: dict[str, Any], name: str, like: Tensor) -> Tensor:
@@ -25,57 +33,132 @@ def _state(state: dict[str, Any], name: str, like: Tensor) -> Tensor:
     return tensor
 
 
+class _Values(np.ndarray):
+    """A number for each module. Schedulers keep these, so one is saved as a tensor: `torch.load` refuses arrays."""
+
+    __array_priority__ = Tensor.__array_priority__ + 1  # So that one can be added to what was loaded.
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return torch.tensor(self.tolist(), dtype=torch.double).__reduce_ex__(protocol)
+
+    def __float__(self) -> float:
+        if self.size > 1:
+            raise TypeError(
+                "this optimizer has a value for each module of hfta.fuse, so what needs a single one, as "
+                "ReduceLROnPlateau does, would take the stacked modules as one. Read the values with tolist(), and "
+                'set them with a list, as in group["lr"] = [0.1, 0.01].'
+            )
+        return float(self.item())
+
+    # As with a float, `group["lr"] *= 0.5` must not change a rate that was read before.
+    def _replace(self, other: Any) -> Any:
+        return NotImplemented
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _replace  # type: ignore[assignment]
+
+
+class _Group(dict[str, Any]):
+    """Whatever form a setting is given in, by the user or a scheduler, it holds a value for each module.
+
+    `betas` is a pair of such values, since schedulers replace the first.
+    """
+
+    def __init__(self, group: dict[str, Any], settings: Iterable[str], count: int) -> None:
+        self._settings, self._count = {*settings, "initial_lr"}, count
+        for name, value in group.items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name == "betas":
+            is_split = isinstance(value, tuple) and any(isinstance(one, _Values | Tensor) for one in value)
+            value = tuple(self._values(name, one) for one in (value if is_split else np.transpose(value)))
+            if len(value) != 2:
+                raise ValueError(f"betas must be one pair or a list of {self._count} pairs.")
+        elif name in self._settings or (isinstance(value, np.ndarray | Tensor) and value.shape == (self._count,)):
+            value = self._values(name, value)
+        super().__setitem__(name, value)
+
+    def __reduce__(self) -> Any:
+        return dict, (dict(self),)
+
+    def _values(self, name: str, value: Any) -> _Values:
+        values = np.array(value.tolist() if isinstance(value, Tensor) else value, dtype=float)
+        if values.shape not in ((), (self._count,)):
+            raise ValueError(f"{name} must be one value or a list of {self._count}, but it is {value}.")
+        return np.full(self._count, values).view(_Values)
+
+
+def _undo(state: dict[str, Any], kept: dict[str, Tensor], steps: Any, idle: list[int]) -> None:
+    """Takes back the step of the modules that had no gradient. From then on each module has its own count of steps."""
+    for name, value in state.items():
+        if name != "step":
+            value[idle] = kept.get(name, 0)
+    if "step" in state:
+        state["step"] = np.add(steps, [index not in idle for index in range(len(state["exp_avg"]))]).tolist()
+
+
+def _as_arrays(group: dict[str, Any]) -> dict[str, Any]:
+    """Plain arrays compute faster than a subclass does."""
+    return {name: np.asarray(value) if isinstance(value, _Values) else value for name, value in group.items()}
+
+
 class _Optimizer(torch.optim.Optimizer):
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)
-        group = self.param_groups[-1]
-        widths = {parameter.shape[:1] for group in self.param_groups for parameter in group["params"]}
-        if len(widths) != 1 or not (shape := widths.pop()):
+        counts = {parameter.shape[:1] for group in self.param_groups for parameter in group["params"]}
+        if len(counts) > 1 or () in counts:
             raise ValueError("the parameters must be those of hfta.fuse, in which axis 0 counts the modules.")
-        for name in self.defaults:
-            values = np.asarray(group[name], dtype=float)
-            of_one = (2,) if name == "betas" else ()
-            if values.shape not in (of_one, (*shape, *of_one)):
-                raise ValueError(f"{name} must be one value or a list of {shape[0]}, but it is {group[name]}.")
-            if not np.all((values >= 0) & (values < (1 if name == "betas" else np.inf))):
-                raise ValueError(f"{name} is out of range: {group[name]}.")
-            group[name] = np.broadcast_to(values, (*shape, *of_one)).copy()
-
-    def state_dict(self) -> dict[str, Any]:
-        """With lists for arrays, which `torch.load` would refuse."""
-        saved = super().state_dict()
-        for group in saved["param_groups"]:
-            group.update({name: value.tolist() for name, value in group.items() if isinstance(value, np.ndarray)})
-        return saved
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
+        self._convert_groups()
         for group in self.param_groups:
-            group.update({name: np.array(group[name]) for name in [*self.defaults, "initial_lr"] if name in group})
+            for name in self.defaults:
+                values = np.asarray(group[name], dtype=float)
+                if not np.all((values >= 0) & (values < (1 if name == "betas" else np.inf))):
+                    raise ValueError(f"{name} is out of range: {values.tolist()}.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """`load_state_dict` ends here too."""
+        settings = set(vars(self).get("defaults") or state["defaults"])
+        super().__setstate__(state)
+        for name in self.defaults.keys() - settings:  # PyTorch adds its own.
+            del self.defaults[name]
+        self._convert_groups()
+
+    def _convert_groups(self) -> None:
+        if parameters := [parameter for group in self.param_groups for parameter in group["params"]]:
+            self.param_groups[:] = [
+                group if isinstance(group, _Group) else _Group(group, self.defaults, len(parameters[0]))
+                for group in self.param_groups
+            ]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = closure() if closure else None
-        trained = [(one, group) for group in self.param_groups for one in group["params"] if one.grad is not None]
-        with torch.no_grad():
-            if clips := any(np.any(group["clip_norm"]) for _, group in trained):
-                norms = torch.stack([one.grad.reshape(len(one), -1).norm(dim=1) for one, _ in trained]).norm(dim=0)
-            for parameter, group in trained:
-
-                def column(values: Any, like: Tensor = parameter) -> Tensor:
-                    return torch.as_tensor(values).to(like).reshape(-1, *[1] * (like.dim() - 1))
-
-                gradient = parameter.grad
+        with torch.no_grad(), as_plain_tensors():
+            groups = [_as_arrays(group) for group in self.param_groups]
+            trained = [[(one, grad) for one in group["params"] if (grad := one.grad) is not None] for group in groups]
+            gradients = [gradient for pairs in trained for _, gradient in pairs]
+            if clips := bool(gradients) and any(group["clip_norm"].any() for group in groups):
+                norms = torch.stack([one.reshape(len(one), -1).norm(dim=1) for one in gradients]).norm(dim=0)
+            for group, pairs in zip(groups, trained, strict=True):
                 if clips:
-                    most = column(group["clip_norm"])
-                    gradient = gradient * torch.where(most > 0, (most / (column(norms) + 1e-6)).clamp_max(1), 1)
-                gradient = (
-                    self._decay(parameter, gradient, group, column) if np.any(group["weight_decay"]) else gradient
-                )
-                parameter.addcmul_(
-                    self._direction(gradient, self.state[parameter], group, column), column(-group["lr"])
-                )
+                    most = _column(group["clip_norm"], norms)
+                    factors = torch.where(most > 0, (most / (norms + 1e-6)).clamp_max(1), 1)
+                for parameter, gradient in pairs:
+                    self._update(parameter, gradient * _column(factors, gradient) if clips else gradient, group)
         return loss
+
+    def _update(self, parameter: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+        state, column = self.state[parameter], partial(_column, like=gradient)
+        idle = parameter.modules_without_gradient() if isinstance(parameter, StackedParameter) else []
+        if idle:
+            weights, steps = parameter[idle], state.get("step", 0)
+            kept = {name: value[idle] for name, value in state.items() if isinstance(value, Tensor)}
+        if group["weight_decay"].any():
+            gradient = self._decay(parameter, gradient, group, column)
+        parameter.addcmul_(self._direction(gradient, state, group, column), column(-group["lr"]))
+        if idle:
+            parameter[idle] = weights
+            _undo(state, kept, steps, idle)
 
     def _decay(self, parameter: Tensor, gradient: Tensor, group: dict[str, Any], column: _Column) -> Tensor:
         return gradient.addcmul(parameter, column(group["weight_decay"]))
@@ -101,11 +184,11 @@ class SGD(_Optimizer):
         )
 
     def _direction(self, gradient: Tensor, state: dict[str, Any], group: dict[str, Any], column: _Column) -> Tensor:
-        if not np.any(group["momentum"]):
+        if not group["momentum"].any():
             return gradient
         momentum = column(group["momentum"])
         velocity = _state(state, "momentum_buffer", gradient).mul_(momentum).add_(gradient)
-        if not np.any(group["nesterov"]):
+        if not group["nesterov"].any():
             return velocity
         return torch.where(column(group["nesterov"]) > 0, gradient.addcmul(velocity, momentum), velocity)
 
@@ -124,8 +207,9 @@ class Adam(_Optimizer):
         super().__init__(params, dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, clip_norm=clip_norm))
 
     def _direction(self, gradient: Tensor, state: dict[str, Any], group: dict[str, Any], column: _Column) -> Tensor:
-        state["step"] = step = state.get("step", 0) + 1
-        first, second = group["betas"].T
+        step = state.get("step", 0)
+        state["step"] = step = [one + 1 for one in step] if isinstance(step, list) else step + 1
+        first, second = map(np.asarray, group["betas"])
         mean = _state(state, "exp_avg", gradient).lerp_(gradient, column(1 - first))
         square = _state(state, "exp_avg_sq", gradient).lerp_(gradient.square(), column(1 - second))
         spread = square.div(column(1 - second**step)).sqrt_().add_(column(group["eps"]))
@@ -169,7 +253,7 @@ class RMSprop(_Optimizer):
     def _direction(self, gradient: Tensor, state: dict[str, Any], group: dict[str, Any], column: _Column) -> Tensor:
         square = _state(state, "square_avg", gradient).lerp_(gradient.square(), column(1 - group["alpha"]))
         scaled = gradient / square.sqrt().add_(column(group["eps"]))
-        if not np.any(group["momentum"]):
+        if not group["momentum"].any():
             return scaled
         return _state(state, "momentum_buffer", gradient).mul_(column(group["momentum"])).add_(scaled)
 
