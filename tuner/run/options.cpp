@@ -3,8 +3,9 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <fstream>
 #include <thread>
+
+#include "tuner/run/cpu_quota.h"
 
 namespace hfta::tuner {
 
@@ -13,12 +14,7 @@ int64_t available_cores() {
 #ifdef __linux__
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
-  int64_t quota = 0;
-  int64_t period = 0;
-  // With no quota the file starts with "max", which does not read as a number.
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::min(cores, (quota + period - 1) / period);
-  }
+  cores = std::min(cores, cpu_quota().value_or(cores));
 #endif
   return std::max<int64_t>(cores, 1);
 }
