@@ -24,7 +24,7 @@ def exported(name: str = "sweep") -> optuna.Study:
 
 
 @pytest.mark.parametrize("metric", ["val_accuracy", "val_loss"])
-def test_optuna_has_every_trial_and_names_the_same_best(metric: str) -> None:
+def test_optuna_has_every_trial_and_the_same_best_value(metric: str) -> None:
     space = {
         "lr": LOG_RATE,
         "optimizer": ["sgd", "adam"],
@@ -39,7 +39,7 @@ def test_optuna_has_every_trial_and_names_the_same_best(metric: str) -> None:
     )
     study = exported()
 
-    assert study.best_trial.number == trials[0]["number"] and study.best_value == trials[0]["value"]
+    assert study.user_attrs["winner"] == trials[0]["number"] and study.best_value == trials[0]["value"]
     assert study.metric_names == [metric]
     assert {trial["state"] for trial in trials} == {"COMPLETE", "PRUNED", "DIVERGED", "FAIL"}
     assert len(study.trials) == len(trials)
@@ -51,7 +51,7 @@ def test_optuna_has_every_trial_and_names_the_same_best(metric: str) -> None:
         assert theirs.datetime_start and theirs.datetime_complete
         assert began - timedelta(seconds=1) <= theirs.datetime_start <= theirs.datetime_complete <= datetime.now()
         if theirs.state.name != "FAIL":
-            assert theirs.value == pytest.approx(ours["value"], rel=1e-15)
+            assert theirs.value == ours["value"]
             assert list(theirs.intermediate_values) == list(range(1, ours["epochs"] + 1))
             assert theirs.intermediate_values[ours["epochs"]] == ours["value"]
             assert theirs.datetime_start < theirs.datetime_complete
@@ -67,11 +67,13 @@ def test_optuna_has_every_trial_and_names_the_same_best(metric: str) -> None:
     }
 
 
-def test_a_tie_goes_to_our_winner_though_it_came_later() -> None:
+def test_tied_values_stay_equal_and_the_winner_is_named() -> None:
     trials = run_sweep({"lr": [0.02, 0.021, 0.022, 0.023, 0.024, 0.025], "width": 8, "epochs": 20}, method="grid")
     tied = [trial["number"] for trial in trials if trial["value"] == trials[0]["value"]]
     assert min(tied) < trials[0]["number"], "this sweep no longer has such a tie"
-    assert exported().best_trial.number == trials[0]["number"]
+    study = exported()
+    assert {study.trials[number].value for number in tied} == {trials[0]["value"]}
+    assert study.best_trial.number == min(tied) and study.user_attrs["winner"] == trials[0]["number"]
 
 
 def test_the_calls_of_optuna_dashboard_work_and_the_study_can_go_on() -> None:

@@ -121,6 +121,12 @@ def test_folds_are_averaged_and_kept_columns_stay_text() -> None:
     assert numbers(both, "prob") == pytest.approx((numbers(first, "prob") + numbers(second, "prob")) / 2, abs=1e-6)
 
 
+def test_classes_that_are_signs_come_back_as_they_were() -> None:
+    Path("train.csv").write_text("x,y\n" + "".join(f"{x},{'+' if x > 0 else '-'}\n" for x in range(-30, 30)))
+    tune({}, {"lr": 0.03, "epochs": 10})
+    assert {row["prediction"] for row in predict("train.csv")} == {"+", "-"}
+
+
 def test_a_refit_is_the_trial_trained_on_every_row_and_changes_nothing_stored() -> None:
     write_table("train.csv", 80, 0)
     parameters = {"width": 8, "lr": 0.03, "dropout": 0.2, "schedule": "cosine"}

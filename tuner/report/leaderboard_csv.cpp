@@ -1,5 +1,7 @@
 #include "tuner/report/leaderboard_csv.h"
 
+#include <algorithm>
+
 #include "tuner/data/cells.h"
 #include "tuner/report/text_table.h"
 
@@ -7,8 +9,10 @@ namespace hfta::tuner {
 namespace {
 
 bool could_be_a_formula(std::string_view text) {
-  if (text.find_first_of("=+-@\t\r\n") != 0) return false;
-  return text.find_first_not_of("0123456789.,eE+-") != std::string::npos || !is_number(text);
+  text.remove_prefix(std::min(text.find_first_not_of("\t\r\n"), text.size()));
+  if (text.find_first_of("=+-@") != 0) return false;
+  if (text.find_first_not_of("=+-@*/^<>&%~?!.,:;_ ") == std::string::npos) return false;  // It has no operand.
+  return text.find_first_not_of("0123456789.,eE+-%") != std::string::npos || !is_number(text);
 }
 
 }  // namespace

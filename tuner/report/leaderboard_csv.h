@@ -7,7 +7,7 @@
 namespace hfta::tuner {
 
 // Quoted as RFC 4180 says. Numbers read back exactly. A text that a spreadsheet would take for a formula gets an
-// apostrophe in front; one that is only a signed number, such as the class "-1", does not.
+// apostrophe in front; one that is only signs or a signed number, such as the classes "+" and "-1", does not.
 [[nodiscard]] std::string csv_cell(const search::Value& value);
 
 // A header of the fields' names, and a line per trial.

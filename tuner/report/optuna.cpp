@@ -93,16 +93,6 @@ OptunaState optuna_state(const search::Trial& trial) {
   return trial.state == search::State::kComplete ? OptunaState::kComplete : OptunaState::kPruned;
 }
 
-// Of equal values Optuna takes the first, and we the one with the lower loss. So an earlier trial that lost such a tie
-// is made worse by the last bit of its value.
-double optuna_value(const Leaderboard& leaderboard, const search::Trial& trial) {
-  const double value = trial.scores.back().value;
-  const Standing* winner = leaderboard.winner();
-  const bool lost_tie = winner != nullptr && trial.state == search::State::kComplete &&
-                        trial.number < winner->trial->number && value == winner->trial->scores.back().value;
-  return lost_tie ? std::nextafter(value, search::cost(INFINITY, leaderboard.sweep().objective.goal)) : value;
-}
-
 // Optuna's times are local, with no zone.
 std::string local_time(const storage::Sweep& sweep, double seconds) {
   std::tm parts{};
@@ -128,7 +118,7 @@ Json optuna_trial(const Leaderboard& leaderboard, const Standing& standing, cons
   const search::Trial& trial = *standing.trial;
   const auto [started, ended] = period.value_or(Period());
   Json fields = {{"state", static_cast<int>(optuna_state(trial))},
-                 {"value", search::has_result(trial) ? Json(optuna_value(leaderboard, trial)) : Json()},
+                 {"value", search::has_result(trial) ? Json(trial.scores.back().value) : Json()},
                  {"values", nullptr},
                  {"datetime_start", nullptr},
                  {"user_attrs", trial_attributes(leaderboard, standing)}};
@@ -154,6 +144,10 @@ std::string optuna_journal(const Leaderboard& leaderboard, std::span<const stora
   journal += journal_line(Operation::kSetStudySystemAttr,
                           {{"system_attr", {{"study:metric_names", Json::array({sweep.objective.metric})}}}});
   journal += journal_line(Operation::kSetStudyUserAttr, {{"user_attr", {{"method", sweep.method}}}});
+  // Of trials with equal values, Optuna's best is the first, and our winner the one with the lower loss.
+  if (const Standing* winner = leaderboard.winner()) {
+    journal += journal_line(Operation::kSetStudyUserAttr, {{"user_attr", {{"winner", winner->trial->number}}}});
+  }
 
   const std::vector<search::Trial>& trials = leaderboard.results->trials;
   const search::Space space = sweep_from_json(sweep.settings, sweep.name).search.space;

@@ -108,10 +108,14 @@ TEST(LeaderboardCsv, TextIsQuotedAndNeverAFormula) {
   EXPECT_THAT(csv_of(results), testing::EndsWith("WAITING,,0,,'=1+1,\"x,\"\"y\"\"\",-1.5,\"[1,2]\"\n"));
 }
 
-TEST(LeaderboardCsv, ATextThatIsOnlyASignedNumberStaysAsItIs) {
-  for (const std::string text : {"-1", "+0.5", "-1e-05"}) EXPECT_EQ(csv_cell(text), text);
+TEST(LeaderboardCsv, ATextThatIsOnlySignsOrASignedNumberStaysAsItIs) {
+  for (const std::string text : {"-1", "+0.5", "-1e-05", "-5%", "+", "-", "++", "+/-", "=", "@"})
+    EXPECT_EQ(csv_cell(text), text);
   EXPECT_EQ(csv_cell(std::string("-1,5")), "\"-1,5\"");
-  for (const std::string text : {"-1+1", "+A1", "-E1", "-inf", "=1", "@1", "-"}) EXPECT_EQ(csv_cell(text), "'" + text);
+  for (const std::string text : {"-1+1", "+A1", "-E1", "-inf", "=1", "@1", "--1"})
+    EXPECT_EQ(csv_cell(text), "'" + text);
+  EXPECT_EQ(csv_cell(std::string("\t=1")), "\"'\t=1\"");
+  EXPECT_EQ(csv_cell(std::string("\ta")), "\"\ta\"");
 }
 
 TEST(Printable, KeepsLettersAndWritesOutControlsAndBrokenBytes) {
