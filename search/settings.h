@@ -29,8 +29,8 @@ struct EarlyTerminate {
   int64_t min_iter = 0;  // Bands at min_iter, min_iter * eta, min_iter * eta^2, ...
   int64_t max_iter = 0;  // Bands at max_iter / eta, ..., max_iter / eta^s.
   int64_t s = 0;
-  double eta = 3;       // Above 1.
-  bool strict = false;  // Judge a trial by its score at the band, not by its best so far.
+  double eta = 3;      // Above 1.
+  bool strict = true;  // Judge a trial by its score at the band, not by its best so far.
   bool operator==(const EarlyTerminate&) const = default;
 };
 

@@ -175,8 +175,10 @@ TEST(EarlyTerminate, OnlyStrictIgnoresAnEarlierBest) {
   const Objective value = [](const Trial& trial, int64_t epoch) {
     return epoch == 1 && trial.number == 3 ? 0 : trial.number;
   };
-  Settings settings{
-      .method = Method::kGrid, .space = {integers("a", 4)}, .epochs = 3, .early_terminate = {{.min_iter = 2}}};
+  Settings settings{.method = Method::kGrid,
+                    .space = {integers("a", 4)},
+                    .epochs = 3,
+                    .early_terminate = {{.min_iter = 2, .strict = false}}};
   EXPECT_THAT(epochs_trained(simulate(settings, value)), ElementsAre(3, 3, 2, 3));
   settings.early_terminate->strict = true;
   EXPECT_THAT(epochs_trained(simulate(settings, value)), ElementsAre(3, 3, 2, 2));

@@ -140,6 +140,30 @@ TEST(Overrides, ChangeStoredSettingsToo) {
   EXPECT_FALSE(compare(stored, wanted).has(Kind::kConflict));
 }
 
+TEST(StoredSettings, StrictIsTrueAsInWandbUnlessTheSweepWasStoredWithout) {
+  const auto file = [](const std::string& more) {
+    return parse(with_data("lr: 0.1", "image_uri: a/b\nearly_terminate: {min_iter: 3" + more + "}"));
+  };
+  EXPECT_TRUE(file("").search.early_terminate->strict);
+  const Sweep stored = sweep_from_json(to_json(file(", strict: false")), "a.db");
+  const Changes changes = compare(stored, file(""));
+  EXPECT_THAT(changes.fields, IsEmpty());
+  EXPECT_FALSE(changes.extended.search.early_terminate->strict);
+  EXPECT_TRUE(compare(stored, file(", strict: true")).has(Kind::kConflict));
+}
+
+TEST(StoredSettings, OnlyAnOverrideLowersKeep) {
+  const Sweep stored = parse(with_data("lr: 0.1", "checkpoints: {keep: 9}"));
+  const auto kept = [&](const std::string& rest, const std::vector<std::string>& overrides) {
+    return compare(stored, parse(with_data("lr: 0.1", rest), overrides)).extended.checkpoints.keep;
+  };
+  EXPECT_EQ(kept("", {}), 9);
+  EXPECT_EQ(kept("checkpoints: {keep: 2}", {"checkpoints.interval=5"}), 9);
+  EXPECT_EQ(kept("checkpoints: {keep: 12}", {}), 12);
+  EXPECT_EQ(kept("checkpoints: {keep: 12}", {"checkpoints.keep=1"}), 1);
+  EXPECT_EQ(kept("", {"checkpoints={keep: 3}"}), 3);
+}
+
 TEST(StoredSettings, KeepTheDefaultsThatTheyWereMadeWith) {
   Sweep old = parse(with_data("optimizer: [adam, adamw]"));
   old.defaults["adamw.weight_decay"] = 0.5;

@@ -158,6 +158,10 @@ Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& data
     record.finished = false;
   }
   if (!changes.fields.empty()) say(fmt::format("The sweep \"{}\" changes:{}", record.name, list(changes)));
+  if (changes.extended.checkpoints.keep != wanted.checkpoints.keep) {
+    say("note: the sweep goes on keeping the weights of as many trials as before. Only --set checkpoints.keep=N lowers "
+        "that.");
+  }
   changes.extended.data->path = wanted.data->path;
   return changes.extended;
 }

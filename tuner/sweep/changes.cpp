@@ -192,8 +192,14 @@ Changes compare(const Sweep& stored, const Sweep& wanted) {
   changes.extended.name = stored.name;
   changes.extended.defaults = stored.defaults;
   changes.extended.search.epochs = stored.search.epochs;
+  int64_t& keep = changes.extended.checkpoints.keep;
+  if (!wanted.overrides_keep) keep = std::max(keep, stored.checkpoints.keep);
+  if (auto& early = changes.extended.search.early_terminate;
+      early && stored.search.early_terminate && !wanted.gives_strict) {
+    early->strict = stored.search.early_terminate->strict;
+  }
   const Node before = resolved_settings(stored);
-  const Node after = resolved_settings(wanted);
+  const Node after = resolved_settings(changes.extended);
   compare_settings(settings_of(before), settings_of(after), changes);
   compare_parameters(stored, wanted, *before.find("parameters"), *after.find("parameters"), changes);
   return changes;

@@ -28,7 +28,8 @@ struct Changes {
 };
 
 // Compares meanings, so comments, order and spelling do not count. The name and data.path are left out: the caller
-// finds the sweep by its name, and compares the data by its contents.
+// finds the sweep by its name, and compares the data by its contents. A lower checkpoints.keep removes weights, so
+// only a --set lowers it. An early_terminate.strict that is left out stays as it was stored.
 [[nodiscard]] Changes compare(const Sweep& stored, const Sweep& wanted);
 
 }  // namespace hfta::tuner

@@ -21,8 +21,8 @@ const std::vector<std::string> kKeys = {"name",       "description",     "method
                                         "layers",     "hang_timeout",    "slurm"};
 
 // These tell Weights & Biases how to launch a script and where to log it.
-const std::vector<std::string> kUnusedKeys = {"program", "command", "project",          "entity",    "apiVersion",
-                                              "kind",    "job",     "docker_image_uri", "controller"};
+const std::vector<std::string> kUnusedKeys = {"program", "command", "project",   "entity",    "apiVersion",
+                                              "kind",    "job",     "image_uri", "controller"};
 
 const std::vector<std::string> kDataKeys = {
     "path",       "target",      "task",     "header",        "separator", "decimal",         "dates",

@@ -11,6 +11,8 @@
 namespace hfta::tuner {
 namespace {
 
+constexpr const char* kOverridePlace = "--set ";
+
 // The longest start of the path that is a key of the mapping, since names may hold dots; or else its first part.
 std::string first_key(const Node& map, const std::string& path) {
   for (size_t end = path.size(); end != std::string::npos && end > 0; end = path.rfind('.', end - 1)) {
@@ -38,7 +40,7 @@ void set_path(Node& map, const std::string& path, Node value) {
 }  // namespace
 
 void apply_override(Node& root, const std::string& override, const std::vector<std::string>& top_keys) {
-  const std::string place = "--set " + shortened(override);  // Each of its values holds a copy.
+  const std::string place = kOverridePlace + shortened(override);  // Each of its values holds a copy.
   const size_t equals = override.find('=');
   std::string path = override.substr(0, equals);
   if (equals == std::string::npos || equals + 1 == override.size() || path.empty() || path.ends_with('.')) {
@@ -56,5 +58,7 @@ void apply_override(Node& root, const std::string& override, const std::vector<s
   }
   set_path(root, path, parse_yaml(override.substr(equals + 1), [&](int) { return std::string(place); }));
 }
+
+bool is_from_override(const Node& node) { return node.place.starts_with(kOverridePlace); }
 
 }  // namespace hfta::tuner

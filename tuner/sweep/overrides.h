@@ -11,4 +11,6 @@ namespace hfta::tuner {
 // key. A path that starts with none of `top_keys` is taken to start with `parameters`. Throws InputError.
 void apply_override(Node& root, const std::string& override, const std::vector<std::string>& top_keys);
 
+[[nodiscard]] bool is_from_override(const Node& node);
+
 }  // namespace hfta::tuner

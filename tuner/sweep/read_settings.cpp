@@ -8,6 +8,7 @@
 #include "tuner/sweep/keys.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/model_choice.h"
+#include "tuner/sweep/overrides.h"
 #include "tuner/sweep/read_data.h"
 #include "tuner/sweep/read_search.h"
 #include "tuner/sweep/words.h"
@@ -107,7 +108,10 @@ Sweep read_settings(const Node& root, Sweep sweep) {
   if (const Node* n = root.get("on_failure")) {
     sweep.on_failure = static_cast<OnFailure>(read_word(*n, "on_failure", kOnFailureWords));
   }
-  if (const Node* n = root.get("checkpoints")) sweep.checkpoints = read_checkpoints(*n);
+  if (const Node* n = root.get("checkpoints")) {
+    sweep.checkpoints = read_checkpoints(*n);
+    sweep.overrides_keep = n->get("keep") != nullptr && is_from_override(*n->get("keep"));
+  }
   if (const Node* n = root.get("hang_timeout")) {
     sweep.hang_timeout = read_duration(*n, "hang_timeout", {.min = 1, .max = 1e9});
   }
@@ -118,6 +122,7 @@ Sweep read_settings(const Node& root, Sweep sweep) {
     sweep.places["layers"] = n->place;
   }
   read_search(root, sweep, remarks);
+  sweep.gives_strict = sweep.search.early_terminate && root.get("early_terminate")->get("strict") != nullptr;
   if (sweep.data) {
     sweep.own_model ? settle_own_model(root, sweep, remarks) : settle_models(root, sweep);
     check_data_keys(*root.find("data"), *sweep.data);

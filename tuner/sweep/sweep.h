@@ -53,6 +53,8 @@ struct Sweep {
   search::Params defaults;  // What `trial_settings` gives the parameters that a trial lacks.
 
   // The rest describes the file and is not stored.
+  bool overrides_keep = false;        // checkpoints.keep comes from a --set.
+  bool gives_strict = false;          // early_terminate.strict is not left to its default.
   std::vector<std::string> notices;   // For standard error. Each starts with its place, and has no prefix.
   std::vector<std::string> warnings;  // The same, for what is probably a mistake.
   std::map<std::string, std::string>
