@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "storage/error.h"
+#include "storage/file_lock.h"
 
 namespace hfta::storage {
 namespace {
@@ -17,12 +18,28 @@ namespace {
 // Our own writers hold the file for milliseconds. This is for a stranger that holds it, such as an SQL shell.
 constexpr int kPatienceMs = 60'000;
 
-std::string immutable_uri(const std::filesystem::path& path) {
+constexpr int kPauseMs = 10;
+
+// The header has two bytes here, which are 2 with the write-ahead log and 1 without:
+// https://www.sqlite.org/fileformat2.html#file_format_version_numbers
+constexpr size_t kJournalBytes = 18;
+
+std::string uri_of(const std::filesystem::path& path, const char* options) {
   std::string uri = "file:";
   for (const unsigned char c : path.string()) {
     uri += std::isalnum(c) != 0 || c == '/' ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
   }
-  return uri + "?immutable=1";
+  return uri + "?" + options;
+}
+
+// For calls that report a busy file without having waited for it.
+int patiently(const std::function<int()>& call) {
+  int status = call();
+  for (int waited = 0; status == SQLITE_BUSY && waited < kPatienceMs; waited += kPauseMs) {
+    sqlite3_sleep(kPauseMs);
+    status = call();
+  }
+  return status;
 }
 
 std::string_view advice(int status) {
@@ -81,26 +98,60 @@ void Query::bind(int index, std::string_view value) {
 }
 
 Connection::Connection(const std::filesystem::path& path, Mode mode) : path_(path) {
-  // Readers open for writing too, where they may: only then can the last one remove the -wal and -shm files.
-  int flags =
-      SQLITE_OPEN_NOMUTEX | (mode == Mode::kImmutable ? SQLITE_OPEN_READONLY | SQLITE_OPEN_URI : SQLITE_OPEN_READWRITE);
-  if (mode == Mode::kCreate) flags |= SQLITE_OPEN_CREATE;
-  const std::string name = mode == Mode::kImmutable ? immutable_uri(path) : path.string();
-  if (sqlite3_open_v2(name.c_str(), &handle_, flags, nullptr) != SQLITE_OK) {
-    const std::string cause = std::generic_category().message(sqlite3_system_errno(handle_));
-    sqlite3_close(handle_);
-    throw Refusal(fmt::format("{}: cannot open the database: {}.{}", path.string(), cause, advice(SQLITE_CANTOPEN)));
+  if (mode == Mode::kGuest) {
+    open_as_guest();
+  } else {  // Other readers open for writing too: only then can the last one remove the -wal and -shm files.
+    open(path.string(), SQLITE_OPEN_READWRITE | (mode == Mode::kCreate ? SQLITE_OPEN_CREATE : 0));
   }
-  sqlite3_busy_timeout(handle_, kPatienceMs);
 }
 
 Connection::~Connection() {
   for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
-  sqlite3_close(handle_);
+  // SQLite would leave the log behind at the old path, and the file that has moved without what the log holds.
+  if (has_moved()) sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr);
+}
+
+void Connection::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
+
+void Connection::open(const std::string& name, int flags) {
+  sqlite3* handle = nullptr;
+  const int status = sqlite3_open_v2(name.c_str(), &handle, flags | SQLITE_OPEN_NOMUTEX, nullptr);
+  handle_.reset(handle);
+  if (status != SQLITE_OK) {
+    const std::string cause = std::generic_category().message(sqlite3_system_errno(handle));
+    throw Refusal(fmt::format("{}: cannot open the database: {}.{}", path_.string(), cause, advice(SQLITE_CANTOPEN)));
+  }
+  sqlite3_busy_timeout(handle, kPatienceMs);
+}
+
+void Connection::open_as_guest() {
+  constexpr int kFlags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI;
+  open(uri_of(path_, "readonly_shm=1"), kFlags);
+  const std::string header = first_bytes(kJournalBytes + 2);
+  if (header.size() < kJournalBytes + 2 || header[kJournalBytes] != 2) return;
+  // While this lock is held, a writer may start a log but cannot remove one.
+  check(patiently([&] { return file()->pMethods->xLock(file(), SQLITE_LOCK_SHARED); }));
+  std::error_code missing;
+  const auto has_index = [&] { return std::filesystem::exists(path_.string() + "-shm", missing); };
+  const auto has_log = [&] { return std::filesystem::file_size(path_.string() + "-wal", missing) > 0 && !missing; };
+
+  if (!has_log()) {
+    if (has_index() && std::filesystem::exists(path_.string() + "-wal", missing)) return;
+    std::string image = first_bytes(std::numeric_limits<int64_t>::max());
+    if (has_log()) return;  // A writer has started, and may have changed the file while it was read.
+    open(":memory:", SQLITE_OPEN_READWRITE);
+    image_ = std::move(image.replace(kJournalBytes, 2, 2, '\1'));
+    check(sqlite3_deserialize(handle_.get(), "main", reinterpret_cast<unsigned char*>(image_.data()),
+                              std::ssize(image_), std::ssize(image_), SQLITE_DESERIALIZE_READONLY));
+  } else if (!has_index()) {  // A copy of a killed run. In this mode SQLite builds the log's index in its own memory.
+    open(uri_of(path_, "vfs=unix-none"), kFlags);
+    check(sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr));
+    run_script("PRAGMA locking_mode = EXCLUSIVE");
+  }
 }
 
 void Connection::run_script(const std::string& sql) {
-  check(sqlite3_exec(handle_, sql.c_str(), nullptr, nullptr, nullptr));
+  check(sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
 void Connection::transaction(Intent intent, const std::function<void()>& body) {
@@ -109,50 +160,73 @@ void Connection::transaction(Intent intent, const std::function<void()>& body) {
     body();
     run("COMMIT");
   } catch (...) {
-    sqlite3_exec(handle_, "ROLLBACK", nullptr, nullptr, nullptr);  // After some errors SQLite has done it already.
+    sqlite3_exec(handle_.get(), "ROLLBACK", nullptr, nullptr,
+                 nullptr);  // After some errors SQLite has done it already.
     throw;
   }
 }
 
 void Connection::use_journal(Journal journal) {
   const bool is_log = journal == Journal::kWriteAheadLog;
-  // This statement can report a busy file without having waited for it.
-  constexpr int kPauseMs = 10;
-  int status = SQLITE_BUSY;
-  for (int waited = 0; status == SQLITE_BUSY && waited < kPatienceMs; waited += kPauseMs) {
-    if (waited > 0) sqlite3_sleep(kPauseMs);
-    sqlite3_busy_timeout(handle_, 0);
-    status = sqlite3_exec(handle_, is_log ? "PRAGMA journal_mode = WAL" : "PRAGMA journal_mode = DELETE", nullptr,
-                          nullptr, nullptr);
-    sqlite3_busy_timeout(handle_, kPatienceMs);
-  }
+  const char* sql = is_log ? "PRAGMA journal_mode = WAL" : "PRAGMA journal_mode = DELETE";
+  sqlite3_busy_timeout(handle_.get(), 0);
+  const int status = patiently([&] { return sqlite3_exec(handle_.get(), sql, nullptr, nullptr, nullptr); });
+  sqlite3_busy_timeout(handle_.get(), kPatienceMs);
   check(status);
   run(is_log ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = EXTRA");  // EXTRA syncs the journal's removal.
 }
 
-std::string Connection::first_bytes(int64_t count) const {
-  // Through SQLite's own descriptor: closing one of ours would drop the locks of every connection in this process.
+sqlite3_file* Connection::file() const {
   sqlite3_file* file = nullptr;
-  check(sqlite3_file_control(handle_, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file)));
+  check(sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file)));
+  return file;
+}
+
+std::string Connection::first_bytes(int64_t count) const {
+  if (!image_.empty()) return image_.substr(0, count);
   const uintmax_t size = std::filesystem::file_size(path_);  // SQLite calls a file of one byte empty.
   std::string bytes(std::min<uintmax_t>(count, size), '\0');
-  if (!bytes.empty()) check(file->pMethods->xRead(file, bytes.data(), static_cast<int>(bytes.size()), 0));
+  constexpr int64_t kLargestPage = 65536;
+  // Through SQLite's own descriptor: closing one of ours would drop the locks of every connection in this process.
+  for (int64_t at = 0; at < std::ssize(bytes); at += kLargestPage) {
+    const auto part = static_cast<int>(std::min(kLargestPage, std::ssize(bytes) - at));
+    check(file()->pMethods->xRead(file(), &bytes[at], part, at));
+  }
   return bytes;
+}
+
+bool Connection::has_moved() const {
+  int moved = 0;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  return moved != 0;
+}
+
+void Connection::copy_to(const std::filesystem::path& path) const {
+  const Connection copy(path, Mode::kCreate);
+  sqlite3_backup* backup = sqlite3_backup_init(copy.handle_.get(), "main", handle_.get(), "main");
+  const int status = backup == nullptr ? SQLITE_ERROR : sqlite3_backup_step(backup, -1);
+  sqlite3_backup_finish(backup);
+  if (status != SQLITE_DONE) copy.check(status);
 }
 
 void Connection::check(int status) const {
   if (status == SQLITE_OK) return;
+  if (status == SQLITE_IOERR_LOCK ||
+      (status == SQLITE_IOERR && sqlite3_extended_errcode(handle_.get()) == SQLITE_IOERR_LOCK)) {
+    throw no_locks(path_);
+  }
   status &= 0xff;  // Without the extended part.
-  std::string cause = sqlite3_errcode(handle_) == status ? sqlite3_errmsg(handle_) : sqlite3_errstr(status);
-  if (status == SQLITE_IOERR && sqlite3_system_errno(handle_) != 0) {
-    cause += fmt::format(" ({})", std::generic_category().message(sqlite3_system_errno(handle_)));
+  std::string cause = sqlite3_errcode(handle_.get()) == status ? sqlite3_errmsg(handle_.get()) : sqlite3_errstr(status);
+  if (status == SQLITE_IOERR && sqlite3_system_errno(handle_.get()) != 0) {
+    cause += fmt::format(" ({})", std::generic_category().message(sqlite3_system_errno(handle_.get())));
   }
   throw Error(fmt::format("{}: {}.{}", path_.string(), cause, advice(status)));
 }
 
 sqlite3_stmt* Connection::prepare(const char* sql) {
   sqlite3_stmt*& statement = statements_[sql];
-  if (statement == nullptr) check(sqlite3_prepare_v3(handle_, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, nullptr));
+  if (statement == nullptr)
+    check(sqlite3_prepare_v3(handle_.get(), sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, nullptr));
   return statement;
 }
 

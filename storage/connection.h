@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
 struct sqlite3;
+struct sqlite3_file;
 struct sqlite3_stmt;
 
 // A thin layer over SQLite, private to storage/. Failures throw Error.
@@ -42,8 +44,9 @@ class Query {
 
 class Connection {
  public:
-  // Reads and writes nothing yet. An immutable connection takes no locks, and trusts that nobody writes the file.
-  enum class Mode { kExisting, kCreate, kImmutable };
+  // Writes nothing yet. A guest only reads, and never makes the -wal and -shm files, which would be its own and so lock
+  // the database's owner out. If there are none, it sees the file as it is now.
+  enum class Mode { kExisting, kCreate, kGuest };
   Connection(const std::filesystem::path& path, Mode mode);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -77,13 +80,27 @@ class Connection {
   // The start of the file, read with no lock and no recovery, so that a stranger's file is not changed by the look.
   [[nodiscard]] std::string first_bytes(int64_t count) const;
 
+  // Whether its path has stopped leading to the file that is open.
+  [[nodiscard]] bool has_moved() const;
+
+  // Writes all that is committed to a file of its own.
+  void copy_to(const std::filesystem::path& path) const;
+
   void check(int status) const;
 
  private:
+  struct Close {
+    void operator()(sqlite3* handle) const;
+  };
+
+  void open(const std::string& name, int flags);
+  void open_as_guest();
+  [[nodiscard]] sqlite3_file* file() const;
   [[nodiscard]] sqlite3_stmt* prepare(const char* sql);
 
   std::filesystem::path path_;
-  sqlite3* handle_ = nullptr;
+  std::string image_;  // The whole file, if a guest reads it from memory.
+  std::unique_ptr<sqlite3, Close> handle_;
   std::unordered_map<const char*, sqlite3_stmt*> statements_;
 };
 

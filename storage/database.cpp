@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <cmath>
-#include <fstream>
 
 #include "storage/connection.h"
+#include "storage/lease.h"
 #include "storage/network.h"
+#include "storage/permissions.h"
 #include "storage/schema.h"
 #include "storage/scores.h"
 
@@ -17,8 +17,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// https://www.sqlite.org/fileformat2.html#file_format_version_numbers
-bool uses_write_ahead_log(const fs::path& path) { return std::ifstream(path, std::ios::binary).seekg(18).get() == 2; }
+fs::path checkpoints_of(const fs::path& database) { return database.string() + ".checkpoints"; }
+
+// With no common locks, even a reader does harm: it takes the other machine's journal for a crashed one's, and undoes
+// it.
+void refuse_if_written_elsewhere(const fs::path& path, const std::string& name) {
+  std::error_code none;
+  for (const fs::path& folder : fs::directory_iterator(checkpoints_of(path), none)) {
+    const std::optional<std::string> machine = Lease::other_holder(folder / "lease", machine_name());
+    if (!machine) continue;
+    throw Refusal(
+        fmt::format("{}: a sweep is running on {}, and this file system keeps its locks to each machine.\n"
+                    "Use the database on that machine, or wait until the sweep has stopped.",
+                    name, *machine));
+  }
+}
 
 Connection::Mode prepare_to_open(const fs::path& path, const std::string& name, Database::Access access) {
   std::error_code error;
@@ -26,19 +39,26 @@ Connection::Mode prepare_to_open(const fs::path& path, const std::string& name, 
     throw Refusal(fmt::format("{}: this is {}.\nGive --db a file, such as results.db.", name,
                               fs::is_directory(path, error) ? "a folder" : "not an ordinary file"));
   }
-  if (access == Database::Access::kCreate) {
+  if (!fs::exists(path, error)) {
+    if (access != Database::Access::kCreate) {
+      throw Refusal(fmt::format(
+          "{}: there is no such database.\nName one with --db, or start a sweep with `hfta-tune run FILE`.", name));
+    }
     fs::create_directories(path.parent_path(), error);
     if (error) throw Refusal(fmt::format("{}: cannot make the database's folder: {}.", name, error.message()));
     return Connection::Mode::kCreate;
   }
-  if (!fs::exists(path, error)) {
-    throw Refusal(fmt::format(
-        "{}: there is no such database.\nName one with --db, or start a sweep with `hfta-tune run FILE`.", name));
+  if (has_local_locks(path)) refuse_if_written_elsewhere(path, name);
+  if (access == Database::Access::kRead) {
+    return may_write(path) && acts_for_owner(path) ? Connection::Mode::kExisting : Connection::Mode::kGuest;
   }
-  // Where no log exists and we cannot make one, as in an archive, SQLite can read the file only as immutable.
-  const bool read_only = ::access(path.parent_path().c_str(), W_OK) != 0 && !fs::exists(path.string() + "-wal", error);
-  const bool is_immutable = access == Database::Access::kRead && read_only && uses_write_ahead_log(path);
-  return is_immutable ? Connection::Mode::kImmutable : Connection::Mode::kExisting;
+  if (!may_write(path)) {
+    throw Refusal(fmt::format(
+        "{}: you may not write the database or its folder.\nChange their permissions, or choose another with --db.",
+        name));
+  }
+  remove_readers_log(path);
+  return Connection::Mode::kExisting;
 }
 
 search::State read_state(std::string_view text) {
@@ -230,11 +250,11 @@ std::vector<Array> Database::arrays(int64_t sweep_id, Arrays which) const {
 }
 
 fs::path Database::checkpoint_folder(const Sweep& sweep) const {
-  // A writer removes the files that it does not know from this folder, so no stored name may point elsewhere.
+  // A writer removes files from this folder, so no stored name may point elsewhere.
   if (sweep.folder.empty() || sweep.folder.find_first_of("./") != std::string::npos) {
     throw Error(fmt::format("{}: \"{}\" cannot be a folder of checkpoints.", path_.string(), sweep.folder));
   }
-  return fs::path(path_.string() + ".checkpoints") / sweep.folder;
+  return checkpoints_of(path_) / sweep.folder;
 }
 
 }  // namespace hfta::storage

@@ -29,15 +29,21 @@ Holder holder_of(const std::filesystem::path& path) {
 
 }  // namespace
 
-std::unique_ptr<Lease> Lease::try_take(const std::filesystem::path& path, const std::string& machine,
-                                       std::chrono::milliseconds renewal) {
+std::optional<std::string> Lease::other_holder(const std::filesystem::path& path, const std::string& machine,
+                                               std::chrono::milliseconds renewal) {
   const Holder first = holder_of(path);
   for (int look = 0; look < 20 && !first.machine.empty() && first.machine != machine; ++look) {
     std::this_thread::sleep_for(renewal / 4);
     const Holder latest = holder_of(path);
     if (latest.machine.empty()) break;
-    if (latest != first) return nullptr;
+    if (latest != first) return latest.machine;
   }
+  return std::nullopt;
+}
+
+std::unique_ptr<Lease> Lease::try_take(const std::filesystem::path& path, const std::string& machine,
+                                       std::chrono::milliseconds renewal) {
+  if (other_holder(path, machine, renewal)) return nullptr;
   return std::make_unique<Lease>(path, machine, renewal);
 }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -15,7 +16,12 @@ class Lease {
  public:
   static constexpr std::chrono::milliseconds kRenewal{2000};
 
-  // Returns null if another machine holds it. If that one died with it, finding out takes five renewals' time.
+  // The machine that holds it, unless that is `machine` or none. If one died with it, finding out takes five renewals.
+  [[nodiscard]] static std::optional<std::string> other_holder(const std::filesystem::path& path,
+                                                               const std::string& machine,
+                                                               std::chrono::milliseconds renewal = kRenewal);
+
+  // Returns null if there is another holder.
   [[nodiscard]] static std::unique_ptr<Lease> try_take(const std::filesystem::path& path, const std::string& machine,
                                                        std::chrono::milliseconds renewal = kRenewal);
 

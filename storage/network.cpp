@@ -26,18 +26,15 @@ std::string without_escapes(std::string text) {
   return text;
 }
 
-}  // namespace
-
-bool is_on_network(const std::filesystem::path& path) {
-  if (const char* given = std::getenv("HFTA_NETWORK_FS"); given != nullptr && *given != '\0') return *given != '0';
-  std::ifstream mounts("/proc/self/mountinfo");
-  return is_on_network(path, mounts);
-}
+struct Mount {
+  std::string type;
+  std::string options;
+};
 
 // A line is "ID PARENT DEVICE SHOWN_FOLDER MOUNT_POINT OPTIONS... - TYPE SOURCE OPTIONS".
-bool is_on_network(const std::filesystem::path& path, std::istream& mounts) {
+Mount mount_of(const std::filesystem::path& path, std::istream& mounts) {
   size_t longest = 0;
-  std::string type;
+  Mount mount;
   for (std::string line; std::getline(mounts, line);) {
     std::istringstream fields(line);
     std::string word;
@@ -48,9 +45,45 @@ bool is_on_network(const std::filesystem::path& path, std::istream& mounts) {
     longest = point.native().size();
     while (fields >> word && word != "-") {
     }
-    fields >> type;
+    fields >> mount.type >> word >> mount.options;
   }
-  return is_network_type(type);
+  return mount;
+}
+
+std::string given_by_user() {
+  const char* given = std::getenv("HFTA_NETWORK_FS");
+  return given == nullptr ? "" : given;
+}
+
+}  // namespace
+
+bool is_on_network(const std::filesystem::path& path) {
+  if (const std::string given = given_by_user(); !given.empty()) return given != "0";
+  std::ifstream mounts("/proc/self/mountinfo");
+  return is_on_network(path, mounts);
+}
+
+bool is_on_network(const std::filesystem::path& path, std::istream& mounts) {
+  return is_network_type(mount_of(path, mounts).type);
+}
+
+bool has_local_locks(const std::filesystem::path& path) {
+  if (const std::string given = given_by_user(); !given.empty()) return given == "nolock";
+  std::ifstream mounts("/proc/self/mountinfo");
+  return has_local_locks(path, mounts);
+}
+
+bool has_local_locks(const std::filesystem::path& path, std::istream& mounts) {
+  // These do not tell, and mostly keep locks to the machine.
+  static const std::set<std::string> kTypes = {"9p", "fuse", "vboxsf", "virtiofs"};
+  static const std::set<std::string> kOptions = {"nolock", "local_lock=all", "local_lock=posix", "localflock", "nobrl"};
+  const Mount mount = mount_of(path, mounts);
+  if (!is_network_type(mount.type)) return false;
+  std::istringstream options(mount.options);
+  for (std::string option; std::getline(options, option, ',');) {
+    if (kOptions.contains(option)) return true;
+  }
+  return kTypes.contains(mount.type.substr(0, mount.type.find('.')));
 }
 
 }  // namespace hfta::storage

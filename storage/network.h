@@ -12,4 +12,9 @@ namespace hfta::storage {
 // The same by the type of its file system alone, in a table like /proc/self/mountinfo.
 [[nodiscard]] bool is_on_network(const std::filesystem::path& path, std::istream& mounts);
 
+// Whether other machines may see the file but not our locks on it, as under NFS's `nolock`.
+// HFTA_NETWORK_FS=nolock says so, and any other value that they do see them.
+[[nodiscard]] bool has_local_locks(const std::filesystem::path& path);
+[[nodiscard]] bool has_local_locks(const std::filesystem::path& path, std::istream& mounts);
+
 }  // namespace hfta::storage

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <ctime>
 #include <limits>
 #include <variant>
 
@@ -9,6 +10,7 @@
 #include "storage/file_lock.h"
 #include "storage/lease.h"
 #include "storage/network.h"
+#include "storage/permissions.h"
 
 namespace hfta::storage {
 namespace {
@@ -24,9 +26,21 @@ void with_sql_value(const search::Value& value, const Use& use) {
   use("null", nullptr);
 }
 
+// Copies a database that may have no name left into the sweep's folder. Returns what the user can do.
+std::string rescue(const Connection& connection, const std::filesystem::path& folder) {
+  const std::filesystem::path copy = folder / fmt::format("rescued-{}.db", std::time(nullptr));
+  try {
+    connection.copy_to(copy);
+  } catch (const Error&) {  // The folder has gone with it.
+    return "If it was moved, it has all that was stored. Keep its .checkpoints folder beside it, and `resume` goes on.";
+  }
+  return fmt::format("All that was stored is in the moved file, and in {}. Move either back, and `resume` goes on.",
+                     copy.string());
+}
+
 }  // namespace
 
-Writer::Writer(Database& database, const Sweep& sweep) : connection_(*database.connection_) {
+Writer::Writer(Database& database, const Sweep& sweep) : connection_(*database.connection_), path_(database.path()) {
   transaction([&] {
     // The random part keeps a new database from clearing out the checkpoints of one that had its name before.
     connection_.run(
@@ -41,9 +55,11 @@ Writer::Writer(Database& database, const Sweep& sweep) : connection_(*database.c
       stored.folder = row.text(1);
       added = row.integer(2) > 0;
     }
-    lock_ = FileLock::try_lock(database.checkpoint_folder(stored) / "lock");
+    folder_ = database.checkpoint_folder(stored);
+    for (const auto& folder : {folder_.parent_path(), folder_}) make_folder_as_private_as(path_, folder);
+    lock_ = FileLock::try_lock(folder_ / "lock");
     const bool needs_lease = lock_ && is_on_network(database.path());
-    if (needs_lease) lease_ = Lease::try_take(database.checkpoint_folder(stored) / "lease", machine_name());
+    if (needs_lease) lease_ = Lease::try_take(folder_ / "lease", machine_name());
     if (!lock_ || (needs_lease && !lease_)) {
       throw Refusal(
           fmt::format("{}: the sweep \"{}\" is running {}.\n"
@@ -58,9 +74,18 @@ Writer::~Writer() = default;
 
 bool Writer::has_lost_sweep() const { return lease_ && lease_->is_lost(); }
 
-void Writer::transaction(const std::function<void()>& changes) {
+void Writer::check_can_store() const {
+  if (connection_.has_moved()) {
+    throw Error(fmt::format("{}: the database was moved, replaced or deleted while the sweep ran.\n{}", path_.string(),
+                            rescue(connection_, folder_)));
+  }
   if (has_lost_sweep()) throw Error("another machine has taken this sweep over, so this process leaves it.");
+}
+
+void Writer::transaction(const std::function<void()>& changes) {
+  check_can_store();
   connection_.transaction(Connection::Intent::kWrite, changes);
+  if (connection_.has_moved()) check_can_store();  // This may have been the last one.
 }
 
 void Writer::update_sweep(const Sweep& sweep) {

@@ -16,6 +16,7 @@ class Lease;
 class Writer {
  public:
   // Takes the sweep named `sweep.name`, after adding it as given if there is none. Throws Refusal if it has a writer.
+  // Makes its folder of checkpoints, which is no more open to other users than the database is.
   Writer(Database& database, const Sweep& sweep);
   ~Writer();
 
@@ -24,11 +25,14 @@ class Writer {
   // Whether another machine has taken the sweep over: see lease.h.
   [[nodiscard]] bool has_lost_sweep() const;
 
+  // Throws Error if it has, or if the database is no longer at its path. Then that leaves a copy in the sweep's folder.
+  void check_can_store() const;
+
   // That which `add_array` will give.
   [[nodiscard]] int64_t next_array_number() const;
 
   // Stores all the changes that `changes` makes or, if anything throws, none. They are on the disk when this returns.
-  // It throws Error if the sweep is lost. The functions below may be called only from `changes`.
+  // It throws as `check_can_store` does. The functions below may be called only from `changes`.
   void transaction(const std::function<void()>& changes);
 
   // Everything but the sweep's id, name, folder and time of creation.
@@ -51,6 +55,8 @@ class Writer {
 
  private:
   Connection& connection_;
+  std::filesystem::path path_;
+  std::filesystem::path folder_;
   int64_t sweep_id_ = 0;
   std::unique_ptr<FileLock> lock_;
   std::unique_ptr<Lease> lease_;  // On a network file system.

@@ -31,6 +31,19 @@ TEST(Network, TheInnermostAndLatestMountDecides) {
     EXPECT_FALSE(is_shared(path)) << path;
 }
 
+TEST(Network, AMountsOptionsOrItsTypeTellWhetherItsLocksAreLocal) {
+  const auto is_local = [](const std::string& mount) {
+    std::istringstream mounts("21 1 8:1 / / rw - " + mount);
+    return has_local_locks("/x.db", mounts);
+  };
+  for (const char* mount : {"nfs a:/ rw,nolock,local_lock=all", "lustre a rw,localflock", "fuse.sshfs a: rw"}) {
+    EXPECT_TRUE(is_local(mount)) << mount;
+  }
+  for (const char* mount : {"nfs4 a:/ rw,local_lock=none", "lustre a rw,flock", "ext4 /dev/a rw"}) {
+    EXPECT_FALSE(is_local(mount)) << mount;
+  }
+}
+
 TEST(Network, ALeaseStaysLostOnceItsNextHolderHasLeft) {
   const TemporaryFolder folder;
   const auto asleep = Lease::try_take(folder / "lease", "one", 1h);
@@ -74,6 +87,18 @@ TEST_F(OnNetwork, ADatabaseHasNoWriteAheadLogEvenIfItCameWithOne) {
     EXPECT_EQ(std::filesystem::exists(folder / "x.db-shm"), !is_on_network);
     EXPECT_EQ(std::ssize(Database(folder / "x.db").results(writer.sweep_id()).trials), trials++);
   }
+}
+
+TEST_F(OnNetwork, WithLocalLocksNoOtherMachineOpensADatabaseThatIsBeingWritten) {
+  const auto database = open(true);
+  (void)Writer(*database, sweep);
+  std::optional<Lease> other(std::in_place, database->checkpoint_folder(database->sweep("a")) / "lease", "node7", 5ms);
+  EXPECT_EQ(Database(folder / "x.db").sweeps().size(), 1);
+  setenv("HFTA_NETWORK_FS", "nolock", 1);
+  EXPECT_THAT([&] { const Database reader(folder / "x.db"); },
+              testing::ThrowsMessage<Refusal>(testing::HasSubstr("running on node7")));
+  other.reset();
+  EXPECT_EQ(Database(folder / "x.db").sweeps().size(), 1);
 }
 
 TEST_F(OnNetwork, OnlyOneMachineWritesASweepThoughItsLocksAreItsOwn) {
