@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/data/scratch_folder.h"
+#include "tests/refused_call.h"
 #include "tuner/checkpoint/durable_files.h"
 #include "tuner/checkpoint/safetensors.h"
 
@@ -119,6 +120,33 @@ TEST(DurableFiles, NothingChangesUntilTheCommit) {
   files.commit();
   EXPECT_EQ(folder.read("a") + folder.read("b"), "newother");
   EXPECT_EQ(folder.count(), 2);
+}
+
+TEST(DurableFiles, AFileKeepsItsModeAndANewOneIsAsPrivateAsItsModel) {
+  namespace fs = std::filesystem;
+  const ScratchFolder folder;
+  for (const auto mode : {fs::perms{0666}, fs::perms{0444}, fs::perms{0600}}) {
+    write_durably(folder.path() / "a", "old");
+    fs::permissions(folder.path() / "a", mode);
+    write_durably(folder.path() / "a", "new", folder.path());
+    EXPECT_EQ(fs::status(folder.path() / "a").permissions(), mode);
+  }
+  write_durably(folder.path() / "b", "new", folder.path() / "a");
+  EXPECT_EQ(fs::status(folder.path() / "b").permissions(), fs::perms{0600});
+}
+
+TEST(DurableFiles, AQuotaThatShowsOnlyAtCloseLeavesTheOldFile) {
+  const ScratchFolder folder;
+  folder.write("a", "old");
+  const auto report = [](const std::function<void()>& write) {
+    refuse_system_call(SYS_close, EDQUOT);
+    std::fputs(message_of<std::runtime_error>(write).c_str(), stderr);
+    _exit(0);
+  };
+  EXPECT_EXIT(report([&] { write_durably(folder.path() / "a", "new"); }), testing::ExitedWithCode(0), "/a: .*quota");
+  EXPECT_EXIT(report(finish_standard_output), testing::ExitedWithCode(0), "standard output: .*quota");
+  EXPECT_EQ(folder.read("a"), "old");
+  EXPECT_EQ(folder.count(), 1);
 }
 
 TEST(DurableFiles, AFullDiskLeavesTheLastFilesAndNoLitter) {

@@ -91,6 +91,31 @@ TEST_F(Results, OutputNeverReplacesTheDataOrTheDatabase) {
   EXPECT_EQ(cell(folder(), "SELECT count(*) FROM trials"), "5");
 }
 
+TEST(ResultFiles, OutputNeverReplacesAnotherDatabaseASweepFileOrCode) {
+  const Folder other;
+  other.sweep("method: grid\ndata: {path: classes.csv}\nparameters: {epochs: 1}");
+  other.succeed({"run", "sweep.yaml", "--db", "second"});
+  other.write("sweep.json", R"({"method": "grid", "parameters": {"lr": [0.1]}})");
+  other.write("net.py", "import torch");
+  std::filesystem::create_symlink("sweep.yaml", other.path() / "link.txt");
+  std::vector<std::string> names = {"second", "second-wal", "sweep.yaml", "sweep.json", "link.txt", "net.py"};
+  for (const std::string& name : other.files()) {
+    if (name.starts_with("second.checkpoints/")) names.push_back(name);
+  }
+  for (const std::string& name : names) {
+    const std::string before = other.read(name);
+    const Outcome outcome = other.run({"leaderboard", "-o", name});
+    EXPECT_EQ(outcome.status, 2) << name;
+    EXPECT_THAT(outcome.err, HasSubstr("was left as it is"));
+    EXPECT_TRUE(other.read(name) == before) << name;
+  }
+
+  other.succeed({"list", "-o", "out.json"});  // It has the key "method" too.
+  std::filesystem::permissions(other.path() / "out.json", std::filesystem::perms{0600});
+  other.succeed({"show", "-o", "out.json"});
+  EXPECT_EQ(std::filesystem::status(other.path() / "out.json").permissions(), std::filesystem::perms{0600});
+}
+
 TEST(ResultFiles, AnOutputThatDoesNotFitLeavesTheOldFile) {
   const Folder other;
   other.sweep(

@@ -1,6 +1,7 @@
 #include <csignal>
 #include <set>
 
+#include "tests/data/arrays/npy.h"
 #include "tests/e2e/sweeps.h"
 
 namespace hfta::e2e {
@@ -68,7 +69,7 @@ TEST(Resume, CtrlCStopsAndAMovedFolderGoesOnWithoutItsSweepFile) {
   EXPECT_TRUE(same_rows(stored_results(after), unbroken_results()));
 }
 
-TEST(Resume, LostAndDamagedCheckpointsCostOnlyTimeAndOrphansAreRemoved) {
+TEST(Resume, LostAndDamagedCheckpointsCostOnlyTimeAndHalfWrittenOnesAreRemoved) {
   const Folder folder;
   EXPECT_EQ(interrupt_long_sweep(folder, SIGTERM).status, 143);
   const std::vector<std::string> names = stored_checkpoints(folder);
@@ -77,12 +78,101 @@ TEST(Resume, LostAndDamagedCheckpointsCostOnlyTimeAndOrphansAreRemoved) {
   bytes[bytes.size() - 9] ^= 1;
   folder.write(checkpoint_path(folder, names[1]), bytes);
   fs::remove(folder.path() / checkpoint_path(folder, names[2]));
-  folder.write(checkpoint_path(folder, "trial0-run0-step1.safetensors"), "an orphan");
+  folder.write(checkpoint_path(folder, "trial0-run0-step1.safetensors.7.hfta-tmp"), "half");
 
   EXPECT_THAT(folder.succeed({"resume", "--set", "checkpoints.interval=30"}).err,
               AllOf(HasSubstr(names[1]), HasSubstr("again from the first epoch")));
   EXPECT_TRUE(same_rows(stored_results(folder), unbroken_results()));
   EXPECT_EQ(checkpoint_files(folder), stored_checkpoints(folder));
+}
+
+TEST(Resume, WeightsGoOnlyWhenAnOverrideLowersKeep) {
+  const Folder folder;
+  folder.sweep(kShort + "checkpoints: {keep: 1}", {"--set", "checkpoints.keep=all"});
+  EXPECT_THAT(folder.succeed({"run", "sweep.yaml"}).err, HasSubstr("Only --set checkpoints.keep=N lowers"));
+  folder.succeed({"resume"});
+  EXPECT_EQ(checkpoint_files(folder).size(), 2);
+  folder.succeed({"resume", "--set", "checkpoints.keep=1"});
+  EXPECT_EQ(checkpoint_files(folder).size(), 1);
+}
+
+TEST(Resume, AnOlderCopyOfTheDatabaseLeavesTheNewerOnesWeights) {
+  const Folder folder;
+  folder.sweep(kShort + "checkpoints: {keep: all}");
+  const std::string older = folder.read("hfta-tune.db");
+  folder.succeed({"resume", "--set", "lr=[0.01, 0.03, 0.1]"});
+  const std::string newer = folder.read("hfta-tune.db");
+  const std::string weights = folder.succeed({"export", "2", "-o", "-"}).out;
+
+  folder.write("hfta-tune.db", older);  // Its own trial 2 will be another.
+  EXPECT_THAT(folder.succeed({"resume", "--set", "lr=[0.01, 0.03, 0.2]"}).err, HasSubstr("1 checkpoint that"));
+  EXPECT_TRUE(folder.succeed({"export", "2", "-o", "-"}).out != weights);
+  folder.write("hfta-tune.db", newer);
+  EXPECT_TRUE(folder.succeed({"export", "2", "-o", "-"}).out == weights);
+}
+
+TEST(Resume, ADatabaseThatIsMovedDuringARunEndsItAndGoesOnOnceItIsBack) {
+  const Folder folder;
+  folder.write("sweep.yaml", kLong + "checkpoints: {interval: 0}");
+  Process process(folder.path(), {"run", "sweep.yaml", "--threads", "1"});
+  ASSERT_TRUE(process.run_until([&] { return cell(folder, "SELECT max(epochs) > 0 FROM trials") == "1"; }));
+  fs::rename(folder.path() / "hfta-tune.db", folder.path() / "moved.db");
+  const Outcome outcome = process.wait();
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("was moved, replaced or deleted"));
+  EXPECT_EQ(cell(folder, "SELECT max(epochs) > 0 FROM trials", "moved.db"), "1");
+
+  fs::rename(folder.path() / "moved.db", folder.path() / "hfta-tune.db");
+  EXPECT_THAT(folder.succeed({"resume", "--set", "checkpoints.interval=30"}).err, Not(HasSubstr("warning")));
+  EXPECT_TRUE(same_rows(stored_results(folder), unbroken_results()));
+}
+
+TEST(Resume, NothingIsStoredOfAnArrayThatIsRewrittenDuringARun) {
+  std::vector<float> values(size_t{300} * 1000);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * i % 101);
+  const auto start = [&](const Folder& folder) {
+    folder.write("x.npy", tuner::npy_of({300, 1000}, values));
+    folder.write("y.npy", tuner::npy_of({300}, std::vector(values.begin(), values.begin() + 300)));
+    folder.write("sweep.yaml",
+                 "method: grid\ndata: {path: x.npy, task: regression}\nparameters: {width: 4, epochs: 100}");
+  };
+  const Folder unbroken;
+  start(unbroken);
+  unbroken.succeed({"run", "sweep.yaml"});
+  for (Arguments run : {Arguments{"run"}, Arguments{"run", "--workers=1"}}) {
+    const Folder folder;
+    start(folder);
+    run.insert(run.end(), {"sweep.yaml", "--set", "checkpoints.interval=0"});
+    Process process(folder.path(), run);
+    ASSERT_TRUE(process.run_until([&] { return is_under_way(folder); }));
+    folder.write("x.npy", "");
+    const Outcome outcome = process.wait();
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, HasSubstr("x.npy: it was rewritten"));
+    start(folder);
+    folder.succeed({"resume", "--set", "checkpoints.interval=30"});
+    EXPECT_TRUE(same_rows(stored_results(folder), stored_results(unbroken)));
+  }
+}
+
+TEST(Resume, APrivateDatabaseHasPrivateCheckpointsJobsAndOutputs) {
+  const Folder folder;
+  folder.write("hfta-tune.db", "");
+  fs::permissions(folder.path() / "hfta-tune.db", fs::perms{0600});
+  folder.write("sweep.yaml", kLong + "checkpoints: {interval: 0}");
+  Process process(folder.path(), {"run", "sweep.yaml", "--workers=1"});
+  ASSERT_TRUE(process.run_until([&] { return is_under_way(folder); }));
+  process.signal(SIGKILL);
+  process.wait();
+  folder.succeed({"report"});
+  const auto is_private = [](const fs::path& path) {
+    return (fs::status(path).permissions() & (fs::perms::group_all | fs::perms::others_all)) == fs::perms::none;
+  };
+  EXPECT_TRUE(is_private(folder.path() / "sweep-report.html"));
+  EXPECT_TRUE(is_private(folder.path() / checkpoint_path(folder, "exchange")));
+  for (const fs::path& path : fs::recursive_directory_iterator(folder.path() / "hfta-tune.db.checkpoints")) {
+    EXPECT_TRUE(is_private(path)) << path;
+  }
 }
 
 TEST(Resume, TheTimeLimitCheckpointsInsideAnEpochAndEachResumeGetsAsLongAgain) {
@@ -175,6 +265,7 @@ TEST(Resume, RetryTrainsOnlyTheTrialsThatFailed) {
   folder.sweep(kShort, {"--kernels", "lanes"});
   const std::vector<Row> before = stored_results(folder);
   // As if trial 1 had run out of memory in its second epoch, on a machine that has more now.
+  fs::remove(folder.path() / checkpoint_path(folder, stored_checkpoints(folder).at(1)));
   for (const char* sql : {"UPDATE trials SET state = 'FAIL', epochs = 1 WHERE trial = 1",
                           "UPDATE runs SET state = 'FAIL', failure = 'no memory', checkpoint = NULL WHERE trial = 1",
                           "DELETE FROM metrics WHERE trial = 1 AND epoch = 2"}) {

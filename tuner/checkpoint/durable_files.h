@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 #include <string_view>
+#include <utility>
 
 namespace hfta::tuner {
 
@@ -12,7 +13,9 @@ namespace hfta::tuner {
 // Failures throw std::runtime_error with the file, the cause (a full disk, say) and the fix.
 class DurableFiles {
  public:
-  DurableFiles() = default;
+  // A file that is replaced keeps its permissions. A new one allows its group and others no more than `as_private_as`
+  // does, which is a file, a folder or empty.
+  explicit DurableFiles(std::filesystem::path as_private_as = {}) : as_private_as_(std::move(as_private_as)) {}
   DurableFiles(const DurableFiles&) = delete;
   DurableFiles& operator=(const DurableFiles&) = delete;
   ~DurableFiles();  // Removes what was added and not committed.
@@ -28,11 +31,16 @@ class DurableFiles {
   void publish();
 
  private:
+  std::filesystem::path as_private_as_;
   std::map<std::filesystem::path, std::filesystem::path> pending_;  // From temporary names to final ones.
 };
 
 // The same for one file.
-void write_durably(const std::filesystem::path& path, std::string_view bytes);
+void write_durably(const std::filesystem::path& path, std::string_view bytes,
+                   const std::filesystem::path& as_private_as = {});
+
+// Flushes standard output, and throws if any of it could not be written.
+void finish_standard_output();
 
 // Whether the name is that of an uncommitted file, such as a killed process leaves behind.
 [[nodiscard]] bool is_temporary_file(const std::filesystem::path& path);

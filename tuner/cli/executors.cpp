@@ -87,7 +87,13 @@ std::unique_ptr<Executor> start_executor(Problem& problem, const storage::Sweep&
   const Setup setup = setup_for(problem, record, flags.options);
   const Exchange exchange(folder, terms_of(setup, problem.sweep(), program));
   exchange.open(setup);
-  if (flags.pack) flags.pack(exchange.parcel_file());
+  if (flags.pack) {
+    namespace fs = std::filesystem;
+    flags.pack(exchange.parcel_file());
+    std::error_code has_no_modes;
+    fs::permissions(exchange.parcel_file(), fs::perms::all & ~fs::status(folder).permissions(),
+                    fs::perm_options::remove, has_no_modes);
+  }
   std::unique_ptr<Launcher> launcher;
   if (workers.slurm) {
     if (workers.on_gpus() && !find_gpus("auto").are_supported) {

@@ -6,6 +6,7 @@
 
 #include "fused/errors.h"
 #include "storage/error.h"
+#include "tuner/checkpoint/durable_files.h"
 #include "tuner/cli/default_sweep.h"
 #include "tuner/cli/flags.h"
 #include "tuner/cli/plan_commands.h"
@@ -163,8 +164,7 @@ int parse_and_run(int argc, const char* const* argv, SweepArguments arguments) {
     const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
     throw InputError(std::string(error.what()) + "\nSee `hfta-tune " + command + "--help`.");
   }
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
-    throw std::runtime_error("cannot write to standard output.");
+  finish_standard_output();
   return status;
 }
 

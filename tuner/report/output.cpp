@@ -13,13 +13,54 @@
 #include "tuner/checkpoint/durable_files.h"
 #include "tuner/data/arrays/arrays.h"
 #include "tuner/input/error.h"
+#include "tuner/input/text.h"
 #include "tuner/report/text_table.h"
 #include "tuner/sweep/data_settings.h"
+#include "tuner/sweep/file_names.h"
+#include "tuner/sweep/yaml.h"
 
 namespace hfta::tuner {
 namespace {
 
 namespace fs = std::filesystem;
+
+bool is_sqlite_file(const fs::path& path) {
+  constexpr std::string_view kStart = "SQLite format 3";
+  std::string start(kStart.size(), '\0');
+  return fs::is_regular_file(path) && std::ifstream(path).read(start.data(), std::ssize(start)) && start == kStart;
+}
+
+bool is_sweep_file(const fs::path& path) {
+  if (file_type(path) == ".yaml" || file_type(path) == ".yml") return true;
+  try {
+    const std::string text = read_text(path, kSweepFileLimit);
+    if (text.find("method") == std::string::npos) return false;  // Spares most outputs a slow parse.
+    const Node root = parse_yaml(without_paste_marks(text), [](int) { return std::string(); });
+    return root.is_map() && root.find("method") != nullptr && root.find("parameters") != nullptr;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+// Files that no command writes as its output, whichever sweep they belong to. Null for any other.
+const char* kind_of_input(const fs::path& given) {
+  const fs::path path = fs::weakly_canonical(fs::absolute(given));
+  const std::string name = path.string();
+  for (const std::string_view ending : {"-wal", "-shm", "-journal"}) {
+    if (name.ends_with(ending) && is_sqlite_file(name.substr(0, name.size() - ending.size())))
+      return "a database's log";
+  }
+  if (!fs::is_regular_file(path)) return nullptr;
+  if (path.parent_path().parent_path().extension() == ".checkpoints") return "a sweep's checkpoint";
+  if (fs::is_empty(path)) return nullptr;
+  if (is_sqlite_file(path)) return "a database";
+  if (file_type(path) == ".py") return "Python code";
+  // Labels and the files of a folder are found by their names, which are not stored.
+  const FileKind kind = kind_of_file(path);
+  if (kind == FileKind::kArray || kind == FileKind::kArchive) return "a file of arrays";
+  if (kind == FileKind::kImage) return "an image";
+  return is_sweep_file(path) ? "a sweep file" : nullptr;
+}
 
 // A slip such as `--csv data.csv` must not cost the user their data or their results.
 void check_not_needed(const fs::path& path, const storage::Database& database) {
@@ -43,11 +84,8 @@ void check_not_needed(const fs::path& path, const storage::Database& database) {
       refuse_if_same(DataSettings{.path = sweep.data.absolute_path}.locate(other), "a sweep's data");
     }
   }
-  // Labels and the files of a folder are found by their names, which are not stored.
-  const FileKind kind = kind_of_file(path);
-  if ((kind == FileKind::kArray || kind == FileKind::kArchive) && !fs::is_empty(path))
-    refuse_if_same(path, "a file of arrays");
-  if (kind == FileKind::kImage) refuse_if_same(path, "an image");
+  // Last, since reading our own database through another descriptor would drop SQLite's locks on it.
+  if (const char* kind = fs::is_other(path) ? nullptr : kind_of_input(path)) refuse_if_same(path, kind);
 }
 
 // A pipe or a device has to be written to, not replaced. /dev/stderr is a link that may end at an ordinary file.
@@ -56,10 +94,6 @@ bool is_stream(const fs::path& path) {
 }
 
 bool is_standard_output(const std::string& destination) { return destination == "-" || destination == "/dev/stdout"; }
-
-void finish_stream(std::ostream& stream, std::string_view name) {
-  if (!stream.flush()) throw std::runtime_error(fmt::format("cannot write to {}.", name));
-}
 
 }  // namespace
 
@@ -108,14 +142,17 @@ void write_output(const std::string& destination, std::string_view bytes, const 
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error to report, not a death that leaves litter.
   if (is_standard_output(destination)) {
     print_output(bytes);
-    return finish_stream(std::cout, "standard output");
+    return finish_standard_output();
   }
   const fs::path path = destination;
   if (is_stream(path)) {
     std::ofstream stream(path, std::ios::binary | std::ios::app);
-    return finish_stream(stream << bytes, destination);
+    stream << bytes;
+    stream.close();
+    if (!stream) throw std::runtime_error(fmt::format("cannot write to {}.", destination));
+    return;
   }
-  write_durably(fs::is_symlink(path) ? fs::weakly_canonical(path) : path, bytes);
+  write_durably(fs::is_symlink(path) ? fs::weakly_canonical(path) : path, bytes, database.path());
 }
 
 }  // namespace hfta::tuner

@@ -6,7 +6,10 @@
 #include <limits>
 
 #include "storage/scores.h"
-#include "tuner/checkpoint/durable_files.h"
+#include "tuner/data/arrays/mapped_file.h"
+#include "tuner/input/numbers.h"
+#include "tuner/run/console.h"
+#include "tuner/run/pending_files.h"
 
 namespace hfta::tuner {
 namespace {
@@ -138,9 +141,15 @@ void Ledger::finish_array(int64_t number, std::string failure) {
 }
 
 Ledger::Committed Ledger::commit(double seconds, bool finished) {
+  check_mapped_files();
+  writer_.check_can_store();
   Committed committed{.ended = std::exchange(newly_ended_, {})};
   keep_best_of(committed.ended);
-  write_checkpoints();
+  DurableFiles files(folder_);
+  std::set<std::string> pending = add_checkpoints(files);
+  pending.insert(obsolete_files_.begin(), obsolete_files_.end());
+  if (!pending.empty()) note_pending_files(folder_, results_.sweep.seconds, seconds, pending);
+  files.commit();
   writer_.transaction([&] {
     for (; stored_trials_ < std::ssize(results_.trials); ++stored_trials_) {
       writer_.add_trial(results_.trials[stored_trials_]);
@@ -164,8 +173,9 @@ Ledger::Committed Ledger::commit(double seconds, bool finished) {
   changed_runs_.clear();
   changed_arrays_.clear();
 
-  std::error_code ignored;  // A file that stays is an orphan, and goes at the next start.
+  std::error_code ignored;
   for (const fs::path name : std::exchange(obsolete_files_, {})) fs::remove(folder_ / name.filename(), ignored);
+  if (!pending.empty()) forget_pending_files(folder_);
   return committed;
 }
 
@@ -215,26 +225,41 @@ void Ledger::remove_orphans() const {
   for (const std::vector<storage::Run>& runs : results_.runs) {
     for (const storage::Run& run : runs) needed.insert(run.checkpoint);
   }
+  const std::set<std::string> pending = pending_files(folder_, results_.sweep.seconds);
+  int64_t unknown = 0;
   std::error_code ignored;
   for (const fs::path& path : fs::directory_iterator(folder_)) {
-    const bool is_ours = path.extension() == ".safetensors" || is_temporary_file(path);
-    if (is_ours && !needed.contains(path.filename().string())) fs::remove(path, ignored);
+    if (needed.contains(path.filename())) continue;
+    if (pending.contains(path.filename()) || is_temporary_file(path)) {
+      fs::remove(path, ignored);
+    } else if (path.extension() == ".safetensors") {
+      ++unknown;
+    }
   }
+  forget_pending_files(folder_);
+  if (unknown == 0) return;
+  say(fmt::format("note: {} has {} that this database does not know, and that another copy of it may need. They stay.",
+                  folder_.string(), counted(unknown, "checkpoint")));
 }
 
 // The step is part of the name, so a new checkpoint never takes the place of the one that the database points at.
-void Ledger::write_checkpoints() {
-  DurableFiles files;
+// Nor of a file that it does not know.
+std::set<std::string> Ledger::add_checkpoints(DurableFiles& files) {
+  std::set<std::string> names;
   for (auto& [id, change] : changed_runs_) {
     if (!change.snapshot) continue;
     if (!search::is_live(results_.trials[id.first].state))
       change.snapshot = Snapshot{.weights = change.snapshot->weights};
     storage::Run& run = results_.runs[id.first][id.second];
-    run.checkpoint = fmt::format("trial{}-run{}-step{}.safetensors", id.first, id.second, run.steps);
-    obsolete_files_.erase(run.checkpoint);
+    const std::string stem = fmt::format("trial{}-run{}-step{}", id.first, id.second, run.steps);
+    run.checkpoint = stem + ".safetensors";
+    for (int64_t copy = 2; obsolete_files_.erase(run.checkpoint) == 0 && fs::exists(folder_ / run.checkpoint); ++copy) {
+      run.checkpoint = fmt::format("{}-{}.safetensors", stem, copy);
+    }
     add_safetensors(files, folder_ / run.checkpoint, to_file(*change.snapshot));
+    names.insert(run.checkpoint);
   }
-  files.commit();
+  return names;
 }
 
 }  // namespace hfta::tuner

@@ -10,6 +10,7 @@
 
 #include "storage/database.h"
 #include "storage/writer.h"
+#include "tuner/checkpoint/durable_files.h"
 #include "tuner/run/job.h"
 
 namespace hfta::tuner {
@@ -18,7 +19,7 @@ namespace hfta::tuner {
 // stored by the next `commit`, so the disk always holds a state that the sweep has been in.
 class Ledger {
  public:
-  // Loads the writer's sweep, and removes the files that a killed process left in its folder.
+  // Loads the writer's sweep, and removes the files that a killed commit left in its folder, and no others.
   // The best `keep` trials that have ended keep their weights.
   Ledger(const storage::Database& database, storage::Writer& writer, int64_t keep);
 
@@ -59,6 +60,7 @@ class Ledger {
 
   // Syncs the new checkpoints that are needed, stores all changes in one transaction, and then removes the checkpoints
   // that it replaced. If it throws, the disk is as after the last commit, and this object is of no further use.
+  // It does throw if the database has moved, or a file of data has been rewritten.
   Committed commit(double seconds, bool finished);
   [[nodiscard]] bool has_changes() const { return !changed_trials_.empty() || !changed_arrays_.empty(); }
 
@@ -75,7 +77,8 @@ class Ledger {
   void drop_checkpoint(const RunId& id);
   void keep_best_of(std::vector<int64_t> ended);
   void remove_orphans() const;
-  void write_checkpoints();
+  // Returns their names.
+  [[nodiscard]] std::set<std::string> add_checkpoints(DurableFiles& files);
 
   storage::Writer& writer_;
   int64_t keep_;

@@ -27,8 +27,8 @@ std::filesystem::path logs_beside(const Exchange& exchange) { return exchange.ch
 }  // namespace
 
 std::vector<std::string> write_batch_script(const Exchange& exchange, const std::vector<std::string>& program) {
-  std::filesystem::create_directories(logs_beside(exchange));
-  write_durably(script_in(exchange), kScript);
+  std::filesystem::create_directory(logs_beside(exchange), exchange.checkpoint_folder());  // With its permissions.
+  write_durably(script_in(exchange), kScript, exchange.folder());
   std::vector<std::string> words = {script_in(exchange).string(), logs_beside(exchange).string()};
   words.insert(words.end(), program.begin(), program.end());
   words.insert(words.end(), {kBatchJobFlag, exchange.checkpoint_folder().string(), exchange.terms()});

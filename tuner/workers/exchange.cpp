@@ -55,7 +55,8 @@ Exchange::Exchange(fs::path checkpoint_folder, std::string terms)
       terms_(std::move(terms)) {}
 
 void Exchange::open(const Setup& setup) const {
-  for (const char* name : {kWaitingFolder, kTakenFolder, kReportsFolder}) fs::create_directories(folder_ / name);
+  fs::create_directory(folder_, checkpoint_folder_);  // With that folder's permissions.
+  for (const char* name : {kWaitingFolder, kTakenFolder, kReportsFolder}) fs::create_directory(folder_ / name, folder_);
   write_setup(setup_file(), setup);
   std::error_code ignored;
   for (const std::string& name : names_in(folder_)) {

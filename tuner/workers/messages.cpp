@@ -20,7 +20,7 @@ void write_message(const fs::path& path, const json& body, TensorFile file = {})
   std::vector<uint8_t> bytes = json::to_cbor(body);
   file.tensors[kBodyTensor] = at::from_blob(bytes.data(), {std::ssize(bytes)}, at::kByte);
   file.metadata[kProtocolKey] = kProtocol;
-  DurableFiles files;
+  DurableFiles files(path.parent_path());
   add_safetensors(files, path, file);
   files.publish();
 }

@@ -9,6 +9,7 @@
 #include <deque>
 #include <thread>
 
+#include "tuner/data/arrays/mapped_file.h"
 #include "tuner/run/device_fault.h"
 #include "tuner/run/interrupt.h"
 #include "tuner/run/thread_pool.h"
@@ -92,6 +93,7 @@ class Shift {
     const Vitals::Phase phase = vitals_.phase;
     while (has_too_much_unread() && !is_told_to_stop()) nap(100ms);
     beat(phase);
+    check_mapped_files();
     JobSignals& signals = trainer_.signals();
     const int64_t bytes = report.snapshot_bytes();
     const Letter letter{std::move(report), signals.epochs.exchange(0), signals.training_seconds.exchange(0)};

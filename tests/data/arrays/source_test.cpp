@@ -134,6 +134,26 @@ TEST_F(ArraySource, ALargeFileStaysMappedInItsOwnType) {
   EXPECT_EQ(fold.train.features.data_ptr(), fold.validation.features.data_ptr());
 }
 
+TEST_F(ArraySource, AMappedFileMayBeReplacedButOneThatIsRewrittenIsNamed) {
+  const std::string bytes = npy_of({300, 64, 64}, std::vector<uint8_t>(size_t{300} * 64 * 64, 5));
+  folder_.write("y.npy", labels_npy(300));
+  for (const std::string change : {"removed", "cut short", "written again"}) {
+    folder_.write("x.npy", bytes);
+    std::filesystem::last_write_time(folder_.path() / "x.npy", {});
+    const Fold fold = load("x.npy").fold(0);
+    check_mapped_files();  // What an earlier round did to it is forgotten.
+    if (change == "removed") {
+      std::filesystem::remove(folder_.path() / "x.npy");
+      EXPECT_NO_THROW(check_mapped_files());
+    } else {
+      folder_.write("x.npy", change == "cut short" ? "" : bytes);
+      EXPECT_THAT(check_mapped_files,
+                  testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("x.npy: it was rew")));
+    }
+    EXPECT_EQ(fold.train.features[-1].max().item<int>(), change == "cut short" ? 0 : 5) << change;
+  }
+}
+
 TEST_F(ArraySource, AFolderGivesItsPartsAndLabelsByTheirNames) {
   const auto idx = [](const std::string& sizes, const std::string& bytes) {
     std::string header = {0, 0, 8, static_cast<char>(sizes.size())};

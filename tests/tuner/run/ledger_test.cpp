@@ -7,6 +7,7 @@
 
 #include "tests/tuner/run/small_sweep.h"
 #include "tuner/run/coordinator.h"
+#include "tuner/run/pending_files.h"
 
 namespace hfta::tuner {
 namespace {
@@ -55,6 +56,26 @@ TEST(Ledger, EpochsThatAreTrainedAgainReplaceTheStoredOnes) {
   ledger.commit(0, false);
   EXPECT_THAT(small.database.results(1).runs[0][0].curves.at("val_loss"), ElementsAre(5, 7));
   EXPECT_TRUE(read_snapshot(ledger.folder() / "trial0-run0-step2.safetensors").training.empty());
+}
+
+TEST(Ledger, TheFilesOfACommitThatFailedGoAndThoseOfAnotherDatabaseStay) {
+  SmallSweep small;
+  const fs::path folder = Ledger(small.database, small.writer, 1).folder();
+  std::ofstream(folder / "trial0-run0-step1.safetensors") << "another's";
+  {
+    Ledger ledger(small.database, small.writer, 1);
+    ledger.add({.number = 0, .max_epochs = 9});
+    ledger.update(update_of({0, 0, 9}, State::kRunning, {5}));
+    small.writer.transaction([&] { small.writer.add_trial({.number = 0}); });  // So the ledger's transaction fails.
+    EXPECT_THROW(ledger.commit(1, false), storage::Error);
+    EXPECT_TRUE(fs::exists(folder / "trial0-run0-step1-2.safetensors"));
+  }
+  (void)Ledger(small.database, small.writer, 1);
+  EXPECT_THAT(files_in(folder), ElementsAre("trial0-run0-step1.safetensors"));
+
+  note_pending_files(folder, 7, 8, {"trial0-run0-step1.safetensors"});  // By a newer copy, which was killed.
+  (void)Ledger(small.database, small.writer, 1);
+  EXPECT_EQ(fs::file_size(folder / "trial0-run0-step1.safetensors"), 9);
 }
 
 // A ledger that is dropped without a commit stands for a killed process.

@@ -1,14 +1,9 @@
 #include "tuner/data/arrays/shared_bytes.h"
 
-#include <fcntl.h>
 #include <fmt/ranges.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <optional>
 #include <ranges>
 #include <span>
@@ -22,8 +17,6 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr size_t kLeastMapped = size_t{1} << 20;
-
-std::atomic<size_t> all_mapped = 0;
 
 struct Signature {
   size_t offset;
@@ -64,20 +57,9 @@ constexpr std::array kSignatures = std::to_array<Signature>({
 std::optional<SharedBytes> map_large_file(const std::filesystem::path& path) {
   std::error_code not_a_file;
   if (std::filesystem::file_size(path, not_a_file) < kLeastMapped || not_a_file) return std::nullopt;
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return std::nullopt;
-  struct stat status{};
-  const size_t size = fstat(file, &status) == 0 ? status.st_size : 0;
-  // Tensors are writable. With no reserve, a file larger than the memory can be mapped all the same.
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file, 0);
-  close(file);
-  if (start == MAP_FAILED) return std::nullopt;
-  all_mapped += size;
-  return SharedBytes{
-      path.string(), {static_cast<const char*>(start), size}, std::shared_ptr<void>(start, [size](void* mapped) {
-        munmap(mapped, size);
-        all_mapped -= size;
-      })};
+  const MappedFile file = map_file(path);
+  if (!file.owner) return std::nullopt;
+  return SharedBytes{path.string(), {file.bytes.data(), file.bytes.size()}, file.owner};
 }
 
 }  // namespace
@@ -137,7 +119,5 @@ SharedBytes open_bytes(const std::filesystem::path& path) {
   if (bytes.view.empty()) bytes.fail("the file is empty.\nCopy or download it again.");
   return bytes;
 }
-
-int64_t mapped_bytes() { return static_cast<int64_t>(all_mapped); }
 
 }  // namespace hfta::tuner

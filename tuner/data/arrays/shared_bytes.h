@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "tuner/data/arrays/mapped_file.h"
+
 namespace hfta::tuner {
 
 // Bytes of a user's file that live as long as any copy of this does. Writing to them never changes the file.
@@ -31,11 +33,8 @@ struct SharedBytes {
 
 [[nodiscard]] SharedBytes share_bytes(std::string name, std::string bytes);
 
-// A file's bytes, unpacked if it is gzipped, whatever its name. A plain file of 1 MiB or more is memory-mapped, so
-// nobody may rewrite it while they live. Throws InputError for a file that is missing, unreadable or empty.
+// A file's bytes, unpacked if it is gzipped, whatever its name. A plain file of 1 MiB or more is memory-mapped, with
+// what `map_file` says of that. Throws InputError for a file that is missing, unreadable or empty.
 [[nodiscard]] SharedBytes open_bytes(const std::filesystem::path& path);
-
-// The size of all the files that are memory-mapped now.
-[[nodiscard]] int64_t mapped_bytes();
 
 }  // namespace hfta::tuner
