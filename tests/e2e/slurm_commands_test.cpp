@@ -141,6 +141,38 @@ SLURM_JOB_ID=$id sh "$@" &
   EXPECT_TRUE(tuner::wait_until([&] { return workers_in(folder).empty(); }, 60));
 }
 
+TEST_F(FakeSlurm, AJobThatIsSuspendedWheneverWeLookTrainsTheWholeSweep) {
+  const Variable state("STATE", "SUSPENDED");
+  fake("sbatch", std::string(kSbatch) + R"sh(
+while [ "${1#--}" != "$1" ]; do shift; done
+SLURM_JOB_ID=$id sh "$@" &
+)sh");
+  fake("squeue", "sed s/SUSPENDED/REVOKED/ queue; cat queue");  // As in a federation.
+  // It has no checkpoint within an array, so one that was taken from it would start again.
+  const Outcome outcome = folder.succeed(run_on_lanes({"--executor", "slurm", "--set", "slurm={max_jobs: 1, poll: 1}",
+                                                       "--set", "checkpoints.interval=1h", "--set", "time_limit=5m"}));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("ended as")));
+  EXPECT_EQ(calls_of("sbatch"), 1);
+  expect_results_of_one_process(folder);
+  EXPECT_TRUE(tuner::wait_until([&] { return workers_in(folder).empty(); }, 60));
+}
+
+TEST_F(FakeSlurm, JobsThatAreRequeuedAndHeldAreReplacedAndThenEndTheRun) {
+  fake("squeue", "sed 's/Priority/user env retrieval failed requeued held/' queue");
+  expect_error({"slurm.poll=1"}, HasSubstr("user env retrieval failed"));
+}
+
+TEST_F(FakeSlurm, EveryCommandGoesToTheClusterThatTheEnvironmentNames) {
+  for (const char* variable : {"SLURM_CLUSTERS", "SBATCH_CLUSTERS"}) {
+    const Variable clusters(variable, "far,near");
+    folder.write("queue", "");
+    folder.write("calls", "");
+    run_and_signal(run_on_lanes({"--executor", "slurm"}), SIGINT, [&] { return !folder.read("queue").empty(); });
+    EXPECT_GT(calls_of("scancel"), 0);
+    EXPECT_EQ(calls_of("--clusters=far"), calls_of("squeue") + calls_of("sbatch") + calls_of("scancel"));
+  }
+}
+
 TEST_F(FakeSlurm, JobsThatVanishWithNothingTrainedEndTheRun) {
   fake("squeue", "");
   expect_error({"slurm.poll=1"}, HasSubstr("ended with nothing trained"));

@@ -75,6 +75,25 @@ TEST_F(RealSlurm, ASweepWhoseJobsAndCoordinatorAreKilledEndsAsALocalRunDoes) {
   EXPECT_THAT(outer.files(), Each(Not(testing::EndsWith("/ran"))));
 }
 
+TEST_F(RealSlurm, ASuspendedJobKeepsItsArrayAndOneThatIsRequeuedAndHeldIsReplaced) {
+  Process process(folder->path(), run_on_lanes({"--executor", "slurm"}));
+  const std::vector<WorkerProcess> held = hold_two_workers(process);
+  ASSERT_EQ(held.size(), 2);
+  ASSERT_TRUE(cluster.run({"scontrol", "suspend", held[0].crew}));
+  ASSERT_TRUE(cluster.run({"scontrol", "requeuehold", held[1].crew}));
+  ASSERT_TRUE(
+      process.run_until([&] { return process.err_so_far().find("Submitted Slurm job 3") != std::string::npos; }));
+  const std::string suspended = "@" + held[0].crew + "@0";
+  EXPECT_THAT(folder->files(), testing::Contains(testing::EndsWith(suspended)));
+  ASSERT_TRUE(cluster.run({"scontrol", "resume", held[0].crew}));
+  kill(held[0].id, SIGCONT);
+
+  const Outcome outcome = process.wait();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  expect_results_of_one_process(*folder);
+  expect_no_job_left();
+}
+
 TEST_F(RealSlurm, ANodeThatGoesDownAndCtrlCLoseNothing) {
   Process process(folder->path(), run_on_lanes({"--executor", "slurm"}));
   const std::vector<WorkerProcess> before = hold_two_workers(process);

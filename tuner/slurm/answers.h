@@ -15,11 +15,16 @@ struct QueuedJob {
   std::string name;
 
   [[nodiscard]] bool has_ended() const;
+  // Running or not: a job that is suspended, as under gang scheduling, goes on where it was. One that is REVOKED has
+  // gone to another cluster of a federation, which has not said more.
+  [[nodiscard]] bool may_have_workers() const;
+  // It was requeued and held, as after a failed launch, and would wait until somebody released it.
+  [[nodiscard]] bool is_stuck() const;
 };
 
 inline constexpr std::string_view kQueueFormat = "%i|%T|%j|%r";
 
-// The jobs whose names start so, among squeue's lines in that format.
+// The jobs whose names start so, among squeue's lines in that format. Each is there once.
 [[nodiscard]] std::vector<QueuedJob> read_queue(const std::string& answer, const std::string& prefix);
 
 // From the line ID or ID;CLUSTER of `sbatch --parsable`.

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <cstring>
 #include <stdexcept>
 
 #include "tuner/workers/child.h"
@@ -14,11 +16,29 @@ namespace {
 
 constexpr double kMostSecondsToAnswer = 120;
 
+// The cluster that the environment names, in sbatch's order of precedence, or none for the local one. Clusters number
+// their jobs apart, so an id means something only within one: of a list, this is the first.
+std::string chosen_cluster() {
+  for (const char* variable : {"SLURM_CLUSTERS", "SBATCH_CLUSTERS"}) {
+    const char* names = std::getenv(variable);
+    if (names == nullptr || *names == '\0') continue;
+    const std::string first(names, std::strcspn(names, ","));
+    return first == "all" ? "" : first;
+  }
+  return "";
+}
+
 // Defaults that would hide our jobs from us, or make them something else. Others, such as SBATCH_ACCOUNT, apply.
 bool would_mislead(std::string_view variable) {
+  if (!chosen_cluster().empty() && variable == "SLURM_CLUSTERS=" + chosen_cluster()) return false;
   constexpr auto kStarts = std::to_array<std::string_view>(
       {"SQUEUE_", "SCANCEL_", "SBATCH_WAIT=", "SBATCH_ARRAY_INX=", "SBATCH_CLUSTERS=", "SLURM_CLUSTERS="});
   return std::ranges::any_of(kStarts, [&](std::string_view start) { return variable.starts_with(start); });
+}
+
+std::vector<std::string> on_chosen_cluster(std::vector<std::string> words) {
+  if (const std::string cluster = chosen_cluster(); !cluster.empty()) words.push_back("--clusters=" + cluster);
+  return words;
 }
 
 std::string output_of(const std::vector<std::string>& words) {
@@ -37,9 +57,11 @@ std::string output_of(const std::vector<std::string>& words) {
 }  // namespace
 
 std::vector<QueuedJob> squeue(const std::string& prefix) {
-  return read_queue(output_of({"squeue", "--noheader", "--all", "--states=all", fmt::format("--user={}", getuid()),
-                               fmt::format("--format={}", kQueueFormat)}),
-                    prefix);
+  // Without --sibling, a job that runs elsewhere in a federation shows only as REVOKED.
+  return read_queue(
+      output_of(on_chosen_cluster({"squeue", "--noheader", "--all", "--sibling", "--states=all",
+                                   fmt::format("--user={}", getuid()), fmt::format("--format={}", kQueueFormat)})),
+      prefix);
 }
 
 std::vector<std::string> sbatch_options(const SlurmSettings& slurm) {
@@ -48,7 +70,7 @@ std::vector<std::string> sbatch_options(const SlurmSettings& slurm) {
   if (slurm.gpus > 0) options.push_back("--gres=gpu:" + slurm.gpus_text());
   if (slurm.memory) options.push_back(fmt::format("--mem={}M", *slurm.memory >> 20));
   if (slurm.minutes) options.push_back(fmt::format("--time={}", *slurm.minutes));
-  return options;
+  return on_chosen_cluster(std::move(options));
 }
 
 std::string sbatch(const std::string& name, const SlurmSettings& slurm, const std::vector<std::string>& script) {
@@ -65,7 +87,7 @@ std::string sbatch(const std::string& name, const SlurmSettings& slurm, const st
 
 void scancel(const std::vector<std::string>& ids) {
   if (ids.empty()) return;
-  std::vector<std::string> words = {"scancel", "--quiet"};
+  std::vector<std::string> words = on_chosen_cluster({"scancel", "--quiet"});
   words.insert(words.end(), ids.begin(), ids.end());
   (void)output_of(words);
 }

@@ -14,7 +14,7 @@ namespace hfta::tuner {
 // This user's jobs whose names start so. Those that ended are there for some minutes more.
 [[nodiscard]] std::vector<QueuedJob> squeue(const std::string& prefix);
 
-// The options that ask for what the settings say.
+// The options that ask for what the settings say, on the cluster that SLURM_CLUSTERS or SBATCH_CLUSTERS names.
 [[nodiscard]] std::vector<std::string> sbatch_options(const SlurmSettings& slurm);
 
 // Submits a script with its arguments, and returns the job's id.

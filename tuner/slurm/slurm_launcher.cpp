@@ -100,14 +100,16 @@ void SlurmLauncher::look() {
 }
 
 std::set<std::string> SlurmLauncher::review(std::vector<QueuedJob> queue) {
-  std::ranges::stable_partition(queue, [](const QueuedJob& job) { return job.state == "RUNNING"; });  // To be kept.
+  std::ranges::stable_partition(queue, &QueuedJob::may_have_workers);  // To be kept.
   std::set<std::string> missing = std::exchange(jobs_, {});
   std::set<std::string> training;
   std::vector<std::string> unwanted;
   int64_t kept = 0;
   for (const QueuedJob& job : queue) {
     const bool is_known = missing.erase(job.id) > 0;
+    if (job.state == "REVOKED" && ended_.contains(job.id)) continue;  // The cluster that ran it has forgotten it.
     if (job.has_ended()) {
+      ended_.insert(job.id);
       if (is_known) note_end(job);
       continue;
     }
@@ -115,16 +117,18 @@ std::set<std::string> SlurmLauncher::review(std::vector<QueuedJob> queue) {
       if (Clock::now() - completing_.try_emplace(job.id, Clock::now()).first->second > kMostCompleting) continue;
     } else {
       completing_.erase(job.id);
-      // Slurm holds a job that a broken node could not launch, until somebody releases it.
-      const bool is_stuck = job.reason.starts_with("launch");
-      if (is_stuck) note_end({.id = job.id, .state = "FAILED"});
-      if (is_stuck || job.name != prefix_of(exchange_) + exchange_.terms() || ++kept > slurm_.max_jobs) {
+      if (job.is_stuck()) note_end({.id = job.id, .state = fmt::format("{} ({})", job.state, job.reason)});
+      if (job.is_stuck() || job.name != prefix_of(exchange_) + exchange_.terms() || ++kept > slurm_.max_jobs) {
         unwanted.push_back(job.id);
       }
     }
     jobs_.insert(job.id);
-    if (job.state == "RUNNING" || job.state == "COMPLETING") training.insert(job.id);
-    if (job.state == "PENDING" && !kUsualReasons.contains(job.reason)) warn("a Slurm job waits: " + job.reason);
+    ended_.erase(job.id);  // A job that has ended can be requeued.
+    if (job.may_have_workers()) {
+      training.insert(job.id);
+    } else if (job.state == "PENDING" && !kUsualReasons.contains(job.reason)) {
+      warn("a Slurm job waits: " + job.reason);
+    }
   }
   // Some clusters forget a job within seconds of its end.
   for (const std::string& id : missing) note_end({.id = id, .state = "UNKNOWN"});

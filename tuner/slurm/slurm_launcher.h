@@ -44,6 +44,7 @@ class SlurmLauncher final : public Launcher {
   int64_t workers_per_job_;
   std::set<std::string> jobs_;                           // Ids of those that count towards the cap.
   std::map<std::string, Clock::time_point> completing_;  // Since when.
+  std::set<std::string> ended_;
   Clock::time_point next_look_;
   bool has_answered_ = false;
   bool may_submit_ = false;
