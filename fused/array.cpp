@@ -23,9 +23,10 @@ double total_of(double mean, double rows) {
 template <typename T>
 void tally(const Counters& counters, const at::Tensor& losses, int64_t rows) {
   const at::Tensor usable = losses.to(counters.steps.device(), c10::CppTypeToScalarType<T>());
-  cuda::for_each(usable.device(), usable.size(0),
-                 cuda::Tally<T>{usable.const_data_ptr<T>(), usable.stride(0), static_cast<double>(rows),
-                                counters.loss_sums.data_ptr<double>(), counters.steps.data_ptr<int64_t>()});
+  cuda::for_each(
+      usable.device(), usable.size(0),
+      cuda::Tally<T>{usable.const_data_ptr<T>(), usable.stride(0), rows, counters.loss_sums.data_ptr<double>(),
+                     counters.loss_rows.data_ptr<int64_t>(), counters.steps.data_ptr<int64_t>()});
 }
 
 // All that a step does on the device.
@@ -45,23 +46,28 @@ void step_on_device(ArrayParts& parts, const Batch& batch) {
 Evaluated evaluate_on_device(ArrayParts& parts, const Batch& batch, int64_t index) {
   // Training has the streams from 0 up.
   const std::vector<at::Tensor> outputs = parts.executor->run(kEvaluation, batch, parts.keys(-1 - index), nullptr);
-  std::vector<at::Tensor> means;
+  std::vector<at::Tensor> means, others;
   for (const at::Tensor& output : outputs) {
-    if (output.dim() == 1) means.push_back(output.to(at::kDouble));
+    output.dim() == 1 ? means.push_back(output.to(at::kDouble)) : others.push_back(output);
   }
-  return {at::stack(means), outputs.back()};
+  return {at::stack(means), others};
 }
 
-// `last` is valid until the next pass.
+// `others` are valid until the next pass.
 Evaluated evaluate_batch(ArrayParts& parts, const Batch& batch, int64_t index) {
   if (!parts.evaluation_replay) return evaluate_on_device(parts, batch, index);
   Evaluated& lasting = parts.evaluated[batch.at(0).size(0)];
   parts.evaluation_replay->run(batch, [&](const Batch& inputs) {
     const Evaluated made = evaluate_on_device(parts, inputs, index);
-    lasting = lasting.means.defined() ? Evaluated{lasting.means.copy_(made.means), lasting.last.copy_(made.last)}
-                                      : Evaluated{made.means, made.last.clone()};
+    if (lasting.means.defined()) {
+      lasting.means.copy_(made.means);
+      for (size_t i = 0; i < made.others.size(); ++i) lasting.others[i].copy_(made.others[i]);
+    } else {
+      lasting = made;
+      for (at::Tensor& other : lasting.others) other = other.clone();
+    }
   });
-  return {lasting.means.clone(), lasting.last};
+  return {lasting.means.clone(), lasting.others};
 }
 
 }  // namespace
@@ -85,7 +91,7 @@ void Array::train_step(const Batch& batch) {
   }
   parts_->pacer.note_step(parts_->store->device());
   for (int64_t& steps : parts_->steps_done) ++steps;
-  for (int64_t& rows : parts_->loss_rows) rows += batch[0].size(0);
+  for (int64_t& rows : parts_->rows_given) rows += batch[0].size(0);
 }
 
 std::string Array::why_eager() const { return parts_->replay ? parts_->replay->why_eager() : ""; }
@@ -94,13 +100,17 @@ const std::string& Array::why_unfused() const { return parts_->why_unfused; }
 
 std::vector<double> Array::take_train_loss() {
   parts_->check_guards();
-  const at::Tensor& on_device = parts_->store->counters().loss_sums;
-  const at::Tensor sums = on_device.cpu();
+  const Counters& counters = parts_->store->counters();
+  const at::Tensor both = at::stack({counters.loss_sums, counters.loss_rows}).cpu();
+  const auto tallies = both.accessor<double, 2>();
   std::vector<double> means(width());
   for (int64_t slot = 0; slot < width(); ++slot) {
-    means[slot] = sums.const_data_ptr<double>()[slot] / static_cast<double>(std::exchange(parts_->loss_rows[slot], 0));
+    const bool has_had_nan = tallies[1][slot] < static_cast<double>(std::exchange(parts_->rows_given[slot], 0));
+    const bool has_diverged = has_had_nan && !parts_->store->plane(Store::kWeights)[slot].isfinite().all().item<bool>();
+    means[slot] = has_diverged ? std::nan("") : tallies[0][slot] / tallies[1][slot];
   }
-  on_device.zero_();
+  counters.loss_sums.zero_();
+  counters.loss_rows.zero_();
   return means;
 }
 
@@ -116,14 +126,9 @@ std::vector<std::vector<double>> Array::evaluate(int64_t count, const std::funct
   for (int64_t index = 0; index < count; ++index) {
     const Batch batch = batch_at(index);
     const Evaluated got = evaluate_batch(*parts_, batch, index);
-    const bool last_is_mean = got.last.dim() == 1;
-    if (read) {
-      parts_->check_guards();
-      read(batch, got.last);
-    } else if (!last_is_mean) {
-      throw std::invalid_argument("a metric must be one number, such as a mean");
-    }
-    by_batch.push_back(read && last_is_mean ? got.means.slice(0, 0, -1) : got.means);
+    if (read && !got.others.empty()) parts_->check_guards();
+    if (read) read(batch, got);
+    by_batch.push_back(got.means);
     rows.push_back(static_cast<double>(batch[0].size(0)));
   }
 

@@ -13,13 +13,19 @@ namespace hfta::fused {
 // All that a trial needs to go on exactly where it was, in any slot of any array. The tensors are contiguous copies,
 // of type float32, float64 or int64 for all but a module's own buffers.
 struct TrialState {
-  std::vector<NamedTensor> weights;  // Under the module's own names.
+  std::vector<NamedTensor> weights;  // Under the module's own names, and then whatever Task::save_state gives.
   std::vector<NamedTensor>
       training;  // Optimizer state, the step count, any loss scale, and the running sum of the loss.
 };
 
 // Where copies of a slot's tensors go. On the device they may share memory, and counters are on the host all the same.
 enum class CopyTo { kHost, kDevice };
+
+// What an evaluation gives for one batch, on the array's device.
+struct Evaluated {
+  at::Tensor means;                // Float64 [outputs, width], of the outputs that are one number.
+  std::vector<at::Tensor> others;  // Each is [width, ...].
+};
 
 struct ArrayParts;
 
@@ -46,13 +52,14 @@ class Array {
   // Why its trials train through their own modules, though a fused backend was asked for. Otherwise empty.
   [[nodiscard]] const std::string& why_unfused() const;
 
-  // Each slot's mean loss (of the first phase) per row, over the steps since the last call.
+  // Each slot's mean loss (of the first phase) per row, over the steps since the last call. A step whose loss is NaN,
+  // as that of a batch with no labels is, does not count unless the slot's weights are no longer finite.
   [[nodiscard]] std::vector<double> take_train_loss();
 
   // result[slot][i] is output i of the task's `evaluate`, as a mean per row over all the batches.
-  // The first form asks for each batch once, in order. With `read`, the last output is no metric and may have any
-  // shape: it is handed over for each batch, as [width, ...] on the array's device, and is valid during that call.
-  using OutputReader = std::function<void(const Batch&, const at::Tensor&)>;
+  // The first form asks for each batch once, in order. `read` gets each one's results. Their `others` are valid only
+  // during that call.
+  using OutputReader = std::function<void(const Batch&, const Evaluated&)>;
   [[nodiscard]] std::vector<std::vector<double>> evaluate(int64_t count, const std::function<Batch(int64_t)>& batch_at,
                                                           const OutputReader& read = {});
   [[nodiscard]] std::vector<std::vector<double>> evaluate(std::span<const Batch> batches) {
@@ -70,6 +77,9 @@ class Array {
   void set_weights(int64_t slot, std::span<const NamedTensor> weights);
   void set_states(std::span<const int64_t> slots, std::span<const TrialState> states);
   void set_state(int64_t slot, const TrialState& state) { set_states({&slot, 1}, {&state, 1}); }
+
+  // For weights that were set alone: a slot's draws depend on how many steps it has taken.
+  void set_steps(int64_t slot, int64_t steps);
 
   // Each slot can keep a second set of weights on the device, such as those of its best epoch. The first copies the
   // present ones there, and does not wait for a GPU. The others are for slots that have such a set, or give them one.

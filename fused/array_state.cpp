@@ -59,6 +59,7 @@ std::vector<View> counters_of(const ArrayParts& parts, const Section& section) {
   }
   views.push_back({kSteps, counters.steps.unsqueeze(1)});
   views.push_back({"loss_sum", counters.loss_sums.unsqueeze(1)});
+  views.push_back({kLossRows, counters.loss_rows.unsqueeze(1)});
   if (parts.precision == Precision::kFp16) {
     views.push_back({"loss_scale", counters.loss_scales.t()});
     views.push_back({"steps_at_scale", counters.steps_at_scale.t()});
@@ -141,7 +142,11 @@ void write(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> a
 
 std::vector<std::vector<NamedTensor>> Array::weights(std::span<const int64_t> slots, CopyTo where) const {
   if (!slots.empty()) parts_->check_guards();
-  return read(*parts_, weights_in<Store::kWeights>, slots, where);
+  std::vector<std::vector<NamedTensor>> all = read(*parts_, weights_in<Store::kWeights>, slots, where);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    std::ranges::copy(parts_->executor->save_state(slots[i]), std::back_inserter(all[i]));
+  }
+  return all;
 }
 
 std::vector<TrialState> Array::states(std::span<const int64_t> slots, CopyTo where) const {
@@ -151,7 +156,6 @@ std::vector<TrialState> Array::states(std::span<const int64_t> slots, CopyTo whe
   std::vector<TrialState> result;
   for (size_t i = 0; i < slots.size(); ++i) {
     std::ranges::move(counters[i], std::back_inserter(training[i]));
-    training[i].push_back({kLossRows, at::tensor(parts_->loss_rows[slots[i]], at::kLong)});
     result.push_back({std::move(all_weights[i]), std::move(training[i])});
   }
   return result;
@@ -159,6 +163,11 @@ std::vector<TrialState> Array::states(std::span<const int64_t> slots, CopyTo whe
 
 void Array::set_weights(int64_t slot, std::span<const NamedTensor> weights) {
   write(*parts_, weights_in<Store::kWeights>, {&slot, 1}, [&](size_t /*place*/) { return weights; });
+  parts_->executor->load_state(slot, weights);
+}
+
+void Array::set_steps(int64_t slot, int64_t steps) {
+  parts_->store->counters().steps[slot].fill_(parts_->steps_done[slot] = steps);
 }
 
 void Array::set_states(std::span<const int64_t> slots, std::span<const TrialState> states) {
@@ -168,8 +177,9 @@ void Array::set_states(std::span<const int64_t> slots, std::span<const TrialStat
     write(*parts_, views_of, slots, [&](size_t i) { return std::span(states[i].training); });
   }
   for (size_t i = 0; i < slots.size(); ++i) {
+    parts_->executor->load_state(slots[i], states[i].weights);
     parts_->steps_done[slots[i]] = find(states[i].training, kSteps, {1}).item<int64_t>();
-    parts_->loss_rows[slots[i]] = find(states[i].training, kLossRows, {1}).item<int64_t>();
+    parts_->rows_given[slots[i]] = find(states[i].training, kLossRows, {1}).item<int64_t>();
   }
 }
 
@@ -177,16 +187,24 @@ void Array::keep_as_best(std::span<const int64_t> slots) {
   Store& store = *parts_->store;
   store.make_room_for_best();
   copy_slots(store.buffers_of(Store::kWeights), store.buffers_of(Store::kBest), slots);
+  for (const int64_t slot : slots) parts_->best_states[slot] = parts_->executor->save_state(slot);
 }
 
 std::vector<std::vector<NamedTensor>> Array::best_weights(std::span<const int64_t> slots, CopyTo where) const {
-  return read(*parts_, weights_in<Store::kBest>, slots, where);
+  std::vector<std::vector<NamedTensor>> all = read(*parts_, weights_in<Store::kBest>, slots, where);
+  for (size_t i = 0; i < slots.size(); ++i)
+    std::ranges::copy(parts_->best_states[slots[i]], std::back_inserter(all[i]));
+  return all;
 }
 
 void Array::set_best_weights(std::span<const int64_t> slots, std::span<const std::vector<NamedTensor>> weights) {
   if (slots.empty()) return;
   parts_->store->make_room_for_best();
   write(*parts_, weights_in<Store::kBest>, slots, [&](size_t i) { return std::span(weights[i]); });
+  for (size_t i = 0; i < slots.size(); ++i) {
+    std::ranges::copy_if(weights[i], std::back_inserter(parts_->best_states[slots[i]] = {}),
+                         [](const NamedTensor& one) { return one.name.starts_with(kStatePrefix); });
+  }
 }
 
 }  // namespace hfta::fused

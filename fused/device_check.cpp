@@ -111,7 +111,7 @@ bool is_repeatable(const Recipe& recipe, const Examples& examples, const Trace& 
   const Task task = build_task(recipe, c10::kCPU);
   const Batch batch = examples.make(examples.train_rows[0], 0);
   bool draws = false;
-  {
+  task.around_pass(0, /*is_watched=*/false, [&] {
     const Hook hook(0, c10::kCPU, [&](const Call& call) {
       draws |= call.random_site >= 0 && !call.op.schema().name().starts_with("aten::dropout");
       return call.run();
@@ -120,7 +120,7 @@ bool is_repeatable(const Recipe& recipe, const Examples& examples, const Trace& 
     for (const Phase& phase : task.phases) phase.run(batch);
     task.set_mode(Mode::kEvaluate);
     task.evaluate(batch);
-  }
+  });
   return !draws && difference_between(trace_of(nudged(recipe), examples, {}), on_cpu, 20).empty();
 }
 

@@ -10,7 +10,8 @@ namespace hfta::fused {
 void check_outputs(const std::vector<at::Tensor>& outputs) {
   if (outputs.empty()) throw std::invalid_argument("a step function must return a loss, but it returned nothing");
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].defined() && (outputs[i].dim() == 0 || (i > 0 && i + 1 == outputs.size()))) continue;
+    const bool number_follows = i + 1 < outputs.size() && outputs[i + 1].defined() && outputs[i + 1].dim() == 0;
+    if (outputs[i].defined() && (outputs[i].dim() == 0 || (i > 0 && !number_follows))) continue;
     throw std::invalid_argument(
         c10::str("output ", i, " of a step function must be one number, such as a mean, but it ",
                  outputs[i].defined() ? c10::str("has the shape ", outputs[i].sizes()) : "is undefined"));

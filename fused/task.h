@@ -4,7 +4,9 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace torch::nn {
@@ -17,7 +19,7 @@ namespace hfta::fused {
 using Batch = std::vector<at::Tensor>;
 
 // Ordinary LibTorch code from a batch to a loss and then any metrics, each a mean over the rows with no dimensions.
-// After those may come one tensor of any shape, such as the logits: see Array::evaluate.
+// After those may come tensors with dimensions, such as the logits: see Array::evaluate.
 using StepFunction = std::function<std::vector<at::Tensor>(const Batch&)>;
 
 // Throws std::invalid_argument unless `outputs` are what a step function must return.
@@ -36,6 +38,15 @@ struct Phase {
 
 enum class Mode { kTrain, kEvaluate };
 
+// What a pass did that no call of an operator shows.
+struct Findings {
+  std::string refusal;            // Why a recording of it would be wrong, if so. It completes "the model ...".
+  bool has_left_tensors = false;  // Such as a cache, which a later pass may read.
+};
+
+// The names of a task's state outside its weights start with this.
+inline constexpr std::string_view kStatePrefix = "hfta:";
+
 // One trial's model, as if it were to train alone. The functions must change `weights` in place only.
 struct Task {
   std::vector<NamedTensor> weights;  // Parameters, then buffers, under the module's own names.
@@ -47,6 +58,18 @@ struct Task {
   std::vector<at::Tensor> shared;
   // If it is set, it follows each step function and its backward pass, so it may write to buffers that those needed.
   std::function<void()> after_pass;
+
+  // These are for a model with state outside its weights, such as counters and generators.
+  // Every pass runs inside this, with its backward pass and `after_pass`. `key` seeds its draws. Only a pass that
+  // `is_watched` has findings.
+  std::function<Findings(uint64_t key, bool is_watched, const std::function<void()>& pass)> around_pass =
+      [](uint64_t /*key*/, bool /*is_watched*/, const std::function<void()>& pass) {
+        pass();
+        return Findings();
+      };
+  std::function<std::vector<NamedTensor>()> save_state = [] { return std::vector<NamedTensor>(); };
+  // Takes what `save_state` gave, among any other tensors.
+  std::function<void(std::span<const NamedTensor>)> load_state = [](std::span<const NamedTensor> /*tensors*/) {};
 };
 
 // A task of one phase, which trains every parameter of `module` that requires a gradient.

@@ -97,8 +97,6 @@ Hook::~Hook() {
   current = outer_;
 }
 
-bool Hook::is_observed() { return current && current->observer_; }
-
 void Hook::intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack) {
   if (current && current->only_moves_) {
     const c10::impl::ExcludeDispatchKeyGuard top_level_only(kKey);

@@ -39,9 +39,6 @@ class Hook {
   Hook& operator=(const Hook&) = delete;
   ~Hook();
 
-  // Whether this thread's calls go through an observer.
-  [[nodiscard]] static bool is_observed();
-
   // The dispatcher's way in.
   static void intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack);
 

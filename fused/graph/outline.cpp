@@ -1,8 +1,13 @@
 #include "fused/graph/outline.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/linspace.h>
+#include <ATen/ops/view_as_real.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
 
 #include "fused/graph/hook.h"
 #include "fused/graph/operators.h"
@@ -10,8 +15,24 @@
 namespace hfta::fused {
 namespace {
 
+at::Tensor widened(const at::Tensor& tensor) {
+  const at::Tensor dense = tensor.detach().to_dense().resolve_conj();
+  return (dense.is_complex() ? at::view_as_real(dense) : dense).to(at::kDouble);
+}
+
 std::string rough_size(const at::Tensor& tensor) {
-  return fmt::format("{} {:.3g}\n", c10::str(tensor.sizes()), tensor.detach().to(at::kDouble).norm().item<double>());
+  return fmt::format("{} {:.3g}\n", c10::str(tensor.sizes()), widened(tensor).norm().item<double>());
+}
+
+// It changes with the values' signs and order too. Nothing in it cancels, so rounding moves it little.
+std::string rough_values(const at::Tensor& tensor) {
+  if (tensor.numel() == 0 || tensor.is_nested() || tensor.is_quantized()) return "\n";
+  const at::Tensor all = widened(tensor).flatten();
+  const at::Tensor ramp = at::linspace(1, 2, all.numel(), at::kDouble);
+  const at::Tensor finite = all.nan_to_num(0, 0, 0);
+  const auto weighed = [&](const at::Tensor& values) { return values.mul(ramp).sum().item<double>(); };
+  return fmt::format("{:.5g} {:.5g} {:.5g}\n", weighed(finite.abs()), weighed(finite.add(finite.abs().max())),
+                     weighed(all.isfinite()));
 }
 
 std::string call_text(const Call& call) {
@@ -30,25 +51,46 @@ std::string call_text(const Call& call) {
 
 }  // namespace
 
-std::string outline(const Task& task, const Batch& batch) {
-  std::string text;
-  for (const NamedTensor& weight : task.weights) text += weight.name + rough_size(weight.tensor);
-  for (const at::Tensor& tensor : task.shared) text += rough_size(tensor);
+Outline outline(const Task& task, const Batch& batch) {
+  Outline result;
+  std::map<const c10::TensorImpl*, at::Tensor> known;  // It holds them, so that no address is used again.
+  const auto is_new = [&](const at::Tensor& tensor) {
+    return tensor.defined() && known.emplace(tensor.unsafeGetTensorImpl(), tensor).second;
+  };
+  for (const auto& [name, tensor] : task.weights) {
+    result.calls += name + rough_size(tensor);
+    if (is_new(tensor) && !tensor.requires_grad()) result.constants += rough_values(tensor);
+  }
+  for (const at::Tensor& tensor : task.shared) {
+    result.calls += rough_size(tensor);
+    is_new(tensor);
+  }
+  const auto observe = [&](const Call& call) {
+    result.calls += call_text(call);
+    result.may_branch |= reads_to_host(call.op, call.arguments);
+    for (const at::Tensor& tensor : tensors_in(call.arguments)) {
+      // `torch.tensor` fills its memory between two calls.
+      if (is_new(tensor) || call.op.schema().name() == "aten::lift_fresh") result.constants += rough_values(tensor);
+    }
+    std::vector<c10::IValue> results = call.run();
+    std::ranges::for_each(tensors_in(results), is_new);
+    return results;
+  };
   const auto add_pass = [&](const StepFunction& function, Mode mode) {
     task.set_mode(mode);
     Batch own;
-    for (const at::Tensor& tensor : batch) own.push_back(tensor.clone());
+    for (const at::Tensor& tensor : batch) is_new(own.emplace_back(tensor.clone()));
     const c10::AutoGradMode gradients(mode == Mode::kTrain);
-    const Hook hook(0, c10::kCPU, [&](const Call& call) {
-      text += call_text(call);
-      return call.run();
+    const Findings findings = task.around_pass(0, /*is_watched=*/true, [&] {
+      const Hook hook(0, c10::kCPU, observe);
+      check_outputs(function(own));
+      if (task.after_pass) task.after_pass();
     });
-    check_outputs(function(own));
-    if (task.after_pass) task.after_pass();
+    result.may_branch |= !findings.refusal.empty();
   };
   for (const Phase& phase : task.phases) add_pass(phase.run, Mode::kTrain);
   add_pass(task.evaluate, Mode::kEvaluate);
-  return text;
+  return result;
 }
 
 }  // namespace hfta::fused

@@ -6,9 +6,15 @@
 
 namespace hfta::fused {
 
-// What a task does with one batch, as text: the rough size of each weight, and every call of training and evaluation
-// with its shapes and numbers. It changes with the code's meaning, but not with its comments or with rounding. The
-// task need not be fusable, and is on the CPU. Lets its errors through, and may change its buffers.
-[[nodiscard]] std::string outline(const Task& task, const Batch& batch);
+// Text that changes with a task's code, but hardly ever with the machine. Stored fingerprints depend on it.
+struct Outline {
+  // The rough size of each weight, and every call of training and evaluation, with its shapes and numbers.
+  std::string calls;
+  std::string constants;    // The rough values of its buffers, and of other tensors that it reads but does not make.
+  bool may_branch = false;  // Other rows, or later steps, may take another way through the code.
+};
+
+// The task and the batch are on the CPU. It changes the task's buffers, and lets the task's errors through.
+[[nodiscard]] Outline outline(const Task& task, const Batch& batch);
 
 }  // namespace hfta::fused

@@ -1,10 +1,12 @@
 #include "fused/memory/allocator.h"
 
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/impl/alloc_cpu.h>
 #include <c10/util/Exception.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdlib>
@@ -34,7 +36,10 @@ struct alignas(64) BlockHeader {
   int64_t bytes = 0;
   std::shared_ptr<HostTensorCount::Tally> tally;
   void* block = nullptr;  // What to free.
+  std::array<char, 24> unused{};
+  const void* self = this;  // Last, where malloc has a number of its own before any other block.
 };
+static_assert(sizeof(BlockHeader) == 64);
 
 // Null if there is no memory. glibc's aligned allocation looks for more room than it keeps, so it cannot reuse the hole
 // that a tensor of the same size left, and the heap would grow with every trial.
@@ -75,6 +80,8 @@ class LimitedAllocator final : public c10::Allocator {
     own_besides_tensors_ = std::max<int64_t>(0, resident_memory().own - tensor_bytes_);
   }
 
+  static void lift_limit() { limit_ = std::numeric_limits<int64_t>::max(); }
+
   static int64_t room() {
     give_freed_blocks_back();
     return limit_ - resident_memory().total();
@@ -99,7 +106,7 @@ class LimitedAllocator final : public c10::Allocator {
     return {header + 1, header + 1, &release, c10::kCPU};
   }
 
-  [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return &release; }
+  [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return &release_any; }
 
   void copy_data(void* to, const void* from, size_t count) const override { default_copy_data(to, from, count); }
 
@@ -113,6 +120,12 @@ class LimitedAllocator final : public c10::Allocator {
     std::destroy_at(header);
     std::free(block);
     tensor_bytes_ -= bytes;
+  }
+
+  // oneDNN frees through the allocator of the moment, also what it took before this one was set.
+  static void release_any(void* data) {
+    const bool is_ours = data != nullptr && static_cast<void**>(data)[-1] == static_cast<BlockHeader*>(data) - 1;
+    is_ours ? release(data) : c10::free_cpu(data);
   }
 
   // The count knows of tensors whose pages are yet to be written, and the system of all that is not a tensor.
@@ -150,6 +163,8 @@ void limit_host_memory(int64_t bytes) {
   LimitedAllocator::set_limit(bytes);
   c10::SetCPUAllocator(allocator);
 }
+
+void lift_host_memory_limit() { LimitedAllocator::lift_limit(); }
 
 int64_t host_room() { return LimitedAllocator::room(); }
 

@@ -11,6 +11,9 @@ namespace hfta::fused {
 // Call it while no other thread uses LibTorch. It may be called again.
 void limit_host_memory(int64_t bytes);
 
+// The allocator stays, for the tensors that it has made.
+void lift_host_memory_limit();
+
 // What is left under that limit, which is vast if there is none. It takes up to a few milliseconds.
 [[nodiscard]] int64_t host_room();
 

@@ -47,9 +47,16 @@ bool can_share_an_array(const Structure& one, const Structure& other) {
   const auto trained_type = [](const Structure& structure) {
     return std::ranges::find_if(structure.weights, [](const WeightInfo& weight) { return weight.phase >= 0; })->dtype;
   };
+  // The sections' outputs are joined.
+  const auto outputs_fit = [](const Graph& a, const Graph& b) {
+    return std::ranges::equal(a.outputs, b.outputs, [&](ValueId x, ValueId y) {
+      return a.values[x].sizes == b.values[y].sizes &&
+             (a.values[x].sizes.empty() || a.values[x].dtype == b.values[y].dtype);
+    });
+  };
   return one.precision == other.precision && trained_type(one) == trained_type(other) &&
-         std::ranges::equal(one.passes, other.passes, [](const Structure::Pass& a, const Structure::Pass& b) {
-           return a.phase == b.phase && a.rows == b.rows && a.graph.outputs.size() == b.graph.outputs.size();
+         std::ranges::equal(one.passes, other.passes, [&](const Structure::Pass& a, const Structure::Pass& b) {
+           return a.phase == b.phase && a.rows == b.rows && outputs_fit(a.graph, b.graph);
          });
 }
 

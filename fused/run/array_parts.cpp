@@ -109,7 +109,7 @@ ArrayParts assemble(std::span<const Recipe> recipes, std::vector<std::shared_ptr
   ArrayParts parts{.precision = recipes[0].precision,
                    .lanes = cpu::lanes_for(backend == Backend::kLanes ? std::ssize(recipes) : cpu::kMostLanes),
                    .steps_done = std::vector<int64_t>(recipes.size()),
-                   .loss_rows = std::vector<int64_t>(recipes.size())};
+                   .rows_given = std::vector<int64_t>(recipes.size())};
   for (const Recipe& recipe : recipes) {
     if (recipe.precision != parts.precision) {
       throw std::invalid_argument("the trials of an array must have one precision. Fuser::plan groups them.");

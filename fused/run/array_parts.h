@@ -15,12 +15,6 @@
 
 namespace hfta::fused {
 
-// What an evaluation gives for one batch.
-struct Evaluated {
-  at::Tensor means;  // Float64 [outputs, width], of the outputs that are one number.
-  at::Tensor last;   // The last output, whatever its shape.
-};
-
 // The inside of an Array.
 struct ArrayParts {
   std::unique_ptr<Store> store;  // The executor and the optimizers point at it.
@@ -41,7 +35,8 @@ struct ArrayParts {
   // Per slot. The first two repeat the store's counters, so that the host need not ask the device.
   std::vector<uint64_t> seeds;
   std::vector<int64_t> steps_done;
-  std::vector<int64_t> loss_rows;
+  std::vector<int64_t> rows_given;                          // Since the training loss was last taken.
+  std::map<int64_t, std::vector<NamedTensor>> best_states;  // What goes with the best weights: see Task::save_state.
 
   [[nodiscard]] const Section& section_of(int64_t slot) const;
   // Call it before any result leaves the array: see guards.h. It waits for a GPU.

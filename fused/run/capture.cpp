@@ -4,6 +4,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "fused/cuda/turn.h"
 #include "fused/errors.h"
 #include "fused/graph/casts.h"
@@ -14,6 +16,54 @@
 #include "fused/run/shared.h"
 
 namespace hfta::fused {
+namespace {
+
+struct Recordings {
+  struct Pass {
+    int64_t phase = 0;
+    int64_t rows = 0;
+    Recording recording;
+  };
+
+  std::vector<Pass> passes;
+  bool has_left_tensors = false;
+};
+
+Recordings record_passes(const Task& task, const Examples& examples, int64_t variant) {
+  Recordings all;
+  const auto add = [&](const StepFunction& function, int64_t phase, int64_t rows) {
+    const c10::AutoGradMode mode(phase != kEvaluation);
+    const auto pass = [&](const Batch& batch) {
+      std::vector<at::Tensor> outputs = function(batch);
+      check_outputs(outputs);
+      if (task.after_pass) task.after_pass();
+      return outputs;
+    };
+    const Batch batch = examples.make(rows, variant);
+    const Findings findings = task.around_pass(variant, /*is_watched=*/true, [&] {
+      all.passes.push_back({phase, rows, record(pass, batch, task.weights, task.shared)});
+    });
+    if (!findings.refusal.empty()) throw Unfusable(findings.refusal);
+    all.has_left_tensors |= findings.has_left_tensors;
+  };
+  task.set_mode(Mode::kTrain);
+  for (const int64_t rows : examples.train_rows) {
+    for (int64_t phase = 0; phase < std::ssize(task.phases); ++phase) add(task.phases[phase].run, phase, rows);
+  }
+  task.set_mode(Mode::kEvaluate);
+  for (const int64_t rows : examples.evaluate_rows) add(task.evaluate, kEvaluation, rows);
+  return all;
+}
+
+bool are_alike(const Recordings& first, const Recordings& second) {
+  return std::ranges::equal(first.passes, second.passes, [](const Recordings::Pass& a, const Recordings::Pass& b) {
+    const Literals &one = a.recording.literals, &other = b.recording.literals;
+    return a.recording.graph.text() == b.recording.graph.text() && one.numbers == other.numbers &&
+           std::ranges::equal(one.constants, other.constants, &at::Tensor::equal);
+  });
+}
+
+}  // namespace
 
 std::string Structure::text() const {
   std::string text = fmt::format("precision {}\n", static_cast<int>(precision));
@@ -49,26 +99,16 @@ Capture capture(const Recipe& recipe, const Examples& examples, c10::Device devi
     Structure structure{.weights = describe_weights(task), .precision = recipe.precision};
     for (const WeightInfo& weight : structure.weights) result.weight_count += weight.count();
 
-    const auto add_pass = [&](const StepFunction& function, int64_t phase, int64_t rows) {
-      const c10::AutoGradMode mode(phase != kEvaluation);
-      const auto pass = [&](const Batch& batch) {
-        std::vector<at::Tensor> outputs = function(batch);
-        check_outputs(outputs);
-        if (task.after_pass) task.after_pass();
-        return outputs;
-      };
-      Recording recording = record(pass, examples.make(rows, 0), task.weights, task.shared);
+    Recordings recordings = record_passes(task, examples, 0);
+    if (recordings.has_left_tensors && !are_alike(recordings, record_passes(task, examples, 1))) {
+      throw Unfusable("keeps tensors from one step for the next");
+    }
+    for (auto& [phase, rows, recording] : recordings.passes) {
       if (const auto type = half_type_of(recipe.precision)) add_casts(recording.graph, *type);
       structure.passes.push_back({phase, rows, std::move(recording.graph)});
       result.literals.push_back(std::move(recording.literals));
       result.may_depend_on_seed |= recording.may_depend_on_seed;
-    };
-    task.set_mode(Mode::kTrain);
-    for (const int64_t rows : examples.train_rows) {
-      for (int64_t phase = 0; phase < std::ssize(task.phases); ++phase) add_pass(task.phases[phase].run, phase, rows);
     }
-    task.set_mode(Mode::kEvaluate);
-    for (const int64_t rows : examples.evaluate_rows) add_pass(task.evaluate, kEvaluation, rows);
     result.structure = std::make_shared<const Structure>(std::move(structure));
   } catch (const Unfusable& refusal) {
     result.refusal = fmt::format("the model {}", refusal.what());

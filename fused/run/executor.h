@@ -25,6 +25,10 @@ class Executor {
 
   // Why the training passes that it has run so far need the host at every step, or an empty string.
   [[nodiscard]] virtual std::string why_not_replayable() const = 0;
+
+  // As a slot's Task. Trials that fuse have no such state.
+  [[nodiscard]] virtual std::vector<NamedTensor> save_state(int64_t /*slot*/) const { return {}; }
+  virtual void load_state(int64_t /*slot*/, std::span<const NamedTensor> /*tensors*/) {}
 };
 
 // Runs the fused graphs of a capture per slot. The store has the backend's layout, and the weights of their Lineup.

@@ -59,27 +59,12 @@ class ModuleExecutor : public Executor {
 
   std::vector<at::Tensor> run(int64_t phase, const Batch& batch, const PassKeys& keys,
                               Optimizer* /*optimizer*/) override {
-    const bool trains = phase != kEvaluation;
-    const c10::AutoGradMode mode(trains);
+    const c10::AutoGradMode mode(phase != kEvaluation);
     std::vector<std::vector<at::Tensor>> columns;
     for (int64_t slot = 0; slot < store_.width(); ++slot) {
-      const Task& task = tasks_[slot];
-      task.set_mode(trains ? Mode::kTrain : Mode::kEvaluate);
-      Batch own;  // The model may write to it.
-      for (const at::Tensor& tensor : batch) own.push_back(tensor.clone());
       std::vector<at::Tensor> outputs;
-      {
-        const Autocast autocast(store_.device().type(), half_type_of(precision_));
-        const Hook hook(keys.on_host[slot], store_.device());
-        outputs = trains ? task.phases[phase].run(own) : task.evaluate(own);
-      }
-      check_outputs(outputs);
-      if (trains) {
-        std::optional<Hook> moves;
-        if (!store_.device().is_cpu()) moves.emplace(Hook::ForBackward(), store_.device());
-        store_gradients(outputs[0], leaves_[slot], phase, slot, store_);
-      }
-      if (task.after_pass) task.after_pass();
+      const uint64_t key = keys.on_host[slot];
+      tasks_[slot].around_pass(key, /*is_watched=*/false, [&] { outputs = run_slot(slot, phase, batch, key); });
       take_back_replaced_weights(slot);
       columns.resize(outputs.size());
       for (size_t i = 0; i < outputs.size(); ++i) columns[i].push_back(outputs[i].detach().to(store_.device()));
@@ -91,7 +76,32 @@ class ModuleExecutor : public Executor {
 
   [[nodiscard]] std::string why_not_replayable() const override { return "it trains through its own module"; }
 
+  [[nodiscard]] std::vector<NamedTensor> save_state(int64_t slot) const override { return tasks_[slot].save_state(); }
+  void load_state(int64_t slot, std::span<const NamedTensor> tensors) override { tasks_[slot].load_state(tensors); }
+
  private:
+  std::vector<at::Tensor> run_slot(int64_t slot, int64_t phase, const Batch& batch, uint64_t key) {
+    const Task& task = tasks_[slot];
+    const bool trains = phase != kEvaluation;
+    task.set_mode(trains ? Mode::kTrain : Mode::kEvaluate);
+    Batch own;  // The model may write to it.
+    for (const at::Tensor& tensor : batch) own.push_back(tensor.clone());
+    std::vector<at::Tensor> outputs;
+    {
+      const Autocast autocast(store_.device().type(), half_type_of(precision_));
+      const Hook hook(key, store_.device());
+      outputs = trains ? task.phases[phase].run(own) : task.evaluate(own);
+    }
+    check_outputs(outputs);
+    if (trains) {
+      std::optional<Hook> moves;
+      if (!store_.device().is_cpu()) moves.emplace(Hook::ForBackward(), store_.device());
+      store_gradients(outputs[0], leaves_[slot], phase, slot, store_);
+    }
+    if (task.after_pass) task.after_pass();
+    return outputs;
+  }
+
   // A model that calls `set_data` on a weight would otherwise leave the optimizer and checkpoints with the old one.
   void take_back_replaced_weights(int64_t slot) {
     for (size_t weight = 0; weight < leaves_[slot].size(); ++weight) {

@@ -2,6 +2,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/randn.h>
+#include <ATen/ops/view_as_real.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
@@ -28,12 +29,16 @@ constexpr double kGradientTolerance = 2e-3;
 // It nudges them both ways, since only one of the two tips the very unit that rounding did.
 constexpr double kNudge = 1e-5;
 
-double norm_of(const at::Tensor& tensor) { return tensor.to(at::kDouble).nan_to_num(0, 0, 0).norm().item<double>(); }
+at::Tensor widened(const at::Tensor& tensor) {
+  return (tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor).to(at::kDouble);
+}
+
+double norm_of(const at::Tensor& tensor) { return widened(tensor).nan_to_num(0, 0, 0).norm().item<double>(); }
 
 // `floor` is for sums that cancel to nearly zero.
 bool agree(const at::Tensor& got, const at::Tensor& wanted, double tolerance = kValueTolerance, double floor = 1e-6) {
   if (!got.isfinite().equal(wanted.isfinite())) return false;
-  return norm_of(got.to(at::kDouble).sub(wanted.to(at::kDouble))) <= tolerance * norm_of(wanted) + floor;
+  return norm_of(widened(got).sub(widened(wanted))) <= tolerance * norm_of(wanted) + floor;
 }
 
 // Moves the module's weights a little, away from any special start such as zeros, and gives the fused trial the same.

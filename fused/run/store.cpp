@@ -55,6 +55,7 @@ Store::Store(std::vector<WeightInfo> weights, int64_t phases, int64_t width, Lay
   counters_ = {.seeds = at::zeros({width}, whole),
                .steps = at::zeros({width}, whole),
                .loss_sums = at::zeros({width}, whole.dtype(at::kDouble)),
+               .loss_rows = at::zeros({width}, whole),
                .updates = at::zeros({std::ssize(infos_), width}, whole),
                .loss_scales = at::ones({phases, width}, whole.dtype(at::kFloat)),
                .steps_at_scale = at::zeros({phases, width}, whole),

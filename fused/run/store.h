@@ -37,6 +37,7 @@ enum class Layout {
 struct Counters {
   at::Tensor seeds, steps;  // Int64.
   at::Tensor loss_sums;     // Float64.
+  at::Tensor loss_rows;     // Int64. The rows that those are over.
   at::Tensor updates;       // [weights, width]. The steps that moved each weight, for Adam's bias correction.
   at::Tensor loss_scales, steps_at_scale;  // [phases, width]. See LossScale. The scales are 1 but under float16.
   at::Tensor complaint;                    // See guards.h.

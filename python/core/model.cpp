@@ -1,7 +1,6 @@
 #include "python/core/model.h"
 
 #include "fused/errors.h"
-#include "fused/graph/hook.h"
 #include "fused/random.h"
 
 namespace hfta::python {
@@ -29,17 +28,91 @@ auto in_python(const Work& work) {
   }
 }
 
+using Named = std::vector<std::pair<std::string, at::Tensor>>;
+
+std::map<std::string, at::Tensor> by_name(std::span<const fused::NamedTensor> tensors) {
+  std::map<std::string, at::Tensor> map;
+  for (const auto& [name, tensor] : tensors) map[name] = tensor;
+  return map;
+}
+
 fused::StepFunction step_function(const Held& task, const char* method) {
   return [task, method](const fused::Batch& batch) {
-    const bool is_watched = fused::Hook::is_observed();
-    std::vector<at::Tensor> outputs;
-    const auto run = [&] {
-      in_python([&] { outputs = task->attr(method)(batch, is_watched).cast<std::vector<at::Tensor>>(); });
-    };
-    // A watched step looks for draws from Python's generators, which a build seeds. Builds hold this lock too.
-    is_watched ? fused::with_generator(c10::kCPU, 0, run) : run();
-    return outputs;
+    return in_python([&] { return task->attr(method)(batch).cast<std::vector<at::Tensor>>(); });
   };
+}
+
+// Python's generators, and whatever else trials share there, are guarded by the lock of PyTorch's, as builds are.
+// It must be taken before the GIL.
+void in_turn(const std::function<void()>& work) { fused::with_generator(c10::kCPU, 0, work); }
+
+fused::Findings around_pass(const Held& task, uint64_t key, bool is_watched, const std::function<void()>& pass) {
+  fused::Findings findings;
+  const auto end = [&] {
+    std::tie(findings.refusal, findings.has_left_tensors) =
+        in_python([&] { return task->attr("end_pass")().cast<std::pair<std::string, bool>>(); });
+  };
+  const auto run = [&] {
+    in_python([&] { task->attr("begin_pass")(key, is_watched); });
+    try {
+      pass();
+    } catch (...) {
+      end();
+      throw;
+    }
+    end();
+  };
+  is_watched || in_python([&] { return task->attr("needs_turn")().cast<bool>(); }) ? in_turn(run) : run();
+  return findings;
+}
+
+std::vector<fused::NamedTensor> save_state(const Held& task) {
+  Named saved;
+  in_turn([&] { saved = in_python([&] { return task->attr("save_state")().cast<Named>(); }); });
+  std::vector<fused::NamedTensor> state;
+  for (auto& [name, tensor] : saved) state.push_back({std::move(name), std::move(tensor)});
+  return state;
+}
+
+void load_state(const Held& task, std::span<const fused::NamedTensor> tensors) {
+  in_turn([&] { in_python([&] { task->attr("load_state")(by_name(tensors)); }); });
+}
+
+tuner::Means score(const Held& model, const tuner::ModelRequest& request, fused::Array& array,
+                   tuner::EvaluationBatches& batches, fused::Array::OutputReader read) {
+  const size_t read_outputs = read ? 1 : 0;
+  std::exception_ptr failure;  // Python would not give the engine's own errors back as they are.
+  const auto without_gil = [&](const auto& work) {
+    const py::gil_scoped_release no_gil;
+    try {
+      return work();
+    } catch (const py::error_already_set&) {
+      throw;
+    } catch (...) {
+      failure = std::current_exception();
+      throw;
+    }
+  };
+  const auto sweep = [&](const py::object& visit) {
+    const auto show = [&, also = std::exchange(read, {})](const fused::Batch& batch, const fused::Evaluated& got) {
+      if (also) also(batch, got);
+      const py::gil_scoped_acquire gil;
+      visit(batch, got.means, got.others.size() > read_outputs ? std::optional(got.others[0]) : std::nullopt);
+    };
+    without_gil(
+        [&] { return array.evaluate(batches.count(), [&](int64_t index) { return batches.at(index); }, show); });
+  };
+  const auto weights_of = [&](int64_t slot) { return without_gil([&] { return by_name(array.weights(slot)); }); };
+  try {
+    return in_python([&] {
+      return model
+          ->attr("score")(to_python(request), py::cpp_function(sweep), batches.count(), py::cpp_function(weights_of))
+          .cast<tuner::Means>();
+    });
+  } catch (const fused::ModelError&) {
+    if (failure) std::rethrow_exception(failure);
+    throw;
+  }
 }
 
 fused::Task task_of(py::object object) {
@@ -49,27 +122,47 @@ fused::Task task_of(py::object object) {
       .evaluate = step_function(held, "evaluate"),
       .set_mode = [held](fused::Mode mode) { in_python([&] { held->attr("set_mode")(mode == fused::Mode::kTrain); }); },
       .shared = held->attr("shared").cast<std::vector<at::Tensor>>(),
-      .after_pass = [held] { in_python([&] { held->attr("take_back_buffers")(); }); }};
-  for (auto& [name, tensor] : held->attr("weights").cast<std::vector<std::pair<std::string, at::Tensor>>>()) {
+      .after_pass = [held] { in_python([&] { held->attr("take_back_buffers")(); }); },
+      .around_pass = std::bind_front(around_pass, held),
+      .save_state = std::bind_front(save_state, held),
+      .load_state = std::bind_front(load_state, held)};
+  for (auto& [name, tensor] : held->attr("weights").cast<Named>()) {
     if (tensor.requires_grad()) task.phases[0].trains.push_back(name);
     task.weights.push_back({std::move(name), std::move(tensor)});
   }
   return task;
 }
 
+tuner::ModelCode code_of(const Held& model) {
+  using tuner::Batch, tuner::ModelRequest;
+  return {.build =
+              [model](const ModelRequest& request) {
+                return in_python([&] { return task_of(model->attr("task")(to_python(request))); });
+              },
+          .can_score_in_batches =
+              [model](const ModelRequest& request, const Batch& first, const Batch& second) {
+                return in_python([&] {
+                  return model->attr("can_score_in_batches")(to_python(request), first, second).cast<bool>();
+                });
+              },
+          .score = std::bind_front(score, model),
+          .source_digest =
+              [model] { return in_python([&] { return model->attr("source_digest")().cast<std::string>(); }); }};
+}
+
 }  // namespace
 
 tuner::OwnModel own_model_of(const py::object& model) {
   using Names = std::vector<std::string>;
-  const auto build = [held = hold(model)](const tuner::ModelRequest& request) {
-    return in_python([&] { return task_of(held->attr("task")(to_python(request))); });
-  };
   tuner::OwnModel own{.name = model.attr("name").cast<std::string>(),
                       .required = model.attr("required").cast<Names>(),
                       .takes_any = model.attr("takes_any").cast<bool>(),
                       .has_loss = model.attr("has_loss").cast<bool>(),
                       .metrics = model.attr("metric_names").cast<Names>(),
-                      .code = std::make_shared<const tuner::ModelCode>(tuner::ModelCode{build})};
+                      .of_loss = model.attr("of_loss").cast<Names>(),
+                      .needed_by_loss = model.attr("needed_by_loss").cast<Names>(),
+                      .place_of_loss = model.attr("place_of_loss").cast<std::string>(),
+                      .code = std::make_shared<const tuner::ModelCode>(code_of(hold(model)))};
   using Type = tuner::OwnModel::Type;
   for (const auto& [name, type] : model.attr("arguments").cast<std::map<std::string, std::string>>()) {
     own.arguments[name] = type == "float" ? Type::kReal : type == "int" ? Type::kInteger : Type::kAny;
@@ -77,11 +170,21 @@ tuner::OwnModel own_model_of(const py::object& model) {
   return own;
 }
 
+tuner::Rereader rereader_of(const py::object& model) {
+  if (model.attr("reread").is_none()) return {};
+  return [read = hold(model.attr("reread"))](const auto& rows, const auto& keys, uint64_t pass_key) {
+    tuner::Batch batch;
+    in_turn([&] { batch = in_python([&] { return (*read)(rows, keys, pass_key).template cast<tuner::Batch>(); }); });
+    return batch;
+  };
+}
+
 py::object to_python(const tuner::ModelRequest& request) {
   return py::module_::import("hfta._model")
       .attr("Request")(tuner::to_json(request.arguments), request.shape.inputs(), request.shape.outputs,
                        request.shape.kind == tuner::TaskKind::kClassification, request.with_task_metrics,
-                       request.shape.needs_outputs, request.shape.class_weights);
+                       request.shape.needs_outputs, request.shape.class_weights, request.measures_in_step,
+                       request.fixed_rows);
 }
 
 std::string describe(const py::error_already_set& error) {

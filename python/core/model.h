@@ -2,6 +2,7 @@
 
 #include <torch/csrc/utils/pybind.h>
 
+#include "tuner/data/tensor_source.h"
 #include "tuner/run/own_task.h"
 
 // The engine's view of hfta._model.Model.
@@ -9,6 +10,9 @@ namespace hfta::python {
 
 // Call it with the GIL. The result's code takes the GIL itself, from any thread, and throws fused::ModelError.
 [[nodiscard]] tuner::OwnModel own_model_of(const pybind11::object& model);
+
+// The same for its training data. Empty unless that is a Dataset whose items change.
+[[nodiscard]] tuner::Rereader rereader_of(const pybind11::object& model);
 
 // What Python's Model takes for a request.
 [[nodiscard]] pybind11::object to_python(const tuner::ModelRequest& request);

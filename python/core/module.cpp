@@ -2,9 +2,11 @@
 #include <csignal>
 
 #include <c10/util/ScopeExit.h>
+#include <fmt/format.h>
 #include "fused/errors.h"
 #include "fused/fuser.h"
 #include "fused/graph/record.h"
+#include "fused/memory/allocator.h"
 #include "fused/random.h"
 #include "fused/run/shared.h"
 #include "python/core/forward.h"
@@ -16,6 +18,7 @@
 #include "tuner/cli/worker_commands.h"
 #include "tuner/data/tensor_source.h"
 #include "tuner/input/error.h"
+#include "tuner/input/numbers.h"
 #include "tuner/input/text.h"
 #include "tuner/report/json.h"
 #include "tuner/report/leaderboard_text.h"
@@ -35,7 +38,21 @@ using tuner::InputError;
 // The main rows, and then those to validate and to test on. A part that was not given has no tensors.
 using Parts = std::array<tuner::Batch, 3>;
 
-tuner::Dataset dataset_for(const tuner::Sweep& sweep, const Parts& given) {
+// Whole numbers are taken for classes, but ages or prices would make a model with one output for each.
+void check_classes(const tuner::Sweep& sweep, const tuner::Dataset& dataset, const at::Tensor& targets) {
+  constexpr int64_t kUsualClasses = 100;
+  const tuner::OwnModel& model = *sweep.own_model;
+  if (sweep.data->task || dataset.task() != tuner::TaskKind::kClassification || dataset.outputs() <= kUsualClasses ||
+      targets.numel() != targets.size(0) || !model.arguments.contains("outputs")) {
+    return;
+  }
+  throw InputError(fmt::format(
+      "{}the targets are whole numbers up to {}, which may be classes or amounts.\nSay which with `data: {{task: "
+      "classification}}` or `data: {{task: regression}}` in the sweep.",
+      sweep.data->at(), dataset.outputs() - 1));
+}
+
+tuner::Dataset dataset_for(const tuner::Sweep& sweep, const Parts& given, const tuner::Rereader& reread) {
   const tuner::DataSettings& settings = *sweep.data;
   if (given[0].empty() == settings.path.empty()) {
     throw InputError(given[0].empty() ? "there is no data.\nPass tensors or a Dataset, or give the sweep a data.path."
@@ -46,7 +63,9 @@ tuner::Dataset dataset_for(const tuner::Sweep& sweep, const Parts& given) {
   for (const auto origin : {tuner::Origin::kMain, tuner::Origin::kValidation, tuner::Origin::kTest}) {
     if (const tuner::Batch& part = given[static_cast<size_t>(origin)]; !part.empty()) parts[origin] = part;
   }
-  return tuner::dataset_of(parts, settings);
+  tuner::Dataset dataset = tuner::dataset_of(parts, settings, reread);
+  check_classes(sweep, dataset, given[0].back());
+  return dataset;
 }
 
 tuner::RunFlags flags_from(const py::dict& options) {
@@ -61,6 +80,12 @@ tuner::RunFlags flags_from(const py::dict& options) {
                   .owns_process = false,
                   .workers = options["workers"].cast<std::optional<int64_t>>().value_or(0),
                   .executor = options["executor"].cast<std::string>()}};
+  if (const auto memory = options["memory"].cast<std::optional<std::string>>().value_or("auto"); memory != "auto") {
+    flags.options.memory = tuner::byte_count(memory);
+    if (!flags.options.memory) {
+      throw InputError("memory must be a number of bytes, or a size such as \"4GiB\", but it is \"" + memory + "\".");
+    }
+  }
   if (!options.contains("pack")) return flags;
   flags.program = options["program"].cast<std::vector<std::string>>();
   flags.pack = [&options](const std::filesystem::path& file) {
@@ -80,8 +105,10 @@ void add_winner(py::dict& result, const py::object& model, const tuner::Outcome&
   for (const auto& [name, tensor] : tuner::read_snapshot(folder / checkpoint).weights) weights[name] = tensor;
   fused::with_generator(c10::kCPU, tuner::trial_settings(outcome.sweep, trial.params).seed, [&] {
     const py::gil_scoped_acquire gil;
-    result["model"] =
+    const py::tuple both =
         model.attr("trained")(to_python(tuner::model_request(outcome.sweep, trial.params, shape)), weights);
+    result["model"] = both[0];
+    result["loss"] = both[1];
   });
 }
 
@@ -89,12 +116,16 @@ py::dict tune(const py::object& model, const std::string& file, const std::optio
               const Parts& data, const py::dict& options, const py::object& listener) {
   const auto start = std::chrono::steady_clock::now();
   const tuner::OwnModel own = own_model_of(model);
+  const tuner::Rereader reread = rereader_of(model);
   const tuner::RunFlags flags = flags_from(options);
   tuner::redirect_console([&](std::string_view line, bool is_status) {
     const py::gil_scoped_acquire gil;
     listener(py::bytes(line), is_status);
   });
-  const auto restore = c10::make_scope_exit([] { tuner::redirect_console({}); });
+  const auto restore = c10::make_scope_exit([] {
+    tuner::redirect_console({});
+    fused::lift_host_memory_limit();
+  });
   py::dict result;
   {
     const py::gil_scoped_release no_gil;
@@ -106,7 +137,7 @@ py::dict tune(const py::object& model, const std::string& file, const std::optio
     tuner::check_runnable(sweep);
     sweep.data->memory = tuner::memory_to_read(flags.options);
     tuner::keep_stored_reading(sweep, flags.database);
-    const tuner::Dataset dataset = dataset_for(sweep, data);
+    const tuner::Dataset dataset = dataset_for(sweep, data, reread);
     const tuner::Outcome outcome = tuner::run_sweep(std::move(sweep), dataset, flags, start);
 
     const tuner::Leaderboard leaderboard(outcome.results);
@@ -146,7 +177,8 @@ int work(const std::vector<std::string>& words, const py::object& unpack, const 
     const py::gil_scoped_acquire gil;
     try {
       const auto [model, parts] = unpack(py::bytes(file.string())).cast<std::pair<py::object, Parts>>();
-      return tuner::Parcel{own_model_of(model), std::bind(dataset_for, std::placeholders::_1, parts)};
+      return tuner::Parcel{own_model_of(model),
+                           std::bind(dataset_for, std::placeholders::_1, parts, rereader_of(model))};
     } catch (const py::error_already_set& error) {
       throw InputError("it cannot load the model: " + describe(error));
     }

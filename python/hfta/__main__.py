@@ -10,7 +10,7 @@ import torch
 
 from hfta import _core
 from hfta._model import Model
-from hfta._watch import no_fast_path
+from hfta._watch import plain_pytorch
 
 
 def _load(file: bytes, name: str) -> Model:
@@ -30,7 +30,7 @@ def main() -> int:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # A KeyboardInterrupt would look like a fault of the model.
     program = [os.fsencode(sys.executable), b"-m", b"hfta"]
-    with no_fast_path():
+    with plain_pytorch():
         return _core.run_program([os.fsencode(word) for word in sys.argv[1:]], _load, program)
 
 

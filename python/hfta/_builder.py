@@ -1,6 +1,7 @@
 """Calls the user's function so that each trial gets a module of its own."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,12 +10,34 @@ import torch
 from torch import Tensor, nn
 
 from hfta import _core
-from hfta._task import weights_of
-from hfta._watch import seeded_generators
+from hfta._copy import copy_module
+from hfta._errors import place_of
+from hfta._watch import no_compiling, seeded_generators
+from hfta._weights import weights_of
+
+_LIGHTNING_HOOKS = "training_step", "validation_step", "configure_optimizers"
 
 
 def _memory_of(module: nn.Module) -> set[int]:
     return {tensor.data_ptr() for tensor in [*module.parameters(), *module.buffers()] if tensor.numel()}
+
+
+def _refuse_lightning_hooks(module: nn.Module) -> None:
+    for kind in type(getattr(module, "_orig_mod", module)).__mro__:
+        if kind.__module__.startswith(("lightning", "pytorch_lightning")):
+            return
+        for name, hook in vars(kind).items():
+            if inspect.isfunction(hook) and (name in _LIGHTNING_HOOKS or _is_lightning_hook(kind, name)):
+                raise TypeError(
+                    f"{place_of(hook)}: {kind.__name__} defines {name}, which hfta.tune would not run. Give it a plain "
+                    "module, with that step's loss as `loss` and the optimizer's settings as parameters of the sweep."
+                )
+
+
+def _is_lightning_hook(kind: type, name: str) -> bool:
+    theirs = [base for base in kind.__mro__ if base.__module__.startswith(("lightning", "pytorch_lightning"))]
+    is_of_training = name.startswith(("on_", "configure_", "optimizer_", "lr_scheduler_", "backward"))
+    return is_of_training and any(name in vars(base) for base in theirs)
 
 
 class Builder:
@@ -39,10 +62,15 @@ class Builder:
         reused = self._reused[key] & _memory_of(module)
         if not reused:
             return module.cpu(), []
-        frozen = [one for one in module.parameters() if not one.requires_grad and one.data_ptr() in reused]
-        shared = {id(one): self._stand_in(one) for one in frozen}
-        module = copy.deepcopy(module, memo=dict(shared))
-        for _, tensor in weights_of(module, list(shared.values())):  # The engine places the shared ones.
+        return self.copy(module, lambda frozen: frozen.data_ptr() in reused)
+
+    def copy(self, module: nn.Module, is_shared: Callable[[Tensor], bool]) -> tuple[nn.Module, list[Tensor]]:
+        """On the CPU, but for the frozen parameters that it shares, which come with it and which the engine places."""
+        shared = {
+            id(one): self._stand_in(one) for one in module.parameters() if not one.requires_grad and is_shared(one)
+        }
+        module = copy_module(module, shared)
+        for _, tensor in weights_of(module, list(shared.values())):
             tensor.data = tensor.data.cpu()
         return module, list(shared.values())
 
@@ -54,6 +82,8 @@ class Builder:
             raise TypeError(f"the model must be an nn.Module, but it is a {type(module).__name__}")
         if any(nn.parameter.is_lazy(tensor) for tensor in [*module.parameters(), *module.buffers()]):
             raise TypeError("the model has lazy layers. Call it once on a batch of zeros before you return it.")
+        _refuse_lightning_hooks(module)
+        no_compiling()
         return module
 
     def _stand_in(self, frozen: Tensor) -> Tensor:

@@ -55,5 +55,5 @@ class Forward:
     def draws(self) -> bool: ...
     def run(self, inputs: Sequence[Tensor], weights: Sequence[Tensor], seeds: Sequence[int]) -> list[Tensor]: ...
 
-def call_with_draws(seed: int, device: torch.device, function: Callable[[], list[Tensor]]) -> list[Tensor]:
+def call_with_draws(seed: int, device: torch.device, function: Callable[[], Any]) -> Any:
     """Gives the function the random numbers that a member with this seed gets in `Forward.run`."""

@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -11,8 +11,14 @@ from torch import Tensor, nn
 
 from hfta import _core, _objectives
 from hfta._builder import Builder
-from hfta._data import Unpack, unpack_pair
-from hfta._task import Measure, Task, weights_of
+from hfta._data import Rereader, Unpack, unpack_pair
+from hfta._errors import place_of
+from hfta._objectives import Measure
+from hfta._outputs import find_joinings
+from hfta._outside import Outside, Share
+from hfta._scoring import Plan, Scorer, Sweeper
+from hfta._task import Objective, Task, state_of
+from hfta._weights import LOSS, Weights
 
 Parameters = dict[str, inspect.Parameter]
 
@@ -30,6 +36,8 @@ class Request(NamedTuple):
     with_task_metrics: bool
     with_outputs: bool
     class_weights: list[float]
+    measures_in_step: bool  # Whether a step of evaluation calls the user's metrics itself, on its batch.
+    fixed_rows: int  # The only number of rows that the model takes, or 0.
 
 
 def _parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -52,6 +60,15 @@ def _type_of(parameter: inspect.Parameter) -> str:
     return {float: "float", "float": "float", int: "int", "int": "int"}.get(parameter.annotation, "any")
 
 
+def _nested(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A name with dots in it is a way through dicts."""
+    nested: dict[str, Any] = {}
+    for name, value in arguments.items():
+        *groups, last = name.split(".")
+        reduce(lambda group, key: group.setdefault(key, {}), groups, nested)[last] = value
+    return nested
+
+
 def _required(parameters: Parameters) -> list[str]:
     return [name for name, one in parameters.items() if one.default is one.empty]
 
@@ -63,6 +80,7 @@ class Model:
         loss: Callable[..., Tensor] | None = None,
         metrics: Mapping[str, Measure] | None = None,
         unpack: Unpack = unpack_pair,
+        reread: Rereader | None = None,
     ) -> None:
         if isinstance(build, nn.Module) or not callable(build):
             raise TypeError(
@@ -78,6 +96,14 @@ class Model:
             if not name.isidentifier() or name == "loss" or name.startswith("val_"):
                 raise ValueError(f'"{name}" cannot name a metric. Use one word, such as "f1", which gives val_f1.')
         self._builder, self._loss, self._unpack = Builder(build), loss, unpack
+        self._scorer, self.reread = Scorer(unpack), reread
+        self._winner: Share | None = None
+        self._outside = Outside()
+        # Each trial has a copy of a loss that is a module, and that has its state.
+        self._outside.reach.add(type(loss) if isinstance(loss, nn.Module) else loss, "loss")
+        self._behind_loss = set(self._outside.reach.holders.values())
+        self._outside.reach.add(build, "build")
+        self._loss_count = _objectives.count_for(loss)
         of_build = _parameters_of(build)
         self._of_build = _by_keyword(of_build)
         self._of_loss = _by_keyword(_parameters_of(_objectives.cross_entropy if loss is None else loss)[2:])
@@ -85,18 +111,19 @@ class Model:
         self.name: str = getattr(build.func if isinstance(build, partial) else build, "__name__", "model").strip("<>")
         self.arguments = {name: _type_of(one) for name, one in (self._of_loss | self._of_build).items()}
         self.required = [name for name in _required(self._of_build) if name not in _SIZES] + _required(self._of_loss)
+        self.of_loss, self.needed_by_loss = list(self._of_loss), _required(self._of_loss)
+        self.place_of_loss = place_of(loss) if loss is not None else "the default loss"
         self.takes_any = any(one.kind == one.VAR_KEYWORD for one in of_build)
         self.has_loss = loss is not None
         self.metric_names = list(self._metrics)
 
     def task(self, request: Request) -> Task:
-        loss: Callable[..., Tensor] = _objectives.cross_entropy if request.classifies else _objectives.squared_error
-        if self._loss is not None:
-            loss = self._loss
-        given = {name: value for name, value in json.loads(request.arguments).items() if name in self._of_loss}
-        # Validation keeps the loss's defaults, so that trials which differ in them can be compared.
-        needed = {name: given[name] for name in _required(self._of_loss)}
-        measures: list[Measure] = [partial(loss, **needed), *self._metrics.values()]
+        module, own_loss, shared, share = self._build(request)
+        loss = self._loss_for(request) if own_loss is None else own_loss
+        given = self._given_to_loss(request)
+        measures: list[Measure] = [self._for_validation(loss, request)]
+        if request.measures_in_step:
+            measures += self._metrics.values()
         if request.with_task_metrics and request.classifies:
             measures.append(_objectives.accuracy)
         elif request.with_task_metrics:
@@ -104,24 +131,98 @@ class Model:
         train_loss = partial(loss, **given)
         if request.class_weights:
             train_loss = partial(_objectives.weighted_cross_entropy, torch.tensor(request.class_weights), **given)
+        needs_outputs = bool(self._metrics) or (self.has_loss and self._loss_count is None)
+        pack = self._scorer.packer.pack if needs_outputs and not request.measures_in_step else None
         rows = _objectives.scores_by_label if request.classifies else _objectives.amounts_by_row
-        return Task(*self._build(request), self._unpack, train_loss, measures, rows if request.with_outputs else None)
+        objective = Objective(train_loss, measures, pack, rows if request.with_outputs else None)
+        return Task(module, own_loss, shared, self._unpack, objective, self._outside, share, request.fixed_rows)
 
-    def trained(self, request: Request, weights: dict[str, Tensor]) -> nn.Module:
-        """The trial's module with the weights of its checkpoint, ready to evaluate."""
-        module, shared = self._build(request)
-        _core.move_shared(shared, torch.device("cpu"))
-        own = dict(weights_of(module, shared))
-        if {name: one.shape for name, one in own.items()} != {name: one.shape for name, one in weights.items()}:
-            raise ValueError(f"the best trial's weights do not fit {self.name} as it is now. Start a new sweep.")
+    def can_score_in_batches(self, request: Request, first: list[Tensor], second: list[Tensor]) -> bool:
+        """Learns from two batches of different sizes how outputs join. The caller holds the generators' lock."""
+        task, cpu = self.task(request), torch.device("cpu")
+        _core.move_shared(task.shared, cpu)
+
+        def run(method: Callable[[list[Tensor]], Any], batch: list[Tensor], seed: int = 0) -> Any:
+            task.begin_pass(seed, True)
+            try:
+                return _core.call_with_draws(seed, cpu, partial(method, [tensor.clone() for tensor in batch]))
+            finally:
+                task.end_pass()
+
+        task.set_mode(True)
+        run(task.train, first)
+        task.set_mode(False)
+        both = [torch.cat(pair) for pair in zip(first, second, strict=True)]
         with torch.no_grad():
-            for name, tensor in own.items():
-                tensor.copy_(weights[name])
-        return module.eval()
+            a, b, whole, again = (
+                run(task.output_for, one, seed) for seed, one in enumerate([first, second, both, both])
+            )
+        joinings = find_joinings(a, b, [len(first[0]), len(second[0])], whole, again)
+        self._scorer.joinings = joinings or []
+        # Outside its array, a trial's loss has its weights, but none of its other state.
+        is_of_loss = [one in self._behind_loss or one.path.startswith("loss") for one in task.state.changed]
+        return joinings is not None and not any(is_of_loss)
 
-    def _build(self, request: Request) -> tuple[nn.Module, list[Tensor]]:
+    def score(
+        self, request: Request, sweep: Sweeper, batches: int, weights_of: Callable[[int], dict[str, Tensor]]
+    ) -> list[list[float]]:
+        """For each slot of an array: the loss, the user's metrics, and the task's."""
+        loss = self._loss_for(request)
+        count = _objectives.count_labels if request.classifies else _objectives.count_rows
+        task_metrics = (1 if request.classifies else 2) if request.with_task_metrics else 0
+        plan = Plan(_objectives.count_for(loss), [count] * task_metrics, list(self._metrics.values()))
+
+        def loss_of(slot: int) -> Measure:
+            if not isinstance(loss, nn.Module):
+                return self._for_validation(loss, request)
+            own = self._builder.copy(loss, lambda frozen: True)[0].eval()
+            if trained := [(name, one) for name, one in own.named_parameters() if one.requires_grad]:
+                weights = weights_of(slot)
+                for name, one in trained:
+                    one.detach().copy_(weights[LOSS + name])
+            return self._for_validation(own, request)
+
+        with torch.no_grad():
+            return self._scorer.score(plan, sweep, batches, loss_of)
+
+    def source_digest(self) -> str:
+        return self._outside.reach.digest({holder.path for holder in self._outside.starts})
+
+    def trained(self, request: Request, tensors: dict[str, Tensor]) -> tuple[nn.Module, Any]:
+        """The trial's module and loss as its checkpoint has them, ready to evaluate."""
+        module, loss, shared, self._winner = self._build(request)
+        _core.move_shared(shared, torch.device("cpu"))
+        weights = Weights(module, loss, shared)
+        state = state_of(module, loss, weights, self._outside, self._winner)
+        if not weights.load(tensors):
+            raise ValueError(f"the best trial's weights do not fit {self.name} as it is now. Start a new sweep.")
+        state.load(tensors)
+        return module.eval(), self._loss if loss is None else loss.eval()
+
+    def finish(self) -> None:
+        """Leaves what the code keeps outside its module as the trial of `trained` has it, or else as it was."""
+        self._outside.finish(self._winner)
+
+    def _loss_for(self, request: Request) -> Callable[..., Tensor]:
+        default: Callable[..., Tensor] = _objectives.cross_entropy if request.classifies else _objectives.squared_error
+        return default if self._loss is None else self._loss
+
+    def _given_to_loss(self, request: Request) -> dict[str, Any]:
+        return {name: value for name, value in _nested(json.loads(request.arguments)).items() if name in self._of_loss}
+
+    def _for_validation(self, loss: Callable[..., Tensor], request: Request) -> Measure:
+        """It keeps its defaults, so that trials which differ in them can be compared. The rest do not vary."""
+        given = self._given_to_loss(request) if self.needed_by_loss else {}
+        return partial(loss, **{name: given[name] for name in self.needed_by_loss})
+
+    def _build(self, request: Request) -> tuple[nn.Module, nn.Module | None, list[Tensor], Share]:
         arguments = {name: getattr(request, name) for name in _required(self._of_build) if name in _SIZES}
-        for name, value in json.loads(request.arguments).items():
+        for name, value in _nested(json.loads(request.arguments)).items():
             if name in self._of_build or name not in self._of_loss:
                 arguments[name] = value
-        return self._builder.build(arguments)
+        with self._outside.building() as share:
+            module, shared = self._builder.build(arguments)
+        if not isinstance(self._loss, nn.Module) or (self._loss_count and not self._loss._forward_hooks):
+            return module, None, shared, share  # PyTorch's own losses keep no state.
+        loss, of_loss = self._builder.copy(self._loss, lambda frozen: True)
+        return module, loss, shared + of_loss, share

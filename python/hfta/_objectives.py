@@ -1,12 +1,30 @@
 """The losses and metrics that a model has by default. They make the same calls as those of the built-in models."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
+
+Measure = Callable[[Any, Any], Any]  # Of an output and a target.
 
 _IGNORED_LABEL = -100
+_ROW_MEANS = F.mse_loss, F.l1_loss, F.huber_loss, F.smooth_l1_loss, F.binary_cross_entropy
+_ROW_MEAN_MODULES = nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.SmoothL1Loss, nn.BCELoss, nn.BCEWithLogitsLoss
+
+
+def as_loss(value: Any) -> Tensor:
+    if not isinstance(value, Tensor) or value.numel() != 1:
+        found = f"has the shape {list(value.shape)}" if isinstance(value, Tensor) else f"is a {type(value).__name__}"
+        raise TypeError(f"a loss must be a tensor with one number, such as a mean, but it {found}")
+    return value.reshape(()) if value.dim() else value
+
+
+def as_metric(value: Any) -> Tensor:
+    metric = value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.double)
+    return metric.double().mean() if metric.dim() else metric
 
 
 def _check_are_tensors(output: Any, target: Any) -> None:
@@ -76,3 +94,27 @@ def squared_error(output: Tensor, target: Tensor) -> Tensor:
 
 def absolute_error(output: Tensor, target: Tensor) -> Tensor:
     return F.l1_loss(output, _amounts_like(output, target))
+
+
+def count_rows(target: Tensor) -> Tensor:
+    return torch.full((), len(target), device=target.device)
+
+
+def count_labels(target: Tensor, ignored: int = _IGNORED_LABEL, weights: Tensor | None = None) -> Tensor:
+    if target.is_floating_point():  # Probabilities.
+        return count_rows(target)
+    is_labelled = target.long() != ignored
+    if weights is None:
+        return is_labelled.sum()
+    return (weights.to(target.device, torch.double)[target.long().clamp(0, len(weights) - 1)] * is_labelled).sum()
+
+
+def count_for(loss: Any) -> Callable[[Tensor], Tensor] | None:
+    """What a batch counts for in a loss that is known to be a mean. Then its outputs need not leave the array."""
+    if any(loss is one for one in (cross_entropy, F.cross_entropy, F.nll_loss)):
+        return count_labels
+    if any(loss is one for one in (squared_error, F.binary_cross_entropy_with_logits, *_ROW_MEANS)):
+        return count_rows
+    if type(loss) in (nn.CrossEntropyLoss, nn.NLLLoss) and loss.reduction == "mean":
+        return partial(count_labels, ignored=loss.ignore_index, weights=loss.weight)
+    return count_rows if type(loss) in _ROW_MEAN_MODULES and loss.reduction == "mean" else None

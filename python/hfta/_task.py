@@ -1,17 +1,29 @@
 """One trial's module, as the engine's fused::Task."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from hfta._data import Unpack
-from hfta._watch import watching
+from hfta._objectives import Measure, as_loss, as_metric
+from hfta._outputs import call_in_fixed_batches
+from hfta._outside import Outside, Share
+from hfta._trial_state import TrialState
+from hfta._watch import HostReads
+from hfta._weights import Weights, weights_of
 
-Measure = Callable[[Any, Any], Any]  # Of an output and a target.
+__all__ = ["Objective", "Task", "weights_of"]
+
+
+class Objective(NamedTuple):
+    train_loss: Measure
+    measures: Sequence[Measure]  # Of a batch in evaluation: the loss, and then metrics.
+    pack: Callable[[Any], tuple[Tensor, Tensor]] | None  # See _outputs.Packer.
+    rows: Measure | None  # The output as the engine's own metrics and `predict` take it.
 
 
 class _NumpyFromGpu(TorchFunctionMode):
@@ -25,79 +37,114 @@ class _NumpyFromGpu(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def _as_loss(value: Any) -> Tensor:
-    if not isinstance(value, Tensor) or value.numel() != 1:
-        found = f"has the shape {list(value.shape)}" if isinstance(value, Tensor) else f"is a {type(value).__name__}"
-        raise TypeError(f"a loss must be a tensor with one number, such as a mean, but it {found}")
-    return value.reshape(()) if value.dim() else value
-
-
-def _as_metric(value: Any) -> Tensor:
-    metric = value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.double)
-    return metric.double().mean() if metric.dim() else metric
-
-
-def weights_of(module: nn.Module, shared: list[Tensor]) -> list[tuple[str, Tensor]]:
-    """All that a checkpoint holds of it. A tied weight goes by its first name."""
-    left_out = {id(tensor) for tensor in shared}
-    named = [*module.named_parameters(), *module.named_buffers()]
-    return [(name, tensor) for name, tensor in named if id(tensor) not in left_out]
+def _kept_in_evaluation(module: nn.Module, is_in_training_part: bool = False) -> Iterator[nn.Module]:
+    """A pretrained model comes in evaluation mode, and must train. But `eval()` on a frozen part or a norm is meant."""
+    if not module.training:
+        is_norm = getattr(module, "running_mean", None) is not None
+        is_frozen = not any(one.requires_grad for one in module.parameters())
+        if (is_norm and (is_frozen or is_in_training_part)) or (is_frozen and is_in_training_part):
+            yield module
+            return
+    for part in module.children():
+        yield from _kept_in_evaluation(part, module.training)
 
 
 class Task:
+    """The engine calls `begin_pass` and `end_pass` around `train` or `evaluate`, its backward pass and the buffers."""
+
     def __init__(
         self,
         module: nn.Module,
+        loss: nn.Module | None,
         shared: list[Tensor],
         unpack: Unpack,
-        train_loss: Measure,
-        measures: Sequence[Measure],
-        outputs: Measure | None,
+        objective: Objective,
+        outside: Outside,
+        share: Share,
+        fixed_rows: int,
     ) -> None:
-        """`measures` are the loss for validation, and then the metrics. Evaluation ends with any `outputs`."""
-        self._outputs = outputs
-        self.shared = shared
-        self.weights = weights_of(module, shared)
-        self._module, self._unpack, self._train_loss, self._measures = module, unpack, train_loss, measures
+        """`loss` is the trial's own copy of a loss that is a module."""
+        self._modules = [module] if loss is None else [module, loss]
+        self._weights = Weights(module, loss, shared)
+        self._weights.prepare()
+        self.module, self.shared, self.weights = module, shared, self._weights.named
+        self.state = state_of(module, loss, self._weights, outside, share)
+        self._unpack, self._objective, self._outside = unpack, objective, outside
+        self._forward = partial(call_in_fixed_batches, module, fixed_rows) if fixed_rows else module
         self._buffers = [
             (part, name, buffer) for part in module.modules() for name, buffer in part.named_buffers(recurse=False)
         ]
+        self._in_evaluation = [part for one in self._modules for part in _kept_in_evaluation(one)]
         self._trains: bool | None = None
+        self._reads: HostReads | None = None
+
+    def needs_turn(self) -> bool:
+        return self._outside.needs_turns
 
     def set_mode(self, trains: bool) -> None:
         if trains != self._trains:
-            self._module.train(trains)
+            for module in self._modules:
+                module.train(trains)
+            for part in self._in_evaluation:
+                part.eval()
             self._trains = trains
 
-    def train(self, batch: list[Tensor], is_watched: bool) -> list[Tensor]:
-        inputs, target = self._unpack(batch)
-        with self._surroundings(batch, is_watched):
-            return [_as_loss(self._train_loss(self._module(*inputs), target))]
+    def begin_pass(self, key: int, is_watched: bool) -> None:
+        for tie in self._weights.ties:
+            tie.join()
+        self._reads = HostReads() if is_watched else None
+        self.state.begin_pass(key, is_watched)
 
-    def evaluate(self, batch: list[Tensor], is_watched: bool) -> list[Tensor]:
-        inputs, target = self._unpack(batch)
-        with self._surroundings(batch, is_watched):
-            output = self._module(*inputs)
-            loss, *metrics = (measure(output, target) for measure in self._measures)
-            means = [_as_loss(loss), *map(_as_metric, metrics)]
-            return [*means, self._outputs(output, target)] if self._outputs else means
+    def end_pass(self) -> tuple[str, bool]:
+        """See TrialState.end_pass."""
+        reason, has_left_tensors = self.state.end_pass(self._reads.used if self._reads else set())
+        return "has weights that overlap in memory" if self._weights.ties else reason, has_left_tensors
 
-    def _surroundings(self, batch: list[Tensor], is_watched: bool) -> ExitStack:
-        stack = ExitStack()
-        if not batch[0].is_cpu:
-            stack.enter_context(_NumpyFromGpu())
-        if is_watched:
-            stack.enter_context(watching(self._module))
-        return stack
+    def train(self, batch: list[Tensor]) -> list[Tensor]:
+        inputs, target = self._unpack(batch)
+        with self._surroundings(batch):
+            return [as_loss(self._objective.train_loss(self._forward(*inputs), target))]
+
+    def evaluate(self, batch: list[Tensor]) -> list[Tensor]:
+        inputs, target = self._unpack(batch)
+        _, measures, pack, rows = self._objective
+        with self._surroundings(batch):
+            output = self._forward(*inputs)
+            loss, *metrics = (measure(output, target) for measure in measures)
+            results = [as_loss(loss), *map(as_metric, metrics), *(pack(output) if pack else ())]
+            return [*results, rows(output, target)] if rows else results
+
+    def output_for(self, batch: list[Tensor]) -> Any:
+        with self._surroundings(batch):
+            return self._forward(*self._unpack(batch)[0])
 
     def take_back_buffers(self) -> None:
         """`self.mean = 0.9 * self.mean + ...` replaces a buffer, but the engine knows only the first tensor."""
         replaced = []
         for part, name, buffer in self._buffers:
             now = getattr(part, name)
-            # With another shape it is a cache that has grown, and it stays.
+            # With another shape it stays, and is state like any other attribute.
             if now is not buffer and now is not None and now.shape == buffer.shape and now.dtype == buffer.dtype:
                 replaced.append((buffer, now.detach().clone()))
                 setattr(part, name, buffer)
         for buffer, value in replaced:
             buffer.copy_(value)
+
+    def save_state(self) -> list[tuple[str, Tensor]]:
+        return self.state.save()
+
+    def load_state(self, tensors: Mapping[str, Tensor]) -> None:
+        self.state.load(tensors)
+
+    def _surroundings(self, batch: list[Tensor]) -> ExitStack:
+        stack = ExitStack()
+        if not batch[0].is_cpu:
+            stack.enter_context(_NumpyFromGpu())
+        if self._reads:
+            stack.enter_context(self._reads)
+        stack.enter_context(self._weights.in_place())
+        return stack
+
+
+def state_of(module: nn.Module, loss: nn.Module | None, weights: Weights, outside: Outside, share: Share) -> TrialState:
+    return TrialState({"": module, "loss": loss}, list(weights.originals.values()), outside, share)

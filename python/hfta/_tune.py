@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from hfta import _core, _data, _workers
 from hfta._model import Model
 from hfta._progress import Listener, wait_for
-from hfta._watch import no_fast_path
+from hfta._watch import plain_pytorch
 
 # The engine's advice is for the command line.
 _IN_PYTHON = {
@@ -19,7 +19,7 @@ _IN_PYTHON = {
     r"`hfta-tune run FILE --set name=NEW`, or with another --db|--set name=NEW": "another `name` in the sweep",
     r"--extend": "extend=True",
     r"--retry-failed": "retry_failed=True",
-    r"--(device|workers)": r"\1",
+    r"--(device|workers|memory)": r"\1",
     r"--executor (\w+)": r'executor="\1"',
 }
 
@@ -34,6 +34,8 @@ class Result:
     model: nn.Module
     """The best trial's module with its trained weights, on the CPU and in evaluation mode."""
 
+    loss: Any = None
+    """That trial's own copy of a `loss` that is a module, with any weights that it trained. Otherwise `loss` itself."""
     _table: str = field(default="", compare=False)
 
     def __repr__(self) -> str:
@@ -83,6 +85,7 @@ def tune(
     kernels: Literal["auto", "lanes", "aten"] | None = None,
     width: int | None = None,
     threads: int | None = None,
+    memory: int | str | None = None,
     workers: int | None = None,
     executor: Literal["local", "slurm"] = "local",
     extend: bool = False,
@@ -96,9 +99,10 @@ def tune(
         data: Tensors or arrays, `(input, ..., target)`, or a `Dataset` of such items. Default: the sweep's `data.path`.
         loss: `loss(output, target)` gives a mean over the rows. Further arguments are parameters of the sweep.
             Default: cross-entropy if the targets are whole numbers, and otherwise the squared error.
-        metrics: `{"f1": function}` measures `val_f1`, as the mean of `function(output, target)` over the batches.
+        metrics: `{"f1": function}` measures `val_f1`, as `function(output, target)` of all the rows at once.
         validation, test: Like `data`. Default: shares of `data`, as the sweep says.
-        db, device, kernels, width, threads, workers, executor, extend, retry_failed: As the flags of `hfta-tune run`.
+        db, device, kernels, width, threads, memory, workers, executor, extend, retry_failed: As the flags of
+            `hfta-tune run`.
 
     Raises:
         ValueError, TypeError: For a mistake in the arguments, or if they differ from those of the stored sweep.
@@ -113,8 +117,8 @@ def tune(
     for name, count in ("width", width), ("threads", threads), ("workers", workers):
         if count is not None and not (isinstance(count, int) and 1 <= count <= 1_000_000):
             raise ValueError(f"{name} must be a whole number from 1, but it is {count!r}.")
-    parts, unpack = _data.read(data, validation, test)
-    model = Model(build, loss, metrics, unpack)
+    parts, unpack, reread = _data.read(data, validation, test)
+    model = Model(build, loss, metrics, unpack, reread)
     if isinstance(sweep, Mapping):
         file, text = (
             b"sweep",
@@ -123,18 +127,22 @@ def tune(
     else:
         file, text = os.fsencode(sweep), None
     options = dict(db=os.fsencode(db), device=str(device), kernels=kernels, width=width, threads=threads)
+    options["memory"] = None if memory is None else memory if isinstance(memory, str) else f"{int(memory)}B"
     flags: dict[str, Any] = dict(
         extend=bool(extend), retry_failed=bool(retry_failed), workers=workers, executor=executor
     )
     if workers or executor == "slurm" or str(device) == "all" or "," in str(device):
-        flags |= dict(program=_workers.PROGRAM, pack=_workers.packer((build, loss, metrics, unpack), parts))
+        flags |= dict(program=_workers.PROGRAM, pack=_workers.packer((build, loss, metrics, unpack, reread), parts))
 
     def work(listener: Listener) -> dict[str, Any]:
         def hear(line: bytes, is_status: bool) -> None:
             listener(_in_python(line.decode(errors="replace")), is_status)
 
-        with no_fast_path():
-            return _core.tune(model, file, text, parts, options | flags, hear)
+        with plain_pytorch():
+            try:
+                return _core.tune(model, file, text, parts, options | flags, hear)
+            finally:
+                model.finish()
 
     cores = torch.get_num_threads()  # Each array trains on one, and LibTorch has one such setting for the process.
     try:
@@ -151,7 +159,7 @@ def _result_of(outcome: dict[str, Any]) -> Result:
     if outcome["stopped_at_failure"]:
         problem = "a trial failed, and on_failure is stop. Call again to go on, with retry_failed=True to try it again."
     elif "model" in outcome:
-        return Result(_read_leaderboard(outcome["leaderboard"]), outcome["model"], table)
+        return Result(_read_leaderboard(outcome["leaderboard"]), outcome["model"], outcome["loss"], table)
     elif outcome["is_out_of_time"]:
         problem = "the time limit came before any trial was complete. Call again to go on."
     else:

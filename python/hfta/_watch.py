@@ -11,21 +11,31 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from hfta import _core
+from hfta._state import Watch
 
 _MEMORY_READERS = {"tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "storage", "untyped_storage"}
 
 
-class _HostReads(TorchFunctionMode):
+class HostReads(TorchFunctionMode):
+    """Refuses the recording if the code reads a tensor's memory. `used` has the `id` of every argument of a call."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.used: set[int] = set()
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         name = getattr(func, "__name__", "")
         if name in _MEMORY_READERS and args and isinstance(args[0], Tensor):
             _core.note_host_read(args[0], "numpy" if name == "__array__" else name)
+        for argument in (*args, *kwargs.values()) if kwargs else args:
+            self.used.update(map(id, argument)) if isinstance(argument, list | tuple) else self.used.add(id(argument))
         return func(*args, **(kwargs or {}))
 
 
-def _generator_states() -> dict[str, Any]:
+def generator_states() -> dict[str, Any]:
+    """Of the global generators outside PyTorch, by their owners."""
     states: dict[str, Any] = {"Python's": random.getstate()}
     if numpy := sys.modules.get("numpy"):
         kind, key, *position = numpy.random.get_state()
@@ -33,32 +43,20 @@ def _generator_states() -> dict[str, Any]:
     return states
 
 
-def _plain_state(module: nn.Module) -> dict[str, Any]:
-    """Its numbers, flags and generators, by their full names."""
-    state: dict[str, Any] = {}
-    for prefix, part in module.named_modules():
-        for name, value in vars(part).items():
-            if isinstance(value, random.Random):
-                value = hash(value.getstate()[1])
-            elif type(value).__name__ == "Generator" and hasattr(value, "bit_generator"):
-                value = hash(repr(value.bit_generator.state))
-            if isinstance(value, int | float):
-                state[f"{prefix}.{name}".lstrip(".")] = repr(value)
-    return state
+def generators_drawn_from(before: dict[str, Any]) -> list[str]:
+    return [owner for owner, state in generator_states().items() if before.get(owner, state) != state]
 
 
 @contextmanager
 def watching(module: nn.Module) -> Iterator[None]:
     """Refuses the recording if the code reads a tensor's memory, draws outside PyTorch or keeps a count."""
-    generators, state = _generator_states(), _plain_state(module)
-    with _HostReads():
+    generators, watch = generator_states(), Watch(module)
+    with HostReads():
         yield
-    for owner, after in _generator_states().items():
-        if generators.get(owner, after) != after:
-            _core.refuse_recording(f"draws from {owner} random generator")
-    for name, after in _plain_state(module).items():
-        if state.get(name, after) != after:
-            _core.refuse_recording(f'changes its attribute "{name}", which is not a tensor and is in no checkpoint')
+    for owner in generators_drawn_from(generators):
+        _core.refuse_recording(f"draws from {owner} random generator")
+    for path in watch.changes():
+        _core.refuse_recording(f'changes its attribute "{path}"')
 
 
 @contextmanager
@@ -72,14 +70,39 @@ def no_fast_path() -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
+_stances: list[Any] = []  # The one that `no_compiling` has set.
+
+
+def no_compiling() -> None:
+    """From now until `plain_pytorch` ends, compiled modules run as they are written, so that their calls are seen."""
+    if not _stances and "torch._dynamo" in sys.modules:  # Importing it takes a second.
+        _stances.append(torch.compiler.set_stance("force_eager"))
+
+
+@contextmanager
+def plain_pytorch() -> Iterator[None]:
+    """For a whole sweep."""
+    try:
+        with no_fast_path():
+            yield
+    finally:
+        if _stances:
+            _stances.pop().__exit__(None, None, None)
+
+
+def seed_generators(seed: int) -> None:
+    """Python's and NumPy's."""
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed % 2**32)
+
+
 @contextmanager
 def seeded_generators(seed: int) -> Iterator[None]:
-    """Seeds Python's and NumPy's generators, and puts them back afterwards."""
+    """Seeds those two, and puts them back afterwards."""
     numpy = sys.modules.get("numpy")
     before = random.getstate(), numpy and numpy.random.get_state()
-    random.seed(seed)
-    if numpy:
-        numpy.random.seed(seed % 2**32)
+    seed_generators(seed)
     try:
         yield
     finally:

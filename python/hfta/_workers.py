@@ -14,7 +14,7 @@ from torch import Tensor
 
 from hfta import _core
 from hfta._model import Model
-from hfta._watch import no_fast_path
+from hfta._watch import plain_pytorch
 
 Parts = Sequence[Sequence[Tensor]]
 
@@ -42,7 +42,9 @@ def packer(arguments: tuple[Any, ...], parts: Parts) -> Callable[[bytes], None]:
     try:
         code = pickle.dumps(arguments)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
-        raise ValueError(f"workers cannot import the model, its loss or a metric: {error}. {advice}") from None
+        raise ValueError(
+            f"workers cannot import the model, its loss, a metric or the Dataset: {error}. {advice}"
+        ) from None
     preparation: dict[str, Any] = {"sys_path": sys.path, "sys_argv": sys.argv}
     if b"__main__" in code:
         script = sys.modules["__main__"]
@@ -74,5 +76,5 @@ def _unpack(file: bytes) -> tuple[Model, Parts]:
 def main() -> None:
     global _is_worker
     _is_worker = True
-    with no_fast_path():
+    with plain_pytorch():
         sys.exit(_core.work([os.fsencode(word) for word in sys.argv[1:]], _unpack, PROGRAM))

@@ -27,14 +27,14 @@ def grid(**parameters: Any) -> dict[str, Any]:
 
 
 class Items(Dataset[Any]):
-    def __init__(self, x: Tensor, y: Tensor, noise: float = 0) -> None:
-        self.x, self.y, self.noise = x, y, noise
+    def __init__(self, x: Tensor, y: Tensor) -> None:
+        self.x, self.y = x, y
 
     def __len__(self) -> int:
         return len(self.x)
 
     def __getitem__(self, row: int) -> tuple[Tensor, int]:
-        return self.x[row] + self.noise * torch.randn(6), int(self.y[row])
+        return self.x[row], int(self.y[row])
 
 
 def test_the_scores_are_those_of_the_module_that_comes_back() -> None:
@@ -91,11 +91,6 @@ def test_dicts_are_matched_by_their_keys() -> None:
 def test_a_learning_rate_that_only_the_model_gets_is_a_warning(capsys: Capture) -> None:
     hfta.tune(lambda learning_rate: zoo.Mlp(), grid(learning_rate=0.1), zoo.table(20))
     assert 'learning_rate goes only to lambda, and not to its training. Did you mean "lr"?' in capsys.readouterr().err
-
-
-def test_random_transforms_get_a_warning() -> None:
-    with pytest.warns(UserWarning, match="random transforms"):
-        hfta.tune(zoo.Mlp, grid(), Items(*zoo.table(20), noise=1))
 
 
 def test_arguments_take_the_types_of_their_signature() -> None:

@@ -34,7 +34,9 @@ struct Type {
   at::ScalarType type;
 };
 
-constexpr std::array<Type, 10> kTypes = {{{"F64", at::kDouble},
+constexpr std::array<Type, 12> kTypes = {{{"C128", at::kComplexDouble},
+                                          {"C64", at::kComplexFloat},
+                                          {"F64", at::kDouble},
                                           {"F32", at::kFloat},
                                           {"F16", at::kHalf},
                                           {"BF16", at::kBFloat16},

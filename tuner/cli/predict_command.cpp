@@ -20,8 +20,8 @@
 #include "tuner/report/output.h"
 #include "tuner/report/predictions_csv.h"
 #include "tuner/run/console.h"
+#include "tuner/run/examination.h"
 #include "tuner/run/machine.h"
-#include "tuner/run/own_task.h"
 #include "tuner/run/prediction.h"
 #include "tuner/run/refit.h"
 #include "tuner/run/stored_sweep.h"
@@ -144,9 +144,18 @@ void predict_command(const PredictArguments& arguments) {
   Sweep sweep = stored;
   if (sweep.own_model) {  // This may hand over to Python, so FILE, which may be a pipe, is read after it.
     sweep.own_model = find_model(stored, database, arguments.flags);
-    if (!is_same_model(stored, sweep, shape)) {
-      say(fmt::format(
-          "warning: {} does not do what it did in the sweep. If its code has changed, the predictions are wrong.",
+    sweep.own_model->has_fixed_rows = stored.own_model->has_fixed_rows;
+    const CodeChange change = compare_code(stored, sweep, shape);
+    if (change == CodeChange::kBehaviour) {
+      throw InputError(fmt::format(
+          "{} does not do what it did in the sweep, so its predictions would be wrong.\nPut back the code that it "
+          "trained with.",
+          sweep.own_model->name));
+    }
+    if (change == CodeChange::kSource) {
+      throw InputError(fmt::format(
+          "the source of {} was edited since the sweep.\nPut it back or, if the edit changes no result, accept it "
+          "with `hfta-tune run FILE --extend`.",
           sweep.own_model->name));
     }
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "fused/memory/allocator.h"
+#include "fused/memory/host.h"
 #include "storage/writer.h"
 #include "tuner/cli/conclusion.h"
 #include "tuner/cli/executors.h"
@@ -14,8 +16,8 @@
 #include "tuner/run/console.h"
 #include "tuner/run/coordinator.h"
 #include "tuner/run/device_fault.h"
+#include "tuner/run/examination.h"
 #include "tuner/run/interrupt.h"
-#include "tuner/run/own_task.h"
 #include "tuner/run/stored_sweep.h"
 
 namespace hfta::tuner {
@@ -55,8 +57,9 @@ Outcome train_sweep(storage::Database& database, storage::Sweep record, const Sw
   Problem problem(std::move(limited), dataset, settle_options(flags.options, record), machine);
   writer.transaction([&] { writer.update_sweep(record); });
 
-  // The winner is tested from its kept weights.
-  Ledger ledger(database, writer, std::max<int64_t>(sweep.checkpoints.keep, dataset.has_test() ? 1 : 0));
+  // The winner is tested and checked from its kept weights.
+  const bool needs_winner = dataset.has_test() || sweep.own_model;
+  Ledger ledger(database, writer, std::max<int64_t>(sweep.checkpoints.keep, needs_winner ? 1 : 0));
   const int64_t retried = flags.retry_failed ? reset_failed_trials(ledger) : 0;
   if (flags.retry_failed) say(fmt::format("Trying {} again.", counted(retried, "failed trial")));
   if (retried > 0) ledger.commit(record.seconds, false);
@@ -83,10 +86,10 @@ Outcome train_sweep(storage::Database& database, storage::Sweep record, const Sw
 
 // A new process can use a GPU that this one has lost, and workers find the trial at fault by themselves. A process that
 // is not ours may have no way to start one.
-Machine machine_after_loss(const DeviceLost& lost, c10::Device gpu, const Sweep& sweep, const Dataset& dataset,
+Machine machine_after_loss(const DeviceLost& lost, c10::Device gpu, Sweep sweep, const Dataset& dataset,
                            const RunOptions& options) {
   try {
-    if (sweep.own_model) (void)fingerprint_model(sweep, dataset);
+    if (sweep.own_model) examine_model(sweep, dataset);
   } catch (const InputError&) {  // It keeps tensors of its own on that GPU.
     throw std::runtime_error(fmt::format(
         "{}\nOnly a trial that is at fault is lost. Start the program again, and it goes on from the last checkpoints, "
@@ -112,6 +115,16 @@ Outcome train_or_recover(storage::Database& database, const storage::Sweep& reco
   }
 }
 
+Machine get_ready(Sweep& sweep, const Dataset& dataset, const RunOptions& options) {
+  introduce_data(sweep, dataset);
+  if (sweep.own_model) {
+    // The check of a GPU needs what this finds, so the limit that comes with the machine would be too late.
+    fused::limit_host_memory(fused::resident_memory().total() + memory_to_read(options, sweep.slurm));
+    examine_model(sweep, dataset);
+  }
+  return claim_machine_aloud(options, dataset, sweep);
+}
+
 }  // namespace
 
 OwnModel find_model(const Sweep& sweep, const storage::Database& database, const RunFlags& flags) {
@@ -130,14 +143,12 @@ OwnModel find_model(const Sweep& sweep, const storage::Database& database, const
                     "with a sweep file that says where it is.",
                     file.string(), sweep.name));
   }
+  say(fmt::format("Running {}, which the database names for the model {}.", file.string(), stored.name));
   return flags.load_model(file, stored.name);
 }
 
 Outcome run_sweep(Sweep sweep, const Dataset& dataset, const RunFlags& flags, Clock::time_point start) {
-  introduce_data(sweep, dataset);
-  if (sweep.own_model) sweep.own_model->fingerprint = fingerprint_model(sweep, dataset);
-  const Machine machine = claim_machine_aloud(flags.options, dataset, sweep);
-
+  const Machine machine = get_ready(sweep, dataset, flags.options);
   storage::Database database(flags.database, storage::Database::Access::kCreate);
   storage::Sweep record = new_record(sweep, dataset, database);
   settle_options(flags.options, record);  // Stored with the sweep from its first moment.
@@ -175,9 +186,7 @@ int resume_command(const std::optional<std::string>& name, RunFlags flags) {
       sweep.data->path != record.data.relative_path ||
       std::ranges::any_of(flags.overrides, [](const std::string& text) { return text.starts_with("data.path="); });
   const Dataset dataset = is_given_data ? Dataset(*sweep.data) : find_data(*sweep.data, record, database);
-  introduce_data(sweep, dataset);
-  if (sweep.own_model) sweep.own_model->fingerprint = fingerprint_model(sweep, dataset);
-  const Machine machine = claim_machine_aloud(flags.options, dataset, sweep);
+  const Machine machine = get_ready(sweep, dataset, flags.options);
   // Here every change of a setting comes from a --set, which is explicit enough.
   return conclude(train_or_recover(database, record, sweep, dataset, machine, flags, Allowance::kExtensions, start),
                   dataset, flags);

@@ -8,8 +8,8 @@
 #include "tuner/cli/executors.h"
 #include "tuner/cli/flags.h"
 #include "tuner/run/device_fault.h"
+#include "tuner/run/examination.h"
 #include "tuner/run/interrupt.h"
-#include "tuner/run/own_task.h"
 #include "tuner/slurm/batch_job.h"
 #include "tuner/workers/crew.h"
 #include "tuner/workers/worker.h"
@@ -40,7 +40,7 @@ Problem problem_for_worker(const Exchange& exchange, int64_t place, const RunFla
     throw std::runtime_error(fmt::format("{} does not hold the data that the coordinator read.",
                                          sweep.data->path.empty() ? "its copy" : sweep.data->path.string()));
   }
-  if (stored.own_model && !is_same_model(stored, sweep, dataset)) {
+  if (stored.own_model && !examine_in_worker(stored, sweep, dataset)) {
     throw std::runtime_error(fmt::format("{} is not the model that the coordinator has. Was its code edited since?",
                                          stored.own_model->name));
   }

@@ -139,6 +139,13 @@ void EvaluationBatches::request(int64_t index) {
   requested_ = index;
 }
 
+int64_t usual_scoring_rows(const Rows& rows) {
+  if (rows.scored_at_once > 0) return rows.scored_at_once;
+  // Small batches stay in the cache, but each size of batch is captured for each model, so a few rows go in one.
+  constexpr int64_t kUsualRows = 256;
+  return rows.size() <= 2 * kUsualRows ? 2 * kUsualRows : kUsualRows;
+}
+
 Batch example_batch(const Rows& rows, int64_t count, int64_t variant) {
   const std::vector<int64_t> order = shuffled(rows.size(), 0, "examples", variant);
   std::vector<int64_t> indices(count);

@@ -86,6 +86,9 @@ class EvaluationBatches {
   int64_t requested_ = -1;
 };
 
+// The size of a batch of validation or test rows.
+[[nodiscard]] int64_t usual_scoring_rows(const Rows& rows);
+
 // A new batch of `count` of the rows, for fused::Examples. Each variant draws others. Rows repeat if there are too few.
 [[nodiscard]] Batch example_batch(const Rows& rows, int64_t count, int64_t variant);
 

@@ -77,6 +77,22 @@ Rows rows_of_tensors(Batch tensors, c10::Device device) {
           .prepare = prepare};
 }
 
+// The targets of `rows` are indices, as above.
+Rows reread_for_training(Rows rows, const Rereader& reread) {
+  rows.prepare = [as_stored = rows.prepare, reread](const at::Tensor& chosen, const at::Tensor& indices,
+                                                    const Draws& draws) {
+    if (!draws.for_training) return as_stored(chosen, indices, draws);
+    const at::Tensor on_host = indices.cpu().contiguous();
+    const std::vector wanted(on_host.const_data_ptr<int64_t>(), on_host.const_data_ptr<int64_t>() + on_host.numel());
+    std::vector<uint64_t> keys(wanted.size());
+    for (int64_t row = 0; row < std::ssize(keys); ++row) keys[row] = draws.key(row);
+    Batch batch = reread(wanted, keys, draws.pass_key);
+    for (at::Tensor& tensor : batch) tensor = tensor.detach().to(chosen.device()).contiguous();
+    return batch;
+  };
+  return rows;
+}
+
 Fold fold_of_tensors(const TensorParts& parts, FoldRows chosen, c10::Device device) {
   const Rows main = rows_of_tensors(parts.at(Origin::kMain), device);
   const auto part = [&](Origin origin, std::vector<int64_t>& indices) {
@@ -92,7 +108,7 @@ Fold fold_of_tensors(const TensorParts& parts, FoldRows chosen, c10::Device devi
 
 }  // namespace
 
-Dataset dataset_of(const std::map<Origin, Batch>& given, const DataSettings& settings) {
+Dataset dataset_of(const std::map<Origin, Batch>& given, const DataSettings& settings, const Rereader& reread) {
   if (!settings.key_for_tables.empty()) {
     throw InputError(fmt::format("{}`{}` is for a table, but the data is in memory.\nRemove it, or give a data.path.",
                                  settings.at(), settings.key_for_tables));
@@ -112,9 +128,10 @@ Dataset dataset_of(const std::map<Origin, Batch>& given, const DataSettings& set
   const nlohmann::ordered_json preprocessing = {{"task", word_for(shape.kind, kTaskWords)},
                                                 {"target", nlohmann::ordered_json::object()},
                                                 {"input", {{"shape", shape.row}}}};
-  const auto fold = [parts, split, json = preprocessing.dump()](int64_t index, c10::Device device) {
+  const auto fold = [parts, split, reread, json = preprocessing.dump()](int64_t index, c10::Device device) {
     Fold made = fold_of_tensors(parts, split.rows(index), device);
     made.preprocessing = json;
+    if (reread) made.train = reread_for_training(std::move(made.train), reread);
     return made;
   };
   return Dataset(std::make_shared<const Source>(

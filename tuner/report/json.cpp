@@ -116,7 +116,7 @@ std::map<std::string, std::string> export_metadata(const Leaderboard& leaderboar
         {"model", dump(model)}, {"preprocessing", preprocessing}, {"trial", dump(trial)}};
   };
   if (const auto& own = stored.own_model) {
-    return with_model({{"name", own->name}, {"arguments", encode(own_arguments(*own, standing.trial->params))}});
+    return with_model({{"name", own->name}, {"arguments", encode(own_arguments(stored, standing.trial->params))}});
   }
 
   const TrialSettings settings = trial_settings(stored, standing.trial->params);

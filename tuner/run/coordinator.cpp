@@ -13,6 +13,7 @@
 #include "tuner/run/console.h"
 #include "tuner/run/device_fault.h"
 #include "tuner/run/interrupt.h"
+#include "tuner/run/last_guard.h"
 #include "tuner/run/progress.h"
 #include "tuner/run/recovery.h"
 #include "tuner/run/test_score.h"
@@ -60,6 +61,8 @@ class Coordinator {
     if (effort_.ending == Ending::kFinished || effort_.ending == Ending::kOutOfTime) {
       test_winner(problem_, ledger_);
       ledger_.commit(earlier_seconds_ + seconds(), effort_.ending == Ending::kFinished);
+      clear_status();
+      check_winner(problem_, ledger_);
     }
     clear_status();
     effort_.epochs = executor_.signals().epochs;

@@ -34,9 +34,10 @@ void check_room(const RunOptions& options, int64_t needed, std::string_view for_
 
 Machine claim_cpu(const RunOptions& options, const Dataset& dataset, int64_t host_memory) {
   const int64_t memory = options.memory.value_or(host_memory);
-  if (options.owns_process) fused::limit_host_memory(memory);
+  fused::limit_host_memory(memory);
   const int64_t taken = fused::resident_memory().total() + dataset.bytes(c10::kCPU) + kToTrainOnCpu;
-  check_room(options, std::max(taken, fused::peak_resident_memory()), "the program and its data");
+  check_room(options, std::max(taken, options.owns_process ? fused::peak_resident_memory() : 0),
+             "the program and its data");
   return {.memory = memory,
           .for_one_array = memory / 4,
           .for_all_arrays = memory - taken,
@@ -50,10 +51,8 @@ Machine claim_gpu(c10::Device device, const RunOptions& options, const Dataset& 
   // CUDA itself takes more as it loads kernels and makes graphs.
   const int64_t usable = percent_of(fused::cuda::runtime().usable_bytes(device), 90);
   const int64_t memory = std::min(usable, options.memory.value_or(usable));
-  if (options.owns_process) {
-    fused::cuda::runtime().limit_memory(device, memory);
-    fused::limit_host_memory(host_memory);
-  }
+  if (options.owns_process) fused::cuda::runtime().limit_memory(device, memory);
+  fused::limit_host_memory(host_memory);
   const bool prefetches = dataset.bytes(device) > memory / 2;
   const int64_t left = memory - (prefetches ? 0 : dataset.bytes(device));
   return {.device = device,

@@ -13,7 +13,7 @@ struct RunOptions {
   std::optional<int64_t> width;        // Most runs in an array. 0 is automatic.
   int64_t threads = 1;
   std::optional<int64_t> memory;        // Bytes, on the device. It is not stored with the sweep.
-  bool owns_process = true;             // If not, the process's signals and its allocator are left as they are.
+  bool owns_process = true;             // If not, its signals and its GPU's allocator are left as they are.
   int64_t workers = 0;                  // Processes that train on the CPU.
   std::optional<std::string> executor;  // local or slurm
   std::optional<int64_t> host_memory;   // Bytes, for a process that shares the host with others of the sweep.

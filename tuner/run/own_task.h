@@ -3,8 +3,8 @@
 #include <functional>
 #include <string>
 
-#include "fused/task.h"
-#include "tuner/data/dataset.h"
+#include "fused/array.h"
+#include "tuner/data/batches.h"
 #include "tuner/sweep/sweep.h"
 
 // Training a model that is the user's own code. Every sweep here has one.
@@ -15,13 +15,26 @@ struct ModelRequest {
   search::Params arguments;
   TaskShape shape;
   bool with_task_metrics = false;
+  bool measures_in_step = false;  // Whether a step of evaluation gives the model's own metrics, on its batch.
+  int64_t fixed_rows = 0;         // The only number of rows that the model takes, or 0.
 };
 
+// For each slot of an array, what one step of evaluation would give for all the rows, with `measures_in_step`.
+using Means = std::vector<std::vector<double>>;
+
 struct ModelCode {
-  // As fused::Recipe::build, with one phase. Evaluation gives the loss, each of the model's own metrics and then, if
-  // they are asked for, the task's: the accuracy, or the mean squared and the mean absolute error. Last, if the
-  // shape needs them, come its outputs: [labels, classes] or [rows, amounts].
+  // As fused::Recipe::build, with one phase. Evaluation gives the loss and, if they are asked for, the model's own
+  // metrics and the task's: the accuracy, or the mean squared and the mean absolute error. Then comes whatever `score`
+  // needs. Last, if the shape needs them, are its outputs: [labels, classes] or [rows, amounts].
   std::function<fused::Task(const ModelRequest&)> build;
+
+  // Code that has no metrics, and whose loss is a mean over the rows, needs none of the rest.
+  // Whether `score` can, as it learns from two batches of different sizes.
+  std::function<bool(const ModelRequest&, const Batch&, const Batch&)> can_score_in_batches;
+  // Evaluates an array, and shows `read` each batch once.
+  std::function<Means(const ModelRequest&, fused::Array&, EvaluationBatches&, const fused::Array::OutputReader& read)>
+      score;
+  std::function<std::string()> source_digest;  // A word for the code, and one for the numbers that it names.
 };
 
 struct Model;
@@ -32,15 +45,5 @@ struct Model;
 [[nodiscard]] bool has_task_metrics(const Sweep& sweep);
 
 [[nodiscard]] ModelRequest model_request(const Sweep& sweep, const search::Params& params, const TaskShape& shape);
-
-// Tries the model on a few rows, in a sample of the sweep's trials, until one works. Gives a fingerprint of what that
-// one did, which is empty if it never does the same twice. Throws InputError, with the first failure, if none works.
-// Call it before anything trains.
-[[nodiscard]] std::string fingerprint_model(const Sweep& sweep, const Dataset& dataset);
-
-// Whether the code of `wanted` does what the fingerprint of `stored` says.
-[[nodiscard]] bool is_same_model(const Sweep& stored, const Sweep& wanted, const Dataset& dataset);
-// The same for a table that is not at hand, on blank rows. Code that branches on its inputs may then seem to differ.
-[[nodiscard]] bool is_same_model(const Sweep& stored, const Sweep& wanted, const TaskShape& shape);
 
 }  // namespace hfta::tuner

@@ -21,11 +21,18 @@ void load_weights(const fused::Task& task, const TensorFile& file) {
   const auto fits = [&](const fused::NamedTensor& weight) {
     return file.tensors.contains(weight.name) && file.tensors.at(weight.name).sizes() == weight.tensor.sizes();
   };
-  if (task.weights.size() != file.tensors.size() || !std::ranges::all_of(task.weights, fits)) {
+  std::vector<fused::NamedTensor> state;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (name.starts_with(fused::kStatePrefix)) state.push_back({name, tensor});
+  }
+  const auto is_state = [](const fused::NamedTensor& one) { return one.name.starts_with(fused::kStatePrefix); };
+  const size_t plain_weights = task.weights.size() - std::ranges::count_if(task.weights, is_state);
+  if (plain_weights + state.size() != file.tensors.size() || !std::ranges::all_of(task.weights, fits)) {
     throw InputError(
         "the trial's weights do not fit the model's code as it is now.\nPut back the code that it trained with.");
   }
   for (const auto& [name, tensor] : task.weights) tensor.copy_(file.tensors.at(name));
+  task.load_state(state);
 }
 
 }  // namespace
@@ -49,7 +56,8 @@ at::Tensor predict(const Sweep& sweep, const search::Params& params, std::span<c
       std::iota(chosen.begin(), chosen.end(), first);
       const Batch batch = blank_batch(shape, std::ssize(chosen));
       preprocessing.write_features(chosen, batch[0].data_ptr<float>());
-      const at::Tensor outputs = task.evaluate(batch).back().to(at::kDouble);
+      at::Tensor outputs;
+      task.around_pass(first, /*is_watched=*/false, [&] { outputs = task.evaluate(batch).back().to(at::kDouble); });
       if (outputs.dim() != 2 || outputs.size(0) != std::ssize(chosen) || outputs.size(1) != shape.outputs) {
         throw InputError(
             fmt::format("the model gives {} for {} rows, but a prediction needs {} for each.\n"

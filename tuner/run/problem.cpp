@@ -4,6 +4,8 @@
 #include <functional>
 #include <mutex>
 
+#include "search/plan.h"
+
 namespace hfta::tuner {
 namespace {
 
@@ -52,6 +54,9 @@ Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options,
   if (machine.workers.on_gpus()) options_.plans_for = c10::kCUDA;
   const c10::Device home = machine.prefetches ? c10::Device(c10::kCPU) : machine.device;
   for (int64_t fold = 0; fold < dataset.folds(); ++fold) folds_.push_back(dataset.fold(fold, home));
+  if (sweep_.own_model && sweep_.own_model->code->score && !sweep_.own_model->is_scored_at_once) {
+    scoring_request_ = model_request(sweep_, search::typical_trials(sweep_.search, 1).at(0).params, shape_);
+  }
 }
 
 int64_t Problem::threads() const {
@@ -79,10 +84,8 @@ TrainingBatches Problem::batches(const Feed& feed) const {
 }
 
 EvaluationBatches Problem::scoring_batches(const Rows& rows) const {
-  if (rows.scored_at_once > 0) return {rows, rows.scored_at_once, prefetch_to()};
-  // Small batches stay in the cache, but each size of batch is captured for each model, so a few rows go in one.
-  constexpr int64_t kUsualRows = 256;
-  return {rows, rows.size() <= 2 * kUsualRows ? 2 * kUsualRows : kUsualRows, prefetch_to()};
+  const bool is_at_once = sweep_.own_model && sweep_.own_model->is_scored_at_once;
+  return {rows, std::max(usual_scoring_rows(rows), is_at_once ? rows.size() : 0), prefetch_to()};
 }
 
 Feed Problem::feed(const search::Params& params, int64_t run) const {

@@ -12,6 +12,7 @@
 #include "tuner/run/backend_names.h"
 #include "tuner/run/machine.h"
 #include "tuner/run/options.h"
+#include "tuner/run/own_task.h"
 #include "tuner/run/resident_states.h"
 #include "tuner/run/tasks.h"
 #include "tuner/sweep/sweep.h"
@@ -51,6 +52,8 @@ class Problem {
   [[nodiscard]] TrainingBatches batches(const Feed& feed) const;
   // Of validation or test rows.
   [[nodiscard]] EvaluationBatches scoring_batches(const Rows& rows) const;
+  // For ModelCode::score, if that is to join the batches. Any trial's will do, since all are scored alike.
+  [[nodiscard]] const std::optional<ModelRequest>& scoring_request() const { return scoring_request_; }
 
   [[nodiscard]] Feed feed(const search::Params& params, int64_t run) const;
   [[nodiscard]] fused::Recipe recipe(const search::Params& params, int64_t run) const;
@@ -70,6 +73,7 @@ class Problem {
   TaskShape shape_;
   fused::FuserOptions options_;
   std::vector<Fold> folds_;
+  std::optional<ModelRequest> scoring_request_;
   std::map<std::pair<std::vector<int64_t>, std::vector<int64_t>>, std::shared_ptr<fused::Fuser>> fusers_;
   size_t captured_runs_ = 0;
   std::unique_ptr<ResidentStates> resident_states_ = std::make_unique<ResidentStates>(machine_.for_resident_states);

@@ -72,8 +72,9 @@ class ArrayTally {
   ArrayTally(const TaskShape& shape, int64_t width, bool keeps_scores)
       : shape_(shape), slots_(width, OutputTally(shape.outputs, keeps_scores)) {}
 
-  void add(const Batch& batch, const at::Tensor& outputs) {
-    const at::Tensor guesses = outputs.to(at::kCPU, at::kDouble).contiguous();
+  void add(const Batch& batch, const fused::Evaluated& got) {
+    TORCH_CHECK(!got.others.empty(), "the model's output is one number, but the metrics need some for each row");
+    const at::Tensor guesses = got.others.back().to(at::kCPU, at::kDouble).contiguous();
     const at::Tensor targets = batch.back().to(at::kCPU, at::kDouble).contiguous();
     const bool classifies = shape_.kind == TaskKind::kClassification;
     const int64_t each = guesses.size(-1), rows = guesses.size(1);
@@ -116,8 +117,11 @@ std::vector<storage::Metrics> score_array(const Problem& problem, const Feed& fe
     read_outputs = std::bind_front(&ArrayTally::add, &*tally);
   }
   const auto batch_at = [&](int64_t index) { return batches.at(index); };
+  const std::optional<ModelRequest>& request = problem.scoring_request();
+  const Means all = request ? problem.sweep().own_model->code->score(*request, array, batches, read_outputs)
+                            : array.evaluate(batches.count(), batch_at, read_outputs);
   std::vector<storage::Metrics> scores;
-  for (int64_t slot = 0; const std::vector<double>& means : array.evaluate(batches.count(), batch_at, read_outputs)) {
+  for (int64_t slot = 0; const std::vector<double>& means : all) {
     storage::Metrics& metrics = scores.emplace_back(
         name_metrics(problem.sweep(), problem.task(), prefix, means, problem.fold(feed).target_scale));
     for (const std::string& name : of_outputs) {

@@ -7,7 +7,7 @@
 
 #include "tuner/input/error.h"
 #include "tuner/run/console.h"
-#include "tuner/run/own_task.h"
+#include "tuner/run/examination.h"
 #include "tuner/run/tasks.h"
 #include "tuner/sweep/changes.h"
 #include "tuner/sweep/table_settings.h"
@@ -129,10 +129,17 @@ Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& data
   if (stored.own_model && wanted.own_model && !changes.has(Change::Kind::kConflict)) {
     if (metric_names(wanted, dataset.task()) != record.metrics) {
       changes.fields.push_back({Change::Kind::kConflict, "the loss", "the loss: with it, a run has other metrics"});
-    } else if (!is_same_model(stored, wanted, dataset)) {
+    } else if (const CodeChange change = compare_code(stored, wanted, dataset); change == CodeChange::kBehaviour) {
+      changes.fields.push_back(
+          {Change::Kind::kConflict, "the code",
+           fmt::format("the code: {}, its starting weights, its loss or a metric is not as it was, which --extend "
+                       "cannot make up for",
+                       wanted.own_model->name)});
+    } else if (change == CodeChange::kSource) {
       changes.fields.push_back(
           {allowance == Allowance::kExtensions ? Change::Kind::kConflict : Change::Kind::kExtension, "the code",
-           fmt::format("the code: {}, its starting weights, its loss or a metric is not as it was",
+           fmt::format("the code: the source of {} or its loss was edited, though it does the same as far as was "
+                       "tried. Only if no trial's results change, use --extend",
                        wanted.own_model->name)});
     }
   }

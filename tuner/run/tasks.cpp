@@ -86,7 +86,7 @@ fused::Recipe make_recipe(const Sweep& sweep, const search::Params& params, int6
     const ModelRequest request = model_request(sweep, params, shape);
     recipe.build = [code = sweep.own_model->code, request] { return code->build(request); };
     // With the seed, since the code may keep a number that it drew.
-    recipe.key = fmt::format("{} {}", to_json(request.arguments), trial.seed);
+    recipe.key = fmt::format("{} {} {}", to_json(request.arguments), request.fixed_rows, trial.seed);
   }
   if (shape.kind == TaskKind::kGeneration) {
     fused::OptimizerSettings& generator = recipe.optimizers.emplace_back(optimizer(trial, steps_per_epoch));

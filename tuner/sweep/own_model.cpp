@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "tuner/input/suggest.h"
 #include "tuner/sweep/catalog.h"
@@ -15,11 +16,47 @@ namespace {
 
 const std::vector<std::string> kTypeWords = {"any", "real", "integer"};
 
-// Groups do not count, as in the catalog.
-std::string argument_name(const std::string& parameter) { return parameter.substr(parameter.rfind('.') + 1); }
-
 bool is_in_training_group(const std::string& name) {
   return name.starts_with("optimizer.") || name.starts_with("schedule.");
+}
+
+std::string last_name(const std::string& parameter) { return parameter.substr(parameter.rfind('.') + 1); }
+
+std::string with_underscores(std::string parameter) {
+  std::ranges::replace(parameter, '.', '_');
+  return parameter;
+}
+
+std::string first_name(const std::string& parameter) { return parameter.substr(0, parameter.find('.')); }
+
+// Groups do not count, as in the catalog, unless the model names them or two parameters end alike.
+std::string argument_name(const Sweep& sweep, const std::string& parameter) {
+  const OwnModel& model = *sweep.own_model;
+  std::string last = last_name(parameter);
+  if (last == parameter) return last;
+  const bool has_namesake = std::ranges::any_of(sweep.search.space, [&](const search::Parameter& other) {
+    return other.name != parameter && last_name(other.name) == last && is_own_parameter(model, other.name);
+  });
+  if (!has_namesake && model.arguments.contains(last)) return last;
+  if (model.arguments.contains(with_underscores(parameter))) return with_underscores(parameter);
+  return model.arguments.contains(first_name(parameter)) || (has_namesake && model.takes_any) ? parameter : last;
+}
+
+// Trials must be ranked on one loss. Validation leaves the loss's arguments at their defaults, if they have any.
+void check_loss_is_one(const Sweep& sweep, const search::Parameter& parameter, const std::string& place) {
+  const OwnModel& model = *sweep.own_model;
+  const std::string argument = first_name(argument_name(sweep, parameter.name));
+  if (is_in_training_group(parameter.name) || search::count_values(parameter.distribution) == 1) return;
+  const std::string cause = fmt::format("{} varies, so trials would be ranked on different losses.", parameter.name);
+  if (std::ranges::count(model.needed_by_loss, argument) > 0) {
+    fail(place, cause,
+         fmt::format("In {}, give \"{}\" a default: every trial is then validated with that, and trains with its own.",
+                     model.place_of_loss, argument));
+  }
+  if (sweep.metric.name == "train_loss" && std::ranges::count(model.of_loss, argument) > 0) {
+    fail(place, cause,
+         fmt::format("It goes to {}. Rank by val_loss or a metric, not by train_loss.", model.place_of_loss));
+  }
 }
 
 bool names_code(const Node& node) { return node.is_scalar() && node.text.find(".py:") != std::string::npos; }
@@ -53,11 +90,11 @@ Node list_of_names(const std::vector<std::string>& names) {
   for (const ParameterSpec& spec : catalog()) {
     if (!is_own_parameter(model, spec.name)) usual.push_back(spec.name);
   }
-  std::string hint = did_you_mean(argument_name(name), own);
+  std::string hint = did_you_mean(last_name(name), own);
   for (const std::string& one : usual) {
     std::vector<std::string> spellings = find_spec(one)->other_names;
     spellings.push_back(one);
-    if (hint.empty() && nearest_name(argument_name(name), spellings)) hint = fmt::format("Did you mean \"{}\"? ", one);
+    if (hint.empty() && nearest_name(last_name(name), spellings)) hint = fmt::format("Did you mean \"{}\"? ", one);
   }
   if (hint.empty() && find_spec(name) == nullptr) hint = hint_to_move(name);
   fail(place, fmt::format("unknown parameter \"{}\".", name),
@@ -110,7 +147,8 @@ bool is_own_parameter(const OwnModel& model, const std::string& name) {
 
 const ParameterSpec* own_spec(const OwnModel& model, const std::string& name) {
   static const ParameterSpec real{.field = &TrialSettings::lr}, integer{.field = &TrialSettings::width};
-  const auto found = model.arguments.find(argument_name(name));
+  auto found = model.arguments.find(with_underscores(name));
+  if (found == model.arguments.end()) found = model.arguments.find(last_name(name));
   if (found == model.arguments.end() || found->second == OwnModel::Type::kAny) return nullptr;
   return found->second == OwnModel::Type::kReal ? &real : &integer;
 }
@@ -122,16 +160,20 @@ void check_own_parameters(const Node& root, const Sweep& sweep, Remarks& remarks
   for (const search::Parameter& parameter : sweep.search.space) {
     all[parameter.name] = {};
     if (!is_own_parameter(model, parameter.name)) continue;
-    const std::string argument = argument_name(parameter.name);
+    const std::string argument = argument_name(sweep, parameter.name);
     const std::string& place = sweep.places.at("parameters." + parameter.name);
-    if (!model.takes_any && !model.arguments.contains(argument)) refuse_argument(model, parameter.name, place);
+    if (!model.takes_any && !model.arguments.contains(first_name(argument)))
+      refuse_argument(model, parameter.name, place);
     if (const auto [other, is_new] = places.emplace(argument, place); !is_new) {
       fail(place, fmt::format("the argument \"{}\" is repeated: it is also at {}.", argument, other->second),
-           "Keep one of the two.");
+           fmt::format("Keep one of the two, or give {} an argument for each, such as {}.", model.name,
+                       with_underscores(parameter.name)));
     }
+    check_loss_is_one(sweep, parameter, place);
     remark_on_name(model, argument, {.place = place}, remarks);
   }
-  const search::Params given = own_arguments(model, all);
+  std::set<std::string> given;
+  for (const auto& [argument, value] : own_arguments(sweep, all)) given.insert(first_name(argument));
   for (const std::string& argument : model.required) {
     if (given.contains(argument)) continue;
     fail(*root.find("parameters"), fmt::format("{} or its loss needs the argument \"{}\".", model.name, argument),
@@ -139,11 +181,13 @@ void check_own_parameters(const Node& root, const Sweep& sweep, Remarks& remarks
   }
 }
 
-search::Params own_arguments(const OwnModel& model, const search::Params& params) {
+search::Params own_arguments(const Sweep& sweep, const search::Params& params) {
+  const OwnModel& model = *sweep.own_model;
   search::Params arguments;
   for (const auto& [name, value] : params) {
-    const bool is_asked_for = model.arguments.contains(argument_name(name)) && !is_in_training_group(name);
-    if (is_asked_for || is_own_parameter(model, name)) arguments[argument_name(name)] = value;
+    const std::string argument = argument_name(sweep, name);
+    const bool is_asked_for = model.arguments.contains(first_name(argument)) && !is_in_training_group(name);
+    if (is_asked_for || is_own_parameter(model, name)) arguments[argument] = value;
   }
   return arguments;
 }
@@ -153,6 +197,7 @@ Node to_node(const OwnModel& model) {
                                      {"file", model.file.string()},
                                      {"takes_any", model.takes_any},
                                      {"has_loss", model.has_loss},
+                                     {"has_fixed_rows", model.has_fixed_rows},
                                      {"fingerprint", model.fingerprint}});
   search::Params types;
   for (const auto& [name, type] : model.arguments) types[name] = word_for(type, kTypeWords);
@@ -171,6 +216,7 @@ OwnModel read_own_model(const Node& node) {
                  .takes_any = read_flag(field("takes_any"), "takes_any"),
                  .has_loss = read_flag(field("has_loss"), "has_loss"),
                  .fingerprint = field("fingerprint").text};
+  if (const Node* flag = node.find("has_fixed_rows")) model.has_fixed_rows = read_flag(*flag, flag->key);
   for (const Node& entry : field("arguments").children) {
     model.arguments[entry.key] = static_cast<OwnModel::Type>(read_word(entry, entry.key, kTypeWords));
   }

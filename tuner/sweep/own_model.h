@@ -27,7 +27,14 @@ struct OwnModel {
   bool takes_any = false;                 // Whether it takes other names too.
   bool has_loss = false;                  // If not, it has its task's.
   std::vector<std::string> metrics;       // Without "val_".
-  std::string fingerprint;                // Of what the code did when the sweep last ran.
+  std::vector<std::string> of_loss;       // The arguments that its loss takes.
+  std::vector<std::string> needed_by_loss;
+  std::string place_of_loss;
+
+  // What tuner/run/examination.h finds.
+  std::string fingerprint;         // Of what the code did when the sweep last ran.
+  bool has_fixed_rows = false;     // Whether it works only on a whole training batch.
+  bool is_scored_at_once = false;  // Whether validation is one batch, which gives the metrics too.
 
   std::shared_ptr<const ModelCode> code;  // Null in a sweep that was read from a database.
 
@@ -51,8 +58,8 @@ void take_own_model(Node& root, const std::filesystem::path& folder, const Model
 // Throws InputError unless the model takes every parameter that is its alone, and gets all that it needs.
 void check_own_parameters(const Node& root, const Sweep& sweep, Remarks& remarks);
 
-// What one trial gives the model, by the plain names of its arguments.
-[[nodiscard]] search::Params own_arguments(const OwnModel& model, const search::Params& params);
+// What one trial gives the sweep's model, by the names of its arguments. Dots in one are a way through dicts.
+[[nodiscard]] search::Params own_arguments(const Sweep& sweep, const search::Params& params);
 
 // For stored settings, and back.
 [[nodiscard]] Node to_node(const OwnModel& model);

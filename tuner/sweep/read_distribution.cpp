@@ -103,7 +103,15 @@ std::string distribution_name(const Declaration& declaration) {
          "Give it `value`, `values`, `min` and `max`, or a `distribution`.");
   }
   if (node.get("q") != nullptr) return "q_uniform";
-  return node.get("step") == nullptr && has_integer_bounds(declaration) ? "int_uniform" : "uniform";
+  if (node.get("step") != nullptr || !has_integer_bounds(declaration)) return "uniform";
+  const auto is = [&](const char* key, const char* text) { return node.get(key) && node.get(key)->text == text; };
+  if (declaration.is_argument && declaration.spec == nullptr && is("min", "0") && is("max", "1")) {
+    fail(node,
+         fmt::format("{} would be only 0 or 1, since its bounds are whole and its argument has no type.",
+                     declaration.name),
+         "For any number between, write `min: 0.0, max: 1.0`. For those two, write `values: [0, 1]`.");
+  }
+  return "int_uniform";
 }
 
 const Node& required(const Declaration& declaration, const std::string& distribution, const char* key) {

@@ -14,6 +14,7 @@ struct Declaration {
   std::string name;
   const ParameterSpec* spec = nullptr;  // Null in a file without data.
   bool in_grid = false;
+  bool is_argument = false;  // Of the user's own model or loss.
 };
 
 // Reads everything in the entry but `when`. Every value that the result can give is valid for the parameter, and a

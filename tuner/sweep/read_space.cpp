@@ -127,7 +127,7 @@ class SpaceReader {
   search::Parameter read_parameter(const std::string& name, Entry& entry) {
     const ParameterSpec* spec = find_spec(sweep_, name);
     const bool in_grid = sweep_.search.method == search::Method::kGrid;
-    search::Parameter parameter{name, read_distribution({*entry.node, name, spec, in_grid}, remarks_)};
+    search::Parameter parameter{name, read_distribution({*entry.node, name, spec, in_grid, is_own(name)}, remarks_)};
     if (spec != nullptr) entry.conditions = own_conditions(*spec);
     for (const auto& [when, prefix] : entry.whens) {
       if (!when->is_map()) {

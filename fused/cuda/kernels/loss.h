@@ -6,7 +6,7 @@
 
 namespace hfta::fused::cuda {
 
-// The mean cross-entropy and its slopes, a warp per row. A label that is no class gives a NaN loss.
+// The mean cross-entropy and its slopes, a warp per row. A label that is no class gives NaNs.
 struct CrossEntropy {
   static constexpr int kThreads = 256;
   static constexpr int kRowsAtOnce = kThreads / kWarp;
@@ -67,9 +67,10 @@ struct CrossEntropy {
       const int64_t row = first + thread / kWarp;
       if (row >= rows) return;
       const int64_t label = labels[trial * labels_stride + row];
+      const bool is_class = label >= 0 && label < classes;
       const float spread = smoothing[trial], each = spread / static_cast<float>(classes);
       if (slopes) {
-        const float scale = (slope_scales ? slope_scales[trial] : 1) / counted;
+        const float scale = is_class ? (slope_scales ? slope_scales[trial] : 1) / counted : kNaN;
         for_own_classes(thread, [&](float x, int64_t c, int64_t place) {
           const float wanted = each + (c == label ? 1 - spread : 0);
           slopes[place] = label == ignored ? 0 : scale * (std::exp(x - most[thread]) / exponentials[thread] - wanted);
@@ -77,7 +78,7 @@ struct CrossEntropy {
       }
       if (thread % kWarp > 0) return;
       float loss = label == ignored ? 0 : kNaN;
-      if (label != ignored && label >= 0 && label < classes) {
+      if (label != ignored && is_class) {
         loss = std::log(exponentials[thread]) -
                (1 - spread) * (logits[(trial * rows + row) * classes + label] - most[thread]);
         if (spread > 0) loss -= each * total[thread];  // Not 0 * a masked class's -inf.

@@ -157,13 +157,17 @@ template <typename T>
 struct Tally {
   const T* losses;
   int64_t loss_stride;
-  double rows;
+  int64_t rows;
   double* loss_sums;
+  int64_t* loss_rows;
   int64_t* steps_done;
 
   HFTA_DEVICE void operator()(int64_t trial) const {
-    loss_sums[trial] += rows * losses[trial * loss_stride];
     ++steps_done[trial];
+    const double loss = losses[trial * loss_stride];
+    if (std::isnan(loss)) return;  // As the mean of a batch with no labels is.
+    loss_sums[trial] += static_cast<double>(rows) * loss;
+    loss_rows[trial] += rows;
   }
 };
 
