@@ -155,6 +155,28 @@ TEST(Resume, NothingIsStoredOfAnArrayThatIsRewrittenDuringARun) {
   }
 }
 
+TEST(Resume, LabelsThatMayBeAmountsNeedATaskUnlessTheSweepIsStored) {
+  const Folder folder;
+  folder.write("x.npy", tuner::npy_of({200, 2}, std::vector<float>(400, 1)));
+  folder.write("sweep.yaml", "method: grid\ndata: x.npy\nparameters: {width: 4, epochs: 1}");
+  const auto write_labels = [&](int64_t step) {
+    std::vector<int64_t> labels(200);
+    for (int64_t row = 0; row < 200; ++row) labels[row] = (row % 40 - 1) * step + 1;
+    folder.write("y.npy", tuner::npy_of({200}, labels));
+  };
+  write_labels(1);
+  EXPECT_THAT(folder.succeed({"plan", "sweep.yaml"}).err, HasSubstr("40 classes"));
+  write_labels(50);
+  EXPECT_THAT(folder.run({"run", "sweep.yaml"}).err, HasSubstr("y.npy: its 40 different whole numbers"));
+
+  folder.succeed({"run", "sweep.yaml", "--set", "data.task=classification"});
+  for (const Arguments& command : {Arguments{"resume"}, Arguments{"run", "sweep.yaml"}}) {
+    (void)folder.query("UPDATE sweeps SET settings = json_remove(settings, '$.data.task')");  // As it was inferred.
+    EXPECT_THAT(folder.succeed(command).err, AllOf(HasSubstr("40 classes"), HasSubstr("nothing to train")));
+  }
+  EXPECT_EQ(folder.run({"run", "sweep.yaml", "--set", "data.task=regression"}).status, 2);
+}
+
 TEST(Resume, APrivateDatabaseHasPrivateCheckpointsJobsAndOutputs) {
   const Folder folder;
   folder.write("hfta-tune.db", "");

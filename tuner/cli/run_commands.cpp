@@ -182,6 +182,7 @@ int resume_command(const std::optional<std::string>& name, RunFlags flags) {
   follow_slurm_jobs(sweep.name, flags);
   if (sweep.own_model) sweep.own_model = find_model(sweep, database, flags);
   sweep.data->memory = memory_to_read(flags.options, sweep.slurm);
+  keep_stored_classes(*sweep.data, record);
   const bool is_given_data =
       sweep.data->path != record.data.relative_path ||
       std::ranges::any_of(flags.overrides, [](const std::string& text) { return text.starts_with("data.path="); });

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <optional>
 
+#include "tuner/data/arrays/labels.h"
 #include "tuner/input/error.h"
+#include "tuner/input/numbers.h"
 #include "tuner/run/console.h"
 #include "tuner/run/examination.h"
 #include "tuner/run/tasks.h"
@@ -88,11 +91,26 @@ Dataset find_data(DataSettings& data, const storage::Sweep& record, const storag
   return Dataset(data);
 }
 
+void keep_stored_classes(DataSettings& data, const storage::Sweep& record) {
+  if (data.task || data.path.empty() || data.use == DataUse::kClouds) return;
+  const auto stored = nlohmann::json::parse(record.preprocessing.front());
+  if (!stored.contains("input") || stored.at("task") != "classification") return;
+  std::vector<double> classes;
+  for (const std::string name : stored.at("target").at("classes")) {
+    const std::optional<int64_t> number = whole_number(name);
+    if (!number) return;  // The name of a folder of images.
+    classes.push_back(static_cast<double>(*number));
+  }
+  if (!look_like_classes(classes)) data.task = TaskKind::kClassification;
+}
+
 void keep_stored_reading(Sweep& sweep, const fs::path& database) {
-  if (std::error_code ignored; sweep.data->dates != DateOrder::kAuto || !fs::exists(database, ignored)) return;
+  if (std::error_code ignored; !fs::exists(database, ignored)) return;
   try {
-    const Sweep stored = sweep_from_json(storage::Database(database).sweep(sweep.name).settings, database.string());
-    if (stored.data->dates == DateOrder::kText) sweep.data->dates = DateOrder::kText;
+    const storage::Sweep record = storage::Database(database).sweep(sweep.name);
+    const bool had_no_dates = sweep_from_json(record.settings, database.string()).data->dates == DateOrder::kText;
+    if (had_no_dates && sweep.data->dates == DateOrder::kAuto) sweep.data->dates = DateOrder::kText;
+    keep_stored_classes(*sweep.data, record);
   } catch (const storage::Error&) {  // NOLINT(bugprone-empty-catch): it has no such sweep, or will be refused later.
   }
 }

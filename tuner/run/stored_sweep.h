@@ -20,7 +20,10 @@ void record_settings(storage::Sweep& record, const Sweep& sweep, const storage::
 // that place. A file with the contents that the sweep ran on is preferred. Throws InputError if there is no file.
 [[nodiscard]] Dataset find_data(DataSettings& data, const storage::Sweep& record, const storage::Database& database);
 
-// A stored sweep that took its dates for text goes on doing so, unless `sweep` says how to read them. Call it before
+// A stored sweep that took an array's labels for classes, which do not look like them, goes on doing so.
+void keep_stored_classes(DataSettings& data, const storage::Sweep& record);
+
+// That, and one that took its dates for text goes on doing so, unless `sweep` says how to read them. Call it before
 // the data is read. It changes nothing if the database is missing or cannot be read.
 void keep_stored_reading(Sweep& sweep, const std::filesystem::path& database);
 

@@ -55,6 +55,11 @@ at::Tensor class_indices(const at::Tensor& labels, const std::vector<double>& cl
 
 }  // namespace
 
+bool look_like_classes(const std::vector<double>& values) {
+  const auto count = static_cast<double>(values.size());
+  return count <= 20 || (values.front() >= 0 && values.front() <= 1 && values.back() <= 1.1 * count);
+}
+
 Labels read_labels(const FoundArrays& arrays, int64_t points, const DataSettings& settings) {
   Labels labels;
   if (settings.use == DataUse::kGeneration) {
@@ -100,6 +105,12 @@ Labels read_labels(const FoundArrays& arrays, int64_t points, const DataSettings
                     name, distinct.size(), main.numel()));
   }
   const std::vector<double> classes(distinct.begin(), distinct.end());
+  if (!settings.task && settings.use != DataUse::kClouds && !look_like_classes(classes)) {
+    throw InputError(
+        fmt::format("{}: its {} different whole numbers, from {} to {}, may be amounts or classes.\n"
+                    "Set `task: regression` or `task: classification` under `data`.",
+                    name, classes.size(), classes.front(), classes.back()));
+  }
   for (const double value : classes) labels.classes.push_back(fmt::format("{}", value));
   for (auto& [origin, part] : labels.parts) part = class_indices(part, classes);
   return labels;
