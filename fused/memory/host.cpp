@@ -8,10 +8,9 @@
 #include <fstream>
 #include <limits>
 #include <memory>
-#include <optional>
-#include <sstream>
 #include <string>
-#include <vector>
+
+#include "fused/memory/control_groups.h"
 
 namespace hfta::fused {
 namespace {
@@ -23,28 +22,6 @@ constexpr int64_t kUsualCode = int64_t{160} << 20;  // Of LibTorch and the progr
 
 std::atomic<int64_t> mapped_data = 0;
 
-std::vector<std::string> split(std::istream&& text, char separator) {
-  std::vector<std::string> parts;
-  for (std::string part; std::getline(text, part, separator);) parts.push_back(part);
-  return parts;
-}
-
-bool lists_memory(const std::string& controllers) {
-  return ("," + controllers + ",").find(",memory,") != std::string::npos;
-}
-
-// This process's group. Its line is "0::/path" in version 2, and like "4:memory:/path" in version 1.
-std::optional<fs::path> own_group(const fs::path& root, bool version2) {
-  for (const std::string& line : split(std::ifstream(root / "proc/self/cgroup"), '\n')) {
-    const size_t first = line.find(':');
-    const size_t second = line.find(':', first + 1);
-    if (second == std::string::npos) continue;
-    const std::string controllers = line.substr(first + 1, second - first - 1);
-    if (version2 ? controllers.empty() : lists_memory(controllers)) return line.substr(second + 1);
-  }
-  return std::nullopt;
-}
-
 int64_t limit_in(const fs::path& group) {
   int64_t lowest = kNoLimit;
   // Past memory.high a process is not killed, but slowed to a crawl. No limit is "max", which is not a number.
@@ -54,30 +31,11 @@ int64_t limit_in(const fs::path& group) {
   return lowest;
 }
 
-// A line of mountinfo is "ID PARENT DEVICE SHOWN_FOLDER MOUNT_POINT OPTIONS... - TYPE SOURCE CONTROLLERS".
-int64_t limit_under_mount(const fs::path& root, const std::string& line) {
-  const std::vector<std::string> fields = split(std::istringstream(line), ' ');
-  const auto dash = std::ranges::find(fields, "-");
-  if (dash - fields.begin() < 5 || fields.end() - dash < 4) return kNoLimit;
-  const bool version2 = dash[1] == "cgroup2";
-  if (!version2 && !(dash[1] == "cgroup" && lists_memory(dash[3]))) return kNoLimit;
-
-  fs::path folder = root / fs::path(fields[4]).relative_path();
-  int64_t lowest = limit_in(folder);
-  for (const fs::path& name : own_group(root, version2).value_or("/").lexically_relative(fields[3])) {
-    if (name == "..") break;  // A container may be shown only a part of the tree.
-    lowest = std::min(lowest, limit_in(folder /= name));
-  }
-  return lowest;
-}
-
 }  // namespace
 
 int64_t host_memory(const fs::path& root) {
   int64_t bytes = static_cast<int64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  for (const std::string& line : split(std::ifstream(root / "proc/self/mountinfo"), '\n')) {
-    bytes = std::min(bytes, limit_under_mount(root, line));
-  }
+  for (const fs::path& group : control_groups("memory", root)) bytes = std::min(bytes, limit_in(group));
   return bytes;
 }
 

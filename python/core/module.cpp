@@ -1,6 +1,7 @@
 // hfta._core. python/hfta/_core.pyi states what each function does.
 #include <csignal>
 
+#include <ATen/ops/_unique.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 #include "fused/errors.h"
@@ -16,6 +17,7 @@
 #include "tuner/cli/program.h"
 #include "tuner/cli/run_commands.h"
 #include "tuner/cli/worker_commands.h"
+#include "tuner/data/arrays/labels.h"
 #include "tuner/data/tensor_source.h"
 #include "tuner/input/error.h"
 #include "tuner/input/numbers.h"
@@ -40,12 +42,16 @@ using Parts = std::array<tuner::Batch, 3>;
 
 // Whole numbers are taken for classes, but ages or prices would make a model with one output for each.
 void check_classes(const tuner::Sweep& sweep, const tuner::Dataset& dataset, const at::Tensor& targets) {
-  constexpr int64_t kUsualClasses = 100;
-  const tuner::OwnModel& model = *sweep.own_model;
-  if (sweep.data->task || dataset.task() != tuner::TaskKind::kClassification || dataset.outputs() <= kUsualClasses ||
-      targets.numel() != targets.size(0) || !model.arguments.contains("outputs")) {
+  if (sweep.data->task || dataset.task() != tuner::TaskKind::kClassification || targets.numel() != targets.size(0) ||
+      !sweep.own_model->arguments.contains("outputs")) {
     return;
   }
+  const at::Tensor distinct = std::get<0>(at::_unique(targets.cpu().clamp_min(0).to(at::kDouble), /*sorted=*/true));
+  const int64_t count = distinct.numel();
+  const bool are_few = dataset.outputs() <= 100;
+  const bool are_all_used = dataset.outputs() <= 2 * count && 2 * count <= targets.numel();
+  const double* first = distinct.const_data_ptr<double>();
+  if (tuner::look_like_classes({first, first + count}) && (are_few || are_all_used)) return;
   throw InputError(fmt::format(
       "{}the targets are whole numbers up to {}, which may be classes or amounts.\nSay which with `data: {{task: "
       "classification}}` or `data: {{task: regression}}` in the sweep.",
