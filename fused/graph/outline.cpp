@@ -16,7 +16,7 @@ namespace hfta::fused {
 namespace {
 
 at::Tensor widened(const at::Tensor& tensor) {
-  const at::Tensor dense = tensor.detach().to_dense().resolve_conj();
+  const at::Tensor dense = tensor.detach().cpu().to_dense().resolve_conj();
   return (dense.is_complex() ? at::view_as_real(dense) : dense).to(at::kDouble);
 }
 
@@ -26,7 +26,8 @@ std::string rough_size(const at::Tensor& tensor) {
 
 // It changes with the values' signs and order too. Nothing in it cancels, so rounding moves it little.
 std::string rough_values(const at::Tensor& tensor) {
-  if (tensor.numel() == 0 || tensor.is_nested() || tensor.is_quantized()) return "\n";
+  const bool is_wrapper = tensor.layout() == at::kStrided && !tensor.has_storage();  // As under vmap.
+  if (tensor.numel() == 0 || is_wrapper || tensor.is_nested() || tensor.is_quantized()) return "\n";
   const at::Tensor all = widened(tensor).flatten();
   const at::Tensor ramp = at::linspace(1, 2, all.numel(), at::kDouble);
   const at::Tensor finite = all.nan_to_num(0, 0, 0);

@@ -115,7 +115,7 @@ def test_noise_that_names_no_device_is_fused():
 
 def test_a_metric_from_scikit_learn():
     metrics = {"right": lambda output, target: accuracy_score(target, output.argmax(1).numpy())}
-    best = tune_on_both(lambda: nn.Linear(6, 3), fuses=False, metrics=metrics).leaderboard[0]["metrics"]
+    best = tune_on_both(lambda: nn.Linear(6, 3), metrics=metrics).leaderboard[0]["metrics"]
     assert best["val_right"] == best["val_accuracy"]
 
 

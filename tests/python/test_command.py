@@ -78,6 +78,8 @@ def test_a_model_in_python_gives_the_bits_of_the_same_in_cpp(project: Path) -> N
 
     Path("moved/neighbour.py").write_text("ACTIVATION = 'softplus'\n")
     assert "Undo the change to the code" in command("resume", "--db", "moved/own.db", status=2)
+    complaint = command("predict", "moved/table.csv", "--db", "moved/own.db", status=2)
+    assert "moved/net.py, which the database names" in complaint and "Put back the code" in complaint
 
 
 def test_mistakes_in_naming_a_model(project: Path) -> None:
