@@ -9,8 +9,10 @@
 #include <algorithm>
 #include <map>
 
+#include "fused/graph/autograd_check.h"
 #include "fused/graph/hook.h"
 #include "fused/graph/operators.h"
+#include "fused/graph/tracker.h"
 
 namespace hfta::fused {
 namespace {
@@ -34,6 +36,15 @@ std::string rough_values(const at::Tensor& tensor) {
   const auto weighed = [&](const at::Tensor& values) { return values.mul(ramp).sum().item<double>(); };
   return fmt::format("{:.5g} {:.5g} {:.5g}\n", weighed(finite.abs()), weighed(finite.add(finite.abs().max())),
                      weighed(all.isfinite()));
+}
+
+bool has_own_backward_code(const at::Tensor& loss) {
+  try {
+    check_backward_pass(loss);
+    return false;
+  } catch (const Unfusable&) {
+    return true;
+  }
 }
 
 std::string call_text(const Call& call) {
@@ -82,12 +93,13 @@ Outline outline(const Task& task, const Batch& batch) {
     Batch own;
     for (const at::Tensor& tensor : batch) is_new(own.emplace_back(tensor.clone()));
     const c10::AutoGradMode gradients(mode == Mode::kTrain);
+    std::vector<at::Tensor> outputs;
     const Findings findings = task.around_pass(0, /*is_watched=*/true, [&] {
       const Hook hook(0, c10::kCPU, observe);
-      check_outputs(function(own));
+      check_outputs(outputs = function(own));
       if (task.after_pass) task.after_pass();
     });
-    result.may_branch |= !findings.refusal.empty();
+    result.may_branch |= !findings.refusal.empty() || has_own_backward_code(outputs[0]);
   };
   for (const Phase& phase : task.phases) add_pass(phase.run, Mode::kTrain);
   add_pass(task.evaluate, Mode::kEvaluate);

@@ -139,11 +139,10 @@ tuner::ModelCode code_of(const Held& model) {
               [model](const ModelRequest& request) {
                 return in_python([&] { return task_of(model->attr("task")(to_python(request))); });
               },
-          .can_score_in_batches =
-              [model](const ModelRequest& request, const Batch& first, const Batch& second) {
-                return in_python([&] {
-                  return model->attr("can_score_in_batches")(to_python(request), first, second).cast<bool>();
-                });
+          .find_scoring =
+              [model](const ModelRequest& request, const Batch& first, const Batch& second, int64_t rows) {
+                return static_cast<tuner::OwnModel::Scoring>(in_python(
+                    [&] { return model->attr("find_scoring")(to_python(request), first, second, rows).cast<int>(); }));
               },
           .score = std::bind_front(score, model),
           .source_digest =

@@ -22,6 +22,10 @@ def _memory_of(module: nn.Module) -> set[int]:
     return {tensor.data_ptr() for tensor in [*module.parameters(), *module.buffers()] if tensor.numel()}
 
 
+def _are_equal(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and torch.allclose(a.cpu(), b.cpu(), 0, 0, equal_nan=True)
+
+
 def _refuse_lightning_hooks(module: nn.Module) -> None:
     for kind in type(getattr(module, "_orig_mod", module)).__mro__:
         if kind.__module__.startswith(("lightning", "pytorch_lightning")):
@@ -43,16 +47,22 @@ def _is_lightning_hook(kind: type, name: str) -> bool:
 class Builder:
     """A function may hand out a part that it made before, such as a pretrained base. Training must not change that.
 
-    So such a module is copied, but for its frozen parameters, which all trials then share.
+    So such a module is copied, but for its frozen parameters, which all trials then share. The first copy, which the
+    engine only tries, has its own even of those. Any that its steps write to, as to an EMA teacher's, are never shared.
     """
 
     def __init__(self, build: Callable[..., nn.Module]) -> None:
         self._build = build
         self._reused: dict[str, set[int]] = {}  # The memory that two builds have in common, by their arguments.
         self._shared: dict[tuple[Any, ...], nn.Parameter] = {}
+        self._on_trial: list[tuple[Tensor, Tensor]] = []  # Frozen parameters, each with the first copy's.
+        self._is_written: dict[int, bool] = {}  # Of those that were tried, by their memory.
 
     def build(self, arguments: dict[str, Any]) -> tuple[nn.Module, list[Tensor]]:
         """The module and its shared parameters. The caller has seeded PyTorch's generator, and holds its lock."""
+        while self._on_trial:
+            frozen, own = self._on_trial.pop()
+            self._is_written[frozen.data_ptr()] = own._version > 0 or not _are_equal(frozen, own)
         key = repr({name: value for name, value in arguments.items() if not isinstance(value, float)})
         if key not in self._reused:
             with torch.random.fork_rng(devices=[]):
@@ -66,9 +76,8 @@ class Builder:
 
     def copy(self, module: nn.Module, is_shared: Callable[[Tensor], bool]) -> tuple[nn.Module, list[Tensor]]:
         """On the CPU, but for the frozen parameters that it shares, which come with it and which the engine places."""
-        shared = {
-            id(one): self._stand_in(one) for one in module.parameters() if not one.requires_grad and is_shared(one)
-        }
+        unwritten = [one for one in module.parameters() if not self._is_written.get(one.data_ptr())]
+        shared = {id(one): self._stand_in(one) for one in unwritten if not one.requires_grad and is_shared(one)}
         module = copy_module(module, shared)
         for _, tensor in weights_of(module, list(shared.values())):
             tensor.data = tensor.data.cpu()
@@ -88,5 +97,8 @@ class Builder:
 
     def _stand_in(self, frozen: Tensor) -> Tensor:
         """On the same memory. The engine may move it to a GPU, and a later build may thaw the original."""
+        if frozen.data_ptr() not in self._is_written:
+            self._on_trial.append((frozen, nn.Parameter(frozen.detach().clone(), requires_grad=False)))
+            return self._on_trial[-1][1]
         key = frozen.data_ptr(), frozen.shape, frozen.stride(), frozen.dtype
         return self._shared.setdefault(key, nn.Parameter(frozen.detach(), requires_grad=False))

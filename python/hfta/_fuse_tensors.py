@@ -314,7 +314,7 @@ def _dispatch(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
                 f"{name} over axis 0 would mix the modules that hfta.fuse has stacked on it. Each module's axes are "
                 "one further on, so count them from the end."
             )
-    elif name in _RESHAPES and is_separate and first.dim() == 1 < len(shape):
+    elif name in _RESHAPES and first.dim() == 1 < len(shape):
         return _tagged(result.view(shape[0], -1), _PerModule)
     # A plain operand of the whole stack's shape shows that the caller knows of axis 0.
     if any(not isinstance(one, _Tracked) and one.shape == shape for one in operands) or first is not result:

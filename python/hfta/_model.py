@@ -3,19 +3,23 @@
 import inspect
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
 from hfta import _core, _objectives
 from hfta._builder import Builder
 from hfta._data import Rereader, Unpack, unpack_pair
 from hfta._errors import place_of
+from hfta._holders import ATOMS, Attributes
 from hfta._objectives import Measure
-from hfta._outputs import find_joinings
+from hfta._outputs import find_joinings, is_opaque, size_of
 from hfta._outside import Outside, Share
+from hfta._reach import Reach, digest_of
 from hfta._scoring import Plan, Scorer, Sweeper
 from hfta._task import Objective, Task, state_of
 from hfta._weights import LOSS, Weights
@@ -24,6 +28,8 @@ Parameters = dict[str, inspect.Parameter]
 
 # An argument with one of these names and no default is told the size of the data, unless the sweep sets it.
 _SIZES = "inputs", "outputs"
+_IN_BATCHES, _AT_ONCE, _IN_STEP = range(3)  # As tuner::OwnModel::Scoring.
+_MOST_BYTES_AT_ONCE = 4 << 20
 
 
 class Request(NamedTuple):
@@ -98,11 +104,16 @@ class Model:
         self._builder, self._loss, self._unpack = Builder(build), loss, unpack
         self._scorer, self.reread = Scorer(unpack), reread
         self._winner: Share | None = None
+        self._resized: set[str] = set()
         self._outside = Outside()
         # Each trial has a copy of a loss that is a module, and that has its state.
         self._outside.reach.add(type(loss) if isinstance(loss, nn.Module) else loss, "loss")
         self._behind_loss = set(self._outside.reach.holders.values())
         self._outside.reach.add(build, "build")
+        parts = loss.modules() if isinstance(loss, nn.Module) else ()
+        self._settings_of_loss = [
+            (name, one) for part in parts for name, one in Attributes(part, "").children() if isinstance(one, ATOMS)
+        ]
         self._loss_count = _objectives.count_for(loss)
         of_build = _parameters_of(build)
         self._of_build = _by_keyword(of_build)
@@ -123,7 +134,7 @@ class Model:
         given = self._given_to_loss(request)
         measures: list[Measure] = [self._for_validation(loss, request)]
         if request.measures_in_step:
-            measures += self._metrics.values()
+            measures += map(_objectives.in_full_precision, self._metrics.values())
         if request.with_task_metrics and request.classifies:
             measures.append(_objectives.accuracy)
         elif request.with_task_metrics:
@@ -135,10 +146,11 @@ class Model:
         pack = self._scorer.packer.pack if needs_outputs and not request.measures_in_step else None
         rows = _objectives.scores_by_label if request.classifies else _objectives.amounts_by_row
         objective = Objective(train_loss, measures, pack, rows if request.with_outputs else None)
-        return Task(module, own_loss, shared, self._unpack, objective, self._outside, share, request.fixed_rows)
+        weights = Weights(module, own_loss, shared, self._resized)
+        return Task(module, own_loss, weights, self._unpack, objective, self._outside, share, request.fixed_rows)
 
-    def can_score_in_batches(self, request: Request, first: list[Tensor], second: list[Tensor]) -> bool:
-        """Learns from two batches of different sizes how outputs join. The caller holds the generators' lock."""
+    def find_scoring(self, request: Request, first: list[Tensor], second: list[Tensor], rows: int) -> int:
+        """How to score so many rows, from two batches of different sizes. The caller holds the generators' lock."""
         task, cpu = self.task(request), torch.device("cpu")
         _core.move_shared(task.shared, cpu)
 
@@ -157,11 +169,30 @@ class Model:
             a, b, whole, again = (
                 run(task.output_for, one, seed) for seed, one in enumerate([first, second, both, both])
             )
-        joinings = find_joinings(a, b, [len(first[0]), len(second[0])], whole, again)
+        if self._needs_what_packing_drops(request, whole, self._unpack(both)[1]):
+            return _IN_STEP
+        joinings = find_joinings(a, b, [size_of(one, self._unpack(one)[1]) for one in (first, second)], whole, again)
         self._scorer.joinings = joinings or []
         # Outside its array, a trial's loss has its weights, but none of its other state.
-        is_of_loss = [one in self._behind_loss or one.path.startswith("loss") for one in task.state.changed]
-        return joinings is not None and not any(is_of_loss)
+        changed = task.state.changed | self._outside.starts.keys()
+        if joinings is None or any(one in self._behind_loss or one.path.startswith("loss") for one in changed):
+            return _AT_ONCE
+        # A few rows cannot prove what a number that the model has reduced is a mean of, so that is a last resort.
+        is_small = self._scorer.packer.pack(whole)[1].nbytes * rows // len(both[0]) <= _MOST_BYTES_AT_ONCE
+        return _AT_ONCE if is_small and any(isinstance(one, str) for one in joinings) else _IN_BATCHES
+
+    def _needs_what_packing_drops(self, request: Request, output: Any, target: Any) -> bool:
+        if not any(map(is_opaque, pytree.tree_leaves(output))):
+            return False
+        packer, loss = self._scorer.packer, self._loss_for(request)
+        loss = self._builder.copy(loss, lambda frozen: True)[0] if isinstance(loss, nn.Module) else loss
+        for measure in self._for_validation(loss, request), *self._metrics.values():
+            try:
+                with suppress(ValueError):  # As a metric raises for too few rows.
+                    measure(packer.unpack(*packer.pack(output)), target)
+            except Exception:
+                return True
+        return False
 
     def score(
         self, request: Request, sweep: Sweeper, batches: int, weights_of: Callable[[int], dict[str, Tensor]]
@@ -186,13 +217,18 @@ class Model:
             return self._scorer.score(plan, sweep, batches, loss_of)
 
     def source_digest(self) -> str:
-        return self._outside.reach.digest({holder.path for holder in self._outside.starts})
+        code, values = self._outside.reach.digests({holder.path for holder in self._outside.starts})
+        of_metrics = Reach()
+        of_metrics.add(list(self._metrics.values()), "metrics")
+        # Their values are left out, since a metric may count its calls.
+        settings = of_metrics.digests(of_metrics.holders)[0], self._settings_of_loss
+        return f"{code} {digest_of((values, settings))}"
 
     def trained(self, request: Request, tensors: dict[str, Tensor]) -> tuple[nn.Module, Any]:
         """The trial's module and loss as its checkpoint has them, ready to evaluate."""
         module, loss, shared, self._winner = self._build(request)
         _core.move_shared(shared, torch.device("cpu"))
-        weights = Weights(module, loss, shared)
+        weights = Weights(module, loss, shared, self._resized)
         state = state_of(module, loss, weights, self._outside, self._winner)
         if not weights.load(tensors):
             raise ValueError(f"the best trial's weights do not fit {self.name} as it is now. Start a new sweep.")
@@ -220,7 +256,7 @@ class Model:
         for name, value in _nested(json.loads(request.arguments)).items():
             if name in self._of_build or name not in self._of_loss:
                 arguments[name] = value
-        with self._outside.building() as share:
+        with self._outside.building(self._behind_loss) as share:
             module, shared = self._builder.build(arguments)
         if not isinstance(self._loss, nn.Module) or (self._loss_count and not self._loss._forward_hooks):
             return module, None, shared, share  # PyTorch's own losses keep no state.

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from hfta._outputs import IGNORED_LABEL
 
 Measure = Callable[[Any, Any], Any]  # Of an output and a target.
 
-_IGNORED_LABEL = -100
 _ROW_MEANS = F.mse_loss, F.l1_loss, F.huber_loss, F.smooth_l1_loss, F.binary_cross_entropy
 _ROW_MEAN_MODULES = nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.SmoothL1Loss, nn.BCELoss, nn.BCEWithLogitsLoss
 
@@ -25,6 +27,15 @@ def as_loss(value: Any) -> Tensor:
 def as_metric(value: Any) -> Tensor:
     metric = value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.double)
     return metric.double().mean() if metric.dim() else metric
+
+
+def in_full_precision(metric: Measure) -> Measure:
+    """NumPy has no bfloat16."""
+
+    def widened(tensor: Tensor) -> Tensor:
+        return tensor.float() if tensor.dtype in (torch.bfloat16, torch.float16) else tensor
+
+    return lambda output, target: metric(pytree.tree_map_only(Tensor, widened, output), target)
 
 
 def _check_are_tensors(output: Any, target: Any) -> None:
@@ -85,7 +96,7 @@ def amounts_by_row(output: Tensor, target: Tensor) -> Tensor:
 
 def accuracy(output: Tensor, target: Tensor) -> Tensor:
     scores, labels = _scores_and_labels(output, target)
-    return (scores.argmax(1) == labels).sum(dtype=torch.double) / (labels != _IGNORED_LABEL).sum()
+    return (scores.argmax(1) == labels).sum(dtype=torch.double) / (labels != IGNORED_LABEL).sum()
 
 
 def squared_error(output: Tensor, target: Tensor) -> Tensor:
@@ -100,7 +111,7 @@ def count_rows(target: Tensor) -> Tensor:
     return torch.full((), len(target), device=target.device)
 
 
-def count_labels(target: Tensor, ignored: int = _IGNORED_LABEL, weights: Tensor | None = None) -> Tensor:
+def count_labels(target: Tensor, ignored: int = IGNORED_LABEL, weights: Tensor | None = None) -> Tensor:
     if target.is_floating_point():  # Probabilities.
         return count_rows(target)
     is_labelled = target.long() != ignored

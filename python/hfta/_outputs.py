@@ -10,8 +10,26 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-# How one tensor of the output joins: along an axis, or as a mean or a sum over the rows.
-Joining = int | Literal["mean", "sum"]
+# How one tensor of the output joins: along an axis, as a sum, as a mean by rows or by labels, or as a constant.
+Joining = int | Literal["sum", "rows", "labels", "same"]
+IGNORED_LABEL = -100
+
+
+class Size(NamedTuple):
+    """Of a batch."""
+
+    rows: int
+    labels: int = 0
+
+
+def size_of(batch: list[Tensor], target: Any) -> Size:
+    labels = [one for one in pytree.tree_leaves(target) if one.dtype == torch.long]
+    return Size(len(batch[0]), sum(int((one != IGNORED_LABEL).sum()) for one in labels) if labels else len(batch[0]))
+
+
+def is_opaque(leaf: Any) -> bool:
+    """Whether packing leaves it out, as it does a cache of keys and values."""
+    return not isinstance(leaf, Tensor | str | int | None)
 
 
 class _Layout(NamedTuple):
@@ -26,7 +44,7 @@ class Packer:
         self._layouts: dict[int, _Layout] = {}
 
     def pack(self, output: Any) -> tuple[Tensor, Tensor]:
-        leaves, spec = pytree.tree_flatten(output)
+        leaves, spec = pytree.tree_flatten(pytree.tree_map(lambda one: None if is_opaque(one) else one, output))
         tensors = [torch.view_as_real(one) if one.is_complex() else one for one in leaves if isinstance(one, Tensor)]
         layout = _Layout(spec, [(one.shape, one.dtype) if isinstance(one, Tensor) else one for one in leaves])
         # It is in the code's fingerprint, so it is the same in every process. A float32 holds it exactly.
@@ -35,9 +53,9 @@ class Packer:
             number += 1
         is_narrow = all(one.is_floating_point() and one.dtype != torch.float64 for one in tensors)
         parts = [one.reshape(-1).to(torch.float32 if is_narrow else torch.float64) for one in tensors]
-        return torch.tensor(float(number)), torch.cat(parts) if len(parts) > 1 else parts[0]
+        return torch.tensor(float(number)), parts[0] if len(parts) == 1 else torch.cat(parts or [torch.zeros(1)])
 
-    def unpack(self, number: float, flat: Tensor) -> Any:
+    def unpack(self, number: float | Tensor, flat: Tensor) -> Any:
         spec, described = self._layouts[int(number)]
         leaves, start = [], 0
         for leaf in described:
@@ -52,24 +70,28 @@ class Packer:
         return pytree.tree_unflatten(leaves, spec)
 
 
-def _join_leaf(parts: Sequence[Any], rows: Sequence[int], joining: Joining) -> Any:
-    if not isinstance(parts[0], Tensor):
+def _join_leaf(parts: Sequence[Any], sizes: Sequence[Size], joining: Joining) -> Any:
+    if not isinstance(parts[0], Tensor) or joining == "same":
         return parts[0]
     if isinstance(joining, int):
         return torch.cat(list(parts), joining)
-    if joining == "sum" or not parts[0].is_floating_point():
-        return sum(parts) if joining == "sum" else parts[0]
-    return sum(part * (count / sum(rows)) for part, count in zip(parts, rows, strict=True))
+    if joining == "sum":
+        return sum(parts)
+    counts = [size.rows if joining == "rows" else size.labels for size in sizes]
+    shares = [part * (count / sum(counts)) for part, count in zip(parts, counts, strict=True) if count]
+    return sum(shares) if shares else parts[0]
 
 
-def join(outputs: Sequence[Any], rows: Sequence[int], joinings: Sequence[Joining] = ()) -> Any:
+def join(outputs: Sequence[Any], sizes: Sequence[Size], joinings: Sequence[Joining] = ()) -> Any:
     """With no `joinings` for so many leaves, all have their rows on axis 0."""
     if len(outputs) == 1:
         return outputs[0]
     first, spec = pytree.tree_flatten(outputs[0])
     columns = zip(*map(pytree.tree_leaves, outputs), strict=True)
     ways = joinings if len(joinings) == len(first) else [0] * len(first)
-    return pytree.tree_unflatten([_join_leaf(parts, rows, way) for parts, way in zip(columns, ways, strict=True)], spec)
+    return pytree.tree_unflatten(
+        [_join_leaf(parts, sizes, way) for parts, way in zip(columns, ways, strict=True)], spec
+    )
 
 
 def call_in_fixed_batches(module: Callable[..., Any], size: int, *inputs: Any) -> Any:
@@ -82,40 +104,48 @@ def call_in_fixed_batches(module: Callable[..., Any], size: int, *inputs: Any) -
     outputs = [module(*pytree.tree_map(itemgetter(slice(first, first + size)), filled)) for first in starts]
     if any(isinstance(leaf, Tensor) and leaf.shape[:1] != (size,) for leaf in pytree.tree_leaves(outputs[0])):
         raise ValueError(f"a model that takes only {size} rows at once must give its outputs with the rows on axis 0.")
-    return pytree.tree_map_only(Tensor, lambda one: one[:rows], join(outputs, [size] * len(outputs)))
+    return pytree.tree_map_only(Tensor, lambda one: one[:rows], join(outputs, [Size(size)] * len(outputs)))
 
 
-def _agree(a: Tensor, b: Tensor) -> bool:
-    if a.shape != b.shape or not (a.is_floating_point() or a.is_complex()):
-        return a.shape == b.shape  # Rounding may tip an argmax.
-    a, b = (one.detach().cpu().nan_to_num(0, 0, 0) for one in (a, b))
-    return bool((a - b).norm() <= max(1e-3, 8 * torch.finfo(b.dtype).eps) * b.norm() + 1e-6)
+def _distance(a: Tensor, b: Tensor) -> float:
+    if a.shape != b.shape:
+        return math.inf
+    wide = torch.complex128 if b.is_complex() else torch.float64
+    return float((a.detach().to("cpu", wide) - b.detach().to("cpu", wide)).nan_to_num(0, 0, 0).norm())
 
 
-def find_joinings(first: Any, second: Any, rows: Sequence[int], both: Any, both_again: Any) -> list[Joining] | None:
+def _joining_of(a: Tensor, b: Tensor, sizes: Sequence[Size], whole: Tensor, again: Tensor) -> Joining | None:
+    if not a.dim() == b.dim() == whole.dim() or whole.layout != torch.strided:
+        return None
+    axes = [axis for axis in range(whole.dim()) if not a.size(axis) == b.size(axis) == whole.size(axis)]
+    noise, length = _distance(again, whole), _distance(torch.zeros_like(whole), whole)
+    if len(axes) > 1 or noise == math.inf:
+        return None
+    is_whole = not (whole.is_floating_point() or whole.is_complex())
+    if axes:
+        joined = _join_leaf([a, b], sizes, axes[0])
+        rounding = (
+            math.inf if is_whole else max(1e-3, 8 * torch.finfo(whole.dtype).eps) * length
+        )  # It may tip an argmax.
+        fits = joined.shape == whole.shape and _distance(joined, whole) <= 3 * noise + rounding + 1e-6
+        return axes[0] if fits else None
+    ways: list[Joining] = ["sum", "same"] if is_whole else ["labels", "rows", "sum"]
+    way = min(ways, key=lambda one: _distance(_join_leaf([a, b], sizes, one), whole))
+    return way if _distance(_join_leaf([a, b], sizes, way), whole) <= 1e-5 * length + 1e-7 else None
+
+
+def find_joinings(first: Any, second: Any, sizes: Sequence[Size], both: Any, both_again: Any) -> list[Joining] | None:
     """From the outputs on two batches, and twice on their rows together. None if there is no way."""
     columns, specs = zip(*map(pytree.tree_flatten, (first, second, both, both_again)), strict=True)
-    if any(spec != specs[0] for spec in specs) or not any(isinstance(leaf, Tensor) for leaf in columns[0]):
+    if any(spec != specs[0] for spec in specs):
         return None
     joinings: list[Joining] = []
     for a, b, whole, again in zip(*columns, strict=True):
-        if not isinstance(whole, Tensor):
-            if not isinstance(whole, str | int | None) or not a == b == whole:
-                return None
-            joinings.append(0)
-            continue
-        if not a.dim() == b.dim() == whole.dim() or whole.layout != torch.strided:
-            return None
-        axes = [axis for axis in range(whole.dim()) if not a.size(axis) == b.size(axis) == whole.size(axis)]
-        ways: list[Joining] = [*axes] if axes else ["mean", "sum"]
-        is_random = not _agree(again, whole)
-        if len(axes) > 1 or (is_random and not axes):
-            return None
-        for way in ways:
-            joined = _join_leaf([a, b], rows, way)
-            if joined.shape == whole.shape and (is_random or _agree(joined, whole)):
-                joinings.append(way)
-                break
+        if isinstance(whole, Tensor):
+            joining = _joining_of(a, b, sizes, whole, again)
         else:
+            joining = 0 if is_opaque(whole) or a == b == whole else None
+        if joining is None:
             return None
+        joinings.append(joining)
     return joinings

@@ -1,10 +1,10 @@
 """State that a model keeps outside its module: in globals, closures and classes, which all trials have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hfta._holders import Holder, Items
+from hfta._holders import Entries, Holder, Items
 from hfta._reach import Reach
 
 Share = dict[Holder, Any]  # One trial's snapshots. It has the starting content of any holder that it lacks.
@@ -46,12 +46,16 @@ class Outside:
         return {holder: holder.content() for holder in self.starts}
 
     @contextmanager
-    def building(self) -> Iterator[Share]:
-        """Gives the new trial's share, which has whatever its build resets."""
+    def building(self, behind_loss: Iterable[Holder]) -> Iterator[Share]:
+        """Gives the new trial's share. That has what its build resets, or leaves for its loss, such as the module."""
         share: Share = {}
         self.give_to(share)
+        before = {holder: holder.content() for holder in behind_loss if isinstance(holder, Entries)}
         try:
             yield share
+            for holder, content in before.items():
+                if holder.differs_from(content, thoroughly=False):
+                    self.track(holder, content)
         finally:
             self._extend_logs()
 

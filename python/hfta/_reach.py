@@ -7,6 +7,7 @@ import os
 import site
 import sys
 import sysconfig
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache, partial
@@ -15,7 +16,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from hfta._holders import ATOMS, Attributes, ClassAttributes, Entries, Globals, Holder, holder_of
+from hfta._holders import ATOMS, Attributes, ClassAttributes, Entries, Globals, Holder, Numbers, holder_of
 
 _MOST_CHILDREN = 2000  # A longer list is data.
 
@@ -102,8 +103,10 @@ class Reach:
     def _visit(self, value: Any, path: str) -> list[tuple[Any, Any]]:
         if isinstance(value, nn.Module):
             return [*self._hold(Attributes(value, path)), *_hooks_of(value), ("class", type(value))]
+        if isinstance(value, nn.Parameter):  # Outside a trial's module it is a base's, which is copied or only read.
+            return self._hold(Numbers(value, path)) if self._outer else []
         if isinstance(value, Tensor):
-            return [] if isinstance(value, nn.Parameter) else self._hold(holder_of(value, path))
+            return self._hold(holder_of(value, path))
         if isinstance(value, FunctionType):
             return self._visit_function(value, path) if is_users(value.__module__ or "") else _wrapped_by(value)
         if isinstance(value, type):
@@ -148,8 +151,8 @@ class Reach:
             else:
                 self.add(value, name)
 
-    def digest(self, left_out: Iterable[str]) -> str:
-        """Of the code, and of the numbers that it names outside some holders. Comments and lines do not count."""
+    def digests(self, left_out: Iterable[str]) -> tuple[str, str]:
+        """Of the code, and of the plain values that it names outside some holders. Comments and lines do not count."""
         parts = [
             (part.co_code, part.co_names, [_constant_text(one) for one in part.co_consts if one != _docstring(part)])
             for code in self.codes
@@ -161,14 +164,28 @@ class Reach:
             for path, holder in self.holders.items()
             if path not in left_out and isinstance(holder, Entries)
             for key, value in holder.children()
-            if isinstance(value, int | float) and key in words
+            if isinstance(value, int | float | str) and key in words and not _is_a_time(value)
         ]
         defaults = [
             [one for one in (*(f.__defaults__ or ()), *(f.__kwdefaults__ or {}).values()) if isinstance(one, ATOMS)]
             for f in self.objects.values()
             if isinstance(f, FunctionType) and is_users(f.__module__ or "")
         ]
-        return " ".join(hashlib.sha256(repr(one).encode()).hexdigest()[:16] for one in ((parts, defaults), numbers))
+        bound = [
+            [one for one in (*f.args, *f.keywords.values()) if isinstance(one, ATOMS)]
+            for f in self.objects.values()
+            if isinstance(f, partial)
+        ]
+        return digest_of((parts, defaults, bound)), digest_of(numbers)
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def _is_a_time(value: Any) -> bool:
+    """Such as a script's start, for its log."""
+    return isinstance(value, float) and abs(value - time.time()) < 1e7
 
 
 def _docstring(code: CodeType) -> Any:

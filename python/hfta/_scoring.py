@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from hfta import _core
 from hfta._data import Unpack
 from hfta._objectives import Measure, as_loss, as_metric
-from hfta._outputs import Joining, Packer, join
+from hfta._outputs import Joining, Packer, Size, join, size_of
 
 MOST_BYTES = 256 << 20  # Of the outputs that are held at once, unless one trial's are more.
 
@@ -53,9 +53,9 @@ class _Counter:
         self.sums = False  # Rather than takes a mean.
         self.holds = True
         self._joinings = joinings
-        self._first: tuple[Any, Any, int] | None = None
+        self._first: tuple[Any, Any, Size] | None = None
 
-    def add(self, loss: Measure, output: Any, target: Any, rows: int) -> None:
+    def add(self, loss: Measure, output: Any, target: Any, rows: Size) -> None:
         own = float(loss(output, target))
         if not self.holds or not math.isfinite(own) or self._first is None:
             self._first = self._first or ((output, target, rows) if math.isfinite(own) else None)
@@ -113,7 +113,7 @@ class Scorer:
             if needs_loss and is_large:
                 slot = int(results[0].isfinite().int().argmax())
                 output = self.packer.unpack(float(results[-1, slot]), _on_host(packed[slot]))
-                self._call(counter.add, loss_of(slot), output, _on_host(target), len(batch[0]))
+                self._call(counter.add, loss_of(slot), output, _on_host(target), size_of(batch, target))
             if plan.metrics or not is_large:
                 gatherer(batch, results, packed)
 
@@ -147,7 +147,7 @@ class _Gatherer:
     def __init__(self, scorer: Scorer, batches: int, first: int) -> None:
         self._scorer, self._batches = scorer, batches
         self._slots = range(first, first)
-        self._parts: list[tuple[list[float], Tensor, Any, int]] = []
+        self._parts: list[tuple[list[float], Tensor, Any, Size]] = []
 
     def __call__(self, batch: list[Tensor], results: Tensor, packed: Tensor | None) -> None:
         assert packed is not None
@@ -156,7 +156,7 @@ class _Gatherer:
             self._slots = range(self._slots.start, min(len(packed), self._slots.start + fitting))
         chosen = slice(self._slots.start, self._slots.stop)
         target = _on_host(self._scorer.unpack(batch)[1])
-        self._parts.append((results[-1, chosen].tolist(), _on_host(packed[chosen]), target, len(batch[0])))
+        self._parts.append((results[-1, chosen].tolist(), _on_host(packed[chosen]), target, size_of(batch, target)))
 
     def has(self, slot: int) -> bool:
         return slot in self._slots

@@ -1,19 +1,29 @@
 """What a module keeps outside its parameters and buffers: seeing it change, and taking it through a checkpoint."""
 
 import json
-import sys
-from collections import OrderedDict, deque
+import random
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
+import numpy
 import torch
 from torch import Tensor
 
-from hfta._holders import ATOMS, Entries, Holder, Iteration, Numbers, is_same
+from hfta._holders import ATOMS, Entries, Generator, Holder, Iteration, Numbers, holder_of, is_same
 from hfta._reach import Reach
 
 STATE = "hfta:state"  # In a checkpoint: JSON as bytes. The tensors that it mentions have their numbers after a slash.
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset, torch.Size)}
+_MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter, defaultdict)}
+_DEFAULTS: dict[str, Any] = {kind.__name__: kind for kind in (int, float, list, set, dict)}  # Of a defaultdict.
+_GENERATORS: dict[str, Any] = {
+    "Generator": torch.Generator,
+    "Random": random.Random,
+    "RandomState": numpy.random.RandomState,
+    "PCG64": numpy.random.default_rng,
+}
+_CPU = torch.device("cpu")
 
 
 class Watch:
@@ -53,10 +63,15 @@ class _Lost:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
+        self._refuse()
+
+    def _refuse(self, *arguments: Any) -> NoReturn:
         raise ValueError(
             f"the model reads a {self._kind} that it made in an earlier step, but no checkpoint can hold one. "
             "Keep tensors, numbers, lists and dicts in its place."
         )
+
+    __getitem__ = __setitem__ = __call__ = __next__ = __len__ = __contains__ = _refuse
 
 
 class _Encoder:
@@ -66,8 +81,7 @@ class _Encoder:
 
     def encode(self, value: Any, depth: int = 0) -> Any:
         """JSON's own values stand for themselves, and all others are lists that start with their kind."""
-        numpy = sys.modules.get("numpy")
-        if numpy and isinstance(value, numpy.ndarray | numpy.generic) and value.dtype.kind in "biufc":
+        if isinstance(value, numpy.ndarray | numpy.generic) and value.dtype.kind in "biufc":
             return [
                 "array",
                 value.dtype.str,
@@ -85,11 +99,17 @@ class _Encoder:
             self.tensors.append(value.detach().cpu().clone())
             return ["tensor", len(self.tensors) - 1]
         kind = type(value)
+        if isinstance(holder := holder_of(value, ""), Generator) and getattr(value, "device", _CPU) == _CPU:
+            name = type(getattr(value, "bit_generator", value)).__name__
+            if name in _GENERATORS:
+                return ["generator", name, self.encode(holder.content())]
         if depth < 32:  # Or it holds itself.
             if kind in _SEQUENCES.values() or kind is deque:
                 return [kind.__name__, [self.encode(one, depth + 1) for one in value], getattr(value, "maxlen", None)]
-            if kind in (dict, OrderedDict):
-                return [kind.__name__, [[self.encode(one, depth + 1) for one in pair] for pair in value.items()]]
+            maker = getattr(value, "default_factory", dict)
+            if kind in _MAPPINGS.values() and maker in _DEFAULTS.values():
+                pairs = [[self.encode(one, depth + 1) for one in pair] for pair in value.items()]
+                return [kind.__name__, pairs, maker.__name__]
             if hasattr(value, "__dict__") and any(kind in reach.classes.values() for reach in self._reaches):
                 return ["object", kind.__qualname__, self.encode(vars(value), depth + 1)]
         return ["lost", value._kind if kind is _Lost else kind.__name__]
@@ -105,16 +125,19 @@ def _decode(coded: Any, reaches: Sequence[Reach], tensors: Mapping[str, Tensor])
         return _decode(one, reaches, tensors)
 
     if kind == "array":
-        import numpy
-
         array = numpy.frombuffer(bytes.fromhex(rest[1]), first).copy()
         return array[0] if rest[0] is None else array.reshape(rest[0])
     if kind == "object":
         made: Any = object.__new__(next(reach.classes[first] for reach in reaches if first in reach.classes))
         vars(made).update(inner(rest[0]))
         return made
-    if kind in ("dict", "OrderedDict"):
-        return (dict if kind == "dict" else OrderedDict)((inner(key), inner(value)) for key, value in first)
+    if kind in _MAPPINGS:
+        entries = {inner(key): inner(value) for key, value in first}
+        return defaultdict(_DEFAULTS[rest[0]], entries) if kind == "defaultdict" else _MAPPINGS[kind](entries)
+    if kind == "generator":
+        generator = _GENERATORS[first]()
+        Generator(generator, "").fill(inner(rest[0]))
+        return generator
     if kind in _SEQUENCES or kind == "deque":
         return deque(map(inner, first), rest[0]) if kind == "deque" else _SEQUENCES[kind](list(map(inner, first)))
     makers = {

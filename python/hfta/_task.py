@@ -56,7 +56,7 @@ class Task:
         self,
         module: nn.Module,
         loss: nn.Module | None,
-        shared: list[Tensor],
+        weights: Weights,
         unpack: Unpack,
         objective: Objective,
         outside: Outside,
@@ -65,9 +65,9 @@ class Task:
     ) -> None:
         """`loss` is the trial's own copy of a loss that is a module."""
         self._modules = [module] if loss is None else [module, loss]
-        self._weights = Weights(module, loss, shared)
+        self._weights = weights
         self._weights.prepare()
-        self.module, self.shared, self.weights = module, shared, self._weights.named
+        self.module, self.shared, self.weights = module, weights.shared, weights.named
         self.state = state_of(module, loss, self._weights, outside, share)
         self._unpack, self._objective, self._outside = unpack, objective, outside
         self._forward = partial(call_in_fixed_batches, module, fixed_rows) if fixed_rows else module
@@ -77,6 +77,7 @@ class Task:
         self._in_evaluation = [part for one in self._modules for part in _kept_in_evaluation(one)]
         self._trains: bool | None = None
         self._reads: HostReads | None = None
+        self._versions: list[int] = []
 
     def needs_turn(self) -> bool:
         return self._outside.needs_turns
@@ -93,12 +94,15 @@ class Task:
         for tie in self._weights.ties:
             tie.join()
         self._reads = HostReads() if is_watched else None
+        self._versions = self._weights.versions_of_shared()
         self.state.begin_pass(key, is_watched)
 
     def end_pass(self) -> tuple[str, bool]:
         """See TrialState.end_pass."""
         reason, has_left_tensors = self.state.end_pass(self._reads.used if self._reads else set())
-        return "has weights that overlap in memory" if self._weights.ties else reason, has_left_tensors
+        if not self._reads and self._versions != self._weights.versions_of_shared():
+            raise ValueError("the model writes to a frozen part that all trials share. Deep-copy that part in `build`.")
+        return self._weights.check(is_watched=self._reads is not None) or reason, has_left_tensors
 
     def train(self, batch: list[Tensor]) -> list[Tensor]:
         inputs, target = self._unpack(batch)
@@ -147,4 +151,4 @@ class Task:
 
 
 def state_of(module: nn.Module, loss: nn.Module | None, weights: Weights, outside: Outside, share: Share) -> TrialState:
-    return TrialState({"": module, "loss": loss}, list(weights.originals.values()), outside, share)
+    return TrialState({"": module, "loss": loss}, [*weights.originals.values(), *weights.shared], outside, share)

@@ -47,7 +47,7 @@ class TrialState:
         holders = self.reach.holders.values()
         self._outside.before_pass(self.share, is_watched)
         self._watch = Watch(None, [*holders, *self._outside.starts]) if is_watched else None
-        if self._outside.uses_generators:
+        if is_watched or self._outside.uses_generators:
             self._surroundings.enter_context(seeded_generators(key))
         self._generators = generator_states()
 

@@ -64,14 +64,36 @@ class _Tie:
 class Weights:
     """`named` is what the engine gets. It changes the modules, so they are no longer the user's to keep."""
 
-    def __init__(self, module: nn.Module, loss: nn.Module | None, shared: list[Tensor]) -> None:
-        self.named = weights_of(module, shared)
+    def __init__(self, module: nn.Module, loss: nn.Module | None, shared: list[Tensor], resized: set[str]) -> None:
+        """`resized` names the buffers whose shape steps change, which are state like any other. `check` adds to it."""
+        self.named = [(name, one) for name, one in weights_of(module, shared) if name not in resized]
+        self.shared, self._resized = shared, resized
         if loss is not None:
             self.named += [(LOSS + name, one) for name, one in loss.named_parameters() if one.requires_grad]
         self.originals = dict(self.named)
         self.ties: list[_Tie] = []
         self._modules = [module] if loss is None else [module, loss]
         self._stand_ins: dict[Tensor, Tensor] = {}
+        self._as_built = [(name, one, one.shape, one.requires_grad) for name, one in self.named]
+
+    def versions_of_shared(self) -> list[int]:
+        return [one._version for one in self.shared]
+
+    def check(self, is_watched: bool) -> str:
+        """After a pass: why it cannot be fused, if so. Raises for a change that the engine cannot follow."""
+        reason = "has weights that overlap in memory" if self.ties else ""
+        for name, one, shape, is_trained in self._as_built:
+            if isinstance(one, nn.Parameter) and one.requires_grad != is_trained:
+                raise ValueError(
+                    f'the model changes requires_grad of "{name}" as it trains, which the optimizer cannot follow. '
+                    "Leave it on, and use `weight.detach()` or `torch.no_grad()` in the steps that should not move it."
+                )
+            if one.shape != shape:
+                if not is_watched or is_trained:
+                    raise ValueError(f'the model resizes "{name}" as it trains. Give it its last shape from the start.')
+                self._resized.add(name)
+                reason = f'resizes "{name}"'
+        return reason
 
     def prepare(self) -> None:
         self._untie()

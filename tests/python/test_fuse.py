@@ -284,6 +284,7 @@ def test_a_penalty_on_the_weights() -> None:
     check_loop(
         penalty=lambda model: 0.1 * sum(p.norm() + p.abs().mean() + p.square().sum() for p in model.parameters())
     )
+    check_loop(penalty=lambda model: nn.utils.parameters_to_vector(model.parameters()).norm())
 
 
 def test_what_would_mix_the_gradients_is_refused() -> None:

@@ -65,6 +65,15 @@ def test_a_model_that_takes_only_whole_batches(size):
     assert fixed.leaderboard[0]["metrics"] == pytest.approx(free.leaderboard[0]["metrics"], rel=1e-5)
 
 
+def test_a_loss_that_needs_many_rows():
+    def hardest(output, target):
+        return F.cross_entropy(output, target, reduction="none").topk(20).values.mean()
+
+    build = always_alike(lambda: nn.Linear(5, 4))
+    found = tune(build, loss=hardest).leaderboard[0]["value"]
+    assert found == pytest.approx(train_alone(build(), loss=hardest), rel=1e-5)
+
+
 def with_underscores(encoder_width, decoder_width):
     return nn.Sequential(
         nn.Linear(5, encoder_width), nn.Linear(encoder_width, decoder_width), nn.Linear(decoder_width, 4)

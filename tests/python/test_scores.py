@@ -1,5 +1,7 @@
 """A score is that of the whole validation set."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,7 +10,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from solo import backends
 from torch import nn
 
-from hfta import _scoring
+from hfta import _model, _scoring
 
 
 def sorted_rows(count=900):
@@ -111,6 +113,40 @@ def test_outputs_of_any_form_are_joined(kind):
     found, output = result.leaderboard[0]["metrics"], result.model(x)
     assert found["val_loss"] == pytest.approx(loss(output, y).item(), rel=1e-5)
     assert found["val_middle"] == pytest.approx(output["scores"][0].median().item(), abs=1e-5)
+
+
+@pytest.mark.parametrize("most_bytes", [_model._MOST_BYTES_AT_ONCE, 0])
+def test_numbers_that_the_model_reduces_itself(most_bytes, monkeypatch):
+    class Reduces(nn.Linear):
+        def forward(self, x, labels):
+            scores = super().forward(x)
+            mean = F.cross_entropy(scores, labels[:, 0])
+            return {"mean": mean, "count": (x[:, 0] > 0).sum(), "scores": scores, "cache": object()}
+
+    monkeypatch.setattr(_model, "_MOST_BYTES_AT_ONCE", most_bytes)
+    x, y = sorted_rows(1300)
+    y[:600] = -100
+    result = tune(
+        lambda: Reduces(5, 4),
+        data=(ROWS, TRAINING[1][:, None], TRAINING[1]),
+        validation=(x, y[:, None], y),
+        loss=lambda output, target: output["mean"],
+        metrics={"count": lambda output, target: float(output["count"].numpy())},
+    )
+    found, output = result.leaderboard[0]["metrics"], result.model(x, y[:, None])
+    assert found["val_loss"] == pytest.approx(output["mean"].item(), rel=1e-5) and found["val_count"] == output["count"]
+    assert "unfused" not in backends()
+
+
+def test_an_output_of_any_class():
+    class Wraps(nn.Linear):
+        def forward(self, x):
+            return SimpleNamespace(scores=super().forward(x))
+
+    x, y = sorted_rows()
+    metrics = {"mine": lambda output, target: macro_f1(output.scores, target)}
+    result = tune(lambda: Wraps(5, 4), validation=(x, y), loss=lambda out, y: dice(out.scores, y), metrics=metrics)
+    assert result.leaderboard[0]["metrics"]["val_mine"] == pytest.approx(metrics["mine"](result.model(x), y))
 
 
 def test_trials_are_never_ranked_on_different_losses():

@@ -94,7 +94,47 @@ class CountsInAGlobal(Base):
         return super().forward(x) * (1 + STEPS["taken"] // 6)
 
 
+class MakesItsStateLate(Base):
+    counts = source = None
+
+    def forward(self, x):
+        if self.counts is None:
+            self.counts, self.source = collections.defaultdict(int), torch.Generator().manual_seed(1)
+        self.counts["steps"] += self.training
+        noise = torch.randn(5, generator=self.source) if self.training else 0
+        return super().forward(x + noise) * (1 + self.counts["steps"] / 9)
+
+
+class Resizes(Base):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(0))
+        self.register_buffer("neighbour", torch.ones(5))
+
+    def forward(self, x):
+        if not self.centre.numel():
+            self.centre.resize_(5).zero_()
+        if self.training:
+            self.centre.lerp_(x.mean(0) + 1, 0.2)
+        return super().forward((x - self.centre) * self.neighbour)
+
+
+class HasATeacher(Base):
+    """In a list, where PyTorch does not see it, unless it is given one."""
+
+    def __init__(self, teacher=None):
+        super().__init__()
+        self.teachers = nn.ModuleList([teacher]) if teacher else [Base()]
+
+    def forward(self, x):
+        if not self.training:
+            return self.teachers[0](x)
+        self.teachers[0].weight.data.lerp_(self.weight.data, 0.3)
+        return super().forward(x)
+
+
 KINDS = [Counts, KeepsAHistory, StartsWithNone, HasAHelper, HasGenerators, CountsInAGlobal]
+KINDS += [MakesItsStateLate, Resizes, HasATeacher]
 
 
 def validation_loss(model, loss=F.cross_entropy):
@@ -109,6 +149,49 @@ def test_state_advances_as_alone_through_rungs_and_into_the_result(kind):
     assert result.leaderboard[0]["epochs"] == 8
     for trial in result.leaderboard:
         assert trial["value"] == pytest.approx(train_alone(build(), trial["params"]["lr"], trial["epochs"]), rel=1e-4)
+
+
+def test_a_frozen_part_that_steps_write_to_is_each_trials_own():
+    teacher = always_alike(Base)().requires_grad_(False)  # Equal to its student at first.
+    before, build = teacher.weight.clone(), always_alike(lambda: HasATeacher(teacher))
+    best = tune(build, {"lr": [0.1, 0.3]}, RUNGS).leaderboard[0]
+    assert torch.equal(teacher.weight, before)
+    assert best["value"] == pytest.approx(train_alone(build(), best["params"]["lr"]), rel=1e-4)
+
+
+def test_a_loss_finds_the_module_that_its_trial_built():
+    latest = {}
+
+    def make():
+        latest["model"] = Base()
+        return latest["model"]
+
+    def penalised(output, target):
+        return F.cross_entropy(output, target) + latest["model"].weight.square().sum()
+
+    for trial in tune(always_alike(make), {"lr": [0.1, 0.3]}, RUNGS, loss=penalised).leaderboard:
+        alone = train_alone(always_alike(make)(), trial["params"]["lr"], trial["epochs"], penalised)
+        assert trial["value"] == pytest.approx(alone, rel=1e-4)
+
+
+def test_thawing_a_weight_in_a_step_is_an_error():
+    class Thaws(Counts):
+        def forward(self, x):
+            self.bias.requires_grad_(self.seen < 3)
+            return super().forward(x)
+
+    with pytest.raises(RuntimeError, match='changes requires_grad of "bias"'):
+        tune(Thaws)
+
+
+def test_state_that_validation_changes_is_no_false_alarm():
+    class CountsAllCalls(Counts):
+        def forward(self, x):
+            self.seen += 5 * (not self.training)
+            return super().forward(x)
+
+    build = always_alike(CountsAllCalls)
+    assert tune(build, {"lr": 0.01}).leaderboard[0]["value"] == pytest.approx(train_alone(build(), 0.01), rel=1e-4)
 
 
 def test_the_best_epochs_state_goes_with_its_weights():
@@ -173,9 +256,11 @@ def test_a_sweep_that_draws_from_global_generators_repeats():
             return super().forward(x * (random.random() + np.random.rand()))
 
     def values(**options):
+        random.seed()
+        np.random.seed()
         return [trial["value"] for trial in tune(Draws, {"lr": [0.1, 0.2, 0.3]}, RUNGS, **options).leaderboard]
 
-    assert values(db="one.db", threads=1) == values(db="two.db", threads=2)
+    assert values(db="one.db", threads=1) == values(db="two.db", threads=2) == values(db="one.db")
 
 
 def test_a_tensor_that_is_only_kept_to_look_at_costs_no_fusion():

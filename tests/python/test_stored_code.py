@@ -1,5 +1,7 @@
 """Stored results belong to the code that made them."""
 
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -52,6 +54,29 @@ def test_an_edit_that_no_try_reaches_needs_the_users_word():
     with pytest.raises(ValueError, match="the source of Net or its loss was edited"):
         tune(net(late.replace("x * 2", "x * 3")), {"epochs": 1})
     assert len(tune(net(late.replace("x * 2", "x * 3")), {"epochs": 1}, extend=True).leaderboard) == 1
+
+
+def test_settings_that_only_later_steps_or_the_backward_pass_show_are_seen():
+    class Late(nn.Module):
+        def __init__(self, start):
+            super().__init__()
+            self.start, self.steps = start, 0
+
+        def forward(self, output, target):
+            self.steps += 1
+            return F.cross_entropy(output, target) * (1 + (self.steps > self.start))
+
+    def clipped(limit):
+        model = nn.Linear(5, 4)
+        model.weight.register_hook(lambda slope: slope.clamp(max=limit))
+        return model
+
+    tune(partial(clipped, 0.1), db="hook.db")
+    tune(net(), loss=Late(5))
+    with pytest.raises(ValueError, match="was edited"):
+        tune(partial(clipped, 0.2), db="hook.db")
+    with pytest.raises(ValueError, match="was edited"):
+        tune(net(), loss=Late(6))
 
 
 def test_an_edit_of_a_loss_or_a_metric_is_seen():

@@ -37,10 +37,11 @@ struct Fingerprint {
   std::map<int64_t, std::string> trials;  // A hash of what the code does in each, or kFails.
   std::vector<std::string> measures;      // The loss and metrics of the first that works, before it trains.
   std::string source;
+  int64_t rows = 0;
   bool may_branch = false;
   bool has_all_trials = false;  // Whether every trial's arguments are those of one of `trials`.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fingerprint, trials, measures, source, may_branch, has_all_trials)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fingerprint, trials, measures, source, rows, may_branch, has_all_trials)
 
 constexpr const char* kFails = "fails";
 
@@ -49,6 +50,7 @@ struct Subject {
   const ModelCode& code;
   const Sweep& sweep;
   TaskShape shape;
+  int64_t rows = kRowsToTry;
 
   [[nodiscard]] ModelRequest request(const Trial& trial, bool measures_in_step) const {
     ModelRequest request = model_request(sweep, trial.params, shape);
@@ -74,11 +76,16 @@ std::string hash_of(const std::string& text) { return fmt::format("{:016x}", sea
 
 std::string hash_of(const fused::Outline& outline) { return hash_of(outline.calls + outline.constants); }
 
-// Throws too if no checkpoint could hold what the passes have changed.
-fused::Outline saveable_outline(const fused::Task& task, const Batch& batch) {
-  fused::Outline outline = fused::outline(task, batch);
+// Code learns from its first passes what they change, and may build otherwise from then on. Throws too if no checkpoint
+// could hold those changes.
+void warm_up(const Subject& subject, const Trial& trial, const Batch& batch) {
+  const fused::Task task = subject.task(trial);
+  // As training would. Otherwise a teacher that follows an equal student would not move.
+  for (const auto& [name, tensor] : task.weights) {
+    if (tensor.requires_grad()) tensor.detach().mul_(0.99);
+  }
+  (void)fused::outline(task, batch);
   task.save_state();
-  return outline;
 }
 
 // Nothing if there is too little memory to tell.
@@ -103,7 +110,7 @@ std::vector<std::string> measures_of(const Subject& subject, const Trial& trial,
     task.set_mode(fused::Mode::kEvaluate);
     task.around_pass(0, /*is_watched=*/true, [&] {
       const fused::Hook hook(0, c10::kCPU);
-      for (const at::Tensor& output : task.evaluate(example_batch(rows, kRowsToMeasure, 0))) {
+      for (const at::Tensor& output : task.evaluate(example_batch(rows, std::max(kRowsToMeasure, subject.rows), 0))) {
         if (output.dim() == 0) measures.push_back(fmt::format("{}", output.item<double>()));
       }
     });
@@ -145,8 +152,9 @@ Fingerprint fingerprint_of(const Subject& subject, const std::vector<Trial>& tri
                            const Rows& rows) {
   Fingerprint made{.trials = {{trials[0].number, hash_of(first)}},
                    .measures = measures_of(subject, trials[0], rows),
-                   .may_branch = first.may_branch};
-  const Batch batch = example_batch(rows, kRowsToTry, 0);
+                   .rows = subject.rows,
+                   .may_branch = first.may_branch || !subject.sweep.own_model->metrics.empty()};
+  const Batch batch = example_batch(rows, subject.rows, 0);
   std::set<search::Params> tried;
   for (const Trial& trial : covering(subject.sweep, trials)) {
     tried.insert(own_arguments(subject.sweep, trial.params));
@@ -159,16 +167,19 @@ Fingerprint fingerprint_of(const Subject& subject, const std::vector<Trial>& tri
   return made;
 }
 
-bool must_score_at_once(const Subject& subject, const Trial& trial, const Fold& fold) {
-  if (!subject.code.score) return false;
+OwnModel::Scoring scoring_of(const Subject& subject, const Trial& trial, const Fold& fold) {
+  using enum OwnModel::Scoring;
+  if (!subject.code.score) return kInBatches;
+  const bool has_metrics = !subject.sweep.own_model->metrics.empty();
   const auto fits = [](const Rows& rows) { return rows.size() <= usual_scoring_rows(rows); };
-  if (subject.sweep.own_model->metrics.empty() && fits(fold.validation) && fits(fold.test)) return true;
-  bool can = false;
+  if (!has_metrics && fits(fold.validation) && fits(fold.test)) return kInStep;
+  OwnModel::Scoring scoring = kInBatches;
   fused::with_generator(c10::kCPU, subject.seed(trial), [&] {
-    can = subject.code.can_score_in_batches(subject.request(trial, false), example_batch(fold.train, kRowsToTry, 0),
-                                            example_batch(fold.train, kRowsToTry - 2, 1));
+    scoring = subject.code.find_scoring(subject.request(trial, false), example_batch(fold.validation, subject.rows, 0),
+                                        example_batch(fold.validation, subject.rows - 2, 1),
+                                        std::max(fold.validation.size(), fold.test.size()));
   });
-  return !can;
+  return scoring == kAtOnce && !has_metrics ? kInStep : scoring;
 }
 
 // Before fingerprints were JSON, one was a trial's number and the hash of its calls, or empty.
@@ -187,10 +198,13 @@ bool has_same_calls(const Subject& subject, const std::string& fingerprint, cons
 
 // Code that never does the same twice is not held against the fingerprint. Without `rows` the batch is not the one that
 // it was made with, so neither is code whose outline depends on the batch.
-CodeChange compare(const Subject& subject, const Batch& batch, const Rows* rows) {
+CodeChange compare(Subject subject, const Rows* rows) {
   const std::string& text = subject.sweep.own_model->fingerprint;
-  if (!text.starts_with('{')) return has_same_calls(subject, text, batch) ? CodeChange::kNone : CodeChange::kBehaviour;
-  const auto stored = json::parse(text).get<Fingerprint>();
+  const bool is_json = text.starts_with('{');
+  const auto stored = is_json ? json::parse(text).get<Fingerprint>() : Fingerprint{.rows = kRowsToTry};
+  subject.rows = stored.rows;
+  const Batch batch = rows != nullptr ? example_batch(*rows, stored.rows, 0) : blank_batch(subject.shape, stored.rows);
+  if (!is_json) return has_same_calls(subject, text, batch) ? CodeChange::kNone : CodeChange::kBehaviour;
   bool may_branch = stored.may_branch, has_measured = rows == nullptr;
   for (const Trial& trial : search::typical_trials(subject.sweep.search, kTrialsToTry)) {
     const auto found = stored.trials.find(trial.number);
@@ -215,16 +229,20 @@ CodeChange compare(const Subject& subject, const Batch& batch, const Rows* rows)
 
 void examine_model(Sweep& sweep, const Dataset& dataset) {
   OwnModel& model = *sweep.own_model;
-  const Subject subject{*model.code, sweep, dataset.shape()};
   const Fold fold = dataset.fold(0);
   const std::vector<Trial> trials = search::typical_trials(sweep.search, kTrialsToTry);
   std::string first_failure;
-  for (const bool has_fixed_rows : {false, true}) {
+  // Some code needs more than a few rows, and some just those of a batch.
+  for (const auto [has_many_rows, has_fixed_rows] : {std::pair(false, false), {true, false}, {false, true}}) {
     model.has_fixed_rows = has_fixed_rows;
     for (auto trial = trials.begin(); trial != trials.end(); ++trial) {
+      const int64_t batch_size = std::min(trial_settings(sweep, trial->params).batch_size, fold.train.size());
+      const Subject subject{*model.code, sweep, dataset.shape(), kRowsToTry + (has_many_rows ? batch_size : 0)};
       try {
-        const fused::Outline first = saveable_outline(subject.task(*trial), example_batch(fold.train, kRowsToTry, 0));
-        model.is_scored_at_once = must_score_at_once(subject, *trial, fold);
+        const Batch batch = example_batch(fold.train, subject.rows, 0);
+        warm_up(subject, *trial, batch);
+        const fused::Outline first = fused::outline(subject.task(*trial), batch);
+        model.scoring = scoring_of(subject, *trial, fold);
         Fingerprint made = fingerprint_of(subject, {trial, trials.end()}, first, fold.train);
         made.has_all_trials &= std::ssize(trials) < kTrialsToTry || made.trials.size() == 1;
         model.fingerprint = json(made).dump();
@@ -243,7 +261,7 @@ bool examine_in_worker(const Sweep& stored, Sweep& sweep, const Dataset& dataset
   OwnModel& model = *sweep.own_model;
   model.has_fixed_rows = stored.own_model->has_fixed_rows;
   const auto fingerprint = json::parse(stored.own_model->fingerprint).get<Fingerprint>();
-  const Subject subject{*model.code, sweep, dataset.shape()};
+  const Subject subject{*model.code, sweep, dataset.shape(), fingerprint.rows};
   const Fold fold = dataset.fold(0);
   const std::vector<Trial> trials = search::typical_trials(sweep.search, kTrialsToTry);
   const auto first =
@@ -251,10 +269,11 @@ bool examine_in_worker(const Sweep& stored, Sweep& sweep, const Dataset& dataset
   if (first == trials.end()) return false;
   bool may_branch = false;
   const auto hash = [&] {
-    return hash_of_trial(subject, *first, example_batch(fold.train, kRowsToTry, 0), may_branch);
+    return hash_of_trial(subject, *first, example_batch(fold.train, subject.rows, 0), may_branch);
   };
+  warm_up(subject, *first, example_batch(fold.train, subject.rows, 0));
   if (const auto found = hash(); found != fingerprint.trials.at(first->number) && found == hash()) return false;
-  model.is_scored_at_once = must_score_at_once(subject, *first, fold);
+  model.scoring = scoring_of(subject, *first, fold);
   // A script is loaded here but not run, so its globals may lead elsewhere.
   const auto code_of = [](const std::string& source) { return source.substr(0, source.find(' ')); };
   return stored.own_model->file.empty() || code_of(subject.source()) == code_of(fingerprint.source);
@@ -263,11 +282,11 @@ bool examine_in_worker(const Sweep& stored, Sweep& sweep, const Dataset& dataset
 CodeChange compare_code(const Sweep& stored, const Sweep& wanted, const Dataset& dataset) {
   if (stored.own_model->fingerprint == wanted.own_model->fingerprint) return CodeChange::kNone;
   const Rows rows = dataset.fold(0).train;
-  return compare({*wanted.own_model->code, stored, dataset.shape()}, example_batch(rows, kRowsToTry, 0), &rows);
+  return compare({*wanted.own_model->code, stored, dataset.shape()}, &rows);
 }
 
 CodeChange compare_code(const Sweep& stored, const Sweep& wanted, const TaskShape& shape) {
-  return compare({*wanted.own_model->code, stored, shape}, blank_batch(shape, kRowsToTry), nullptr);
+  return compare({*wanted.own_model->code, stored, shape}, nullptr);
 }
 
 }  // namespace hfta::tuner

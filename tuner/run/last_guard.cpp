@@ -58,12 +58,16 @@ std::string differences(Problem& problem, const search::Trial& trial, int64_t in
     }
     return lines;
   };
-  // Rounding can tip a row into another class, and some models change as they are evaluated. So the first of these
-  // scores the model as it now is, and the others with weights that are moved as by rounding.
+  if (describe().empty()) return {};
+  if (const double again = score().at("val_loss"); std::abs(again - plain.at("val_loss")) > 1e-7 * std::abs(again)) {
+    say("note: the best trial cannot be scored again as a check, since each validation changes its state.");
+    return {};
+  }
+  // Rounding can tip a row into another class. So these have weights that are moved as by rounding.
   constexpr int kMostScores = 12;
   at::Generator generator = at::detail::createCPUGenerator(0);
   for (int count = 0; count < kMostScores && !describe().empty(); ++count) {
-    if (count > 0) array.set_weights(0, nudged(weights, rounding, generator));
+    array.set_weights(0, nudged(weights, rounding, generator));
     for (const auto& [name, value] : score()) spread[name] = std::fmax(spread[name], std::abs(value - plain.at(name)));
   }
   return describe();

@@ -40,7 +40,7 @@ ModelRequest model_request(const Sweep& sweep, const search::Params& params, con
   return {.arguments = own_arguments(sweep, params),
           .shape = shape,
           .with_task_metrics = has_task_metrics(sweep),
-          .measures_in_step = model.is_scored_at_once,
+          .measures_in_step = model.scoring == OwnModel::Scoring::kInStep,
           .fixed_rows = model.has_fixed_rows ? trial_settings(sweep, params).batch_size : 0};
 }
 

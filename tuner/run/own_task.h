@@ -29,8 +29,8 @@ struct ModelCode {
   std::function<fused::Task(const ModelRequest&)> build;
 
   // Code that has no metrics, and whose loss is a mean over the rows, needs none of the rest.
-  // Whether `score` can, as it learns from two batches of different sizes.
-  std::function<bool(const ModelRequest&, const Batch&, const Batch&)> can_score_in_batches;
+  // How to score so many rows, as it learns from two batches of different sizes.
+  std::function<OwnModel::Scoring(const ModelRequest&, const Batch&, const Batch&, int64_t rows)> find_scoring;
   // Evaluates an array, and shows `read` each batch once.
   std::function<Means(const ModelRequest&, fused::Array&, EvaluationBatches&, const fused::Array::OutputReader& read)>
       score;

@@ -54,7 +54,7 @@ Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options,
   if (machine.workers.on_gpus()) options_.plans_for = c10::kCUDA;
   const c10::Device home = machine.prefetches ? c10::Device(c10::kCPU) : machine.device;
   for (int64_t fold = 0; fold < dataset.folds(); ++fold) folds_.push_back(dataset.fold(fold, home));
-  if (sweep_.own_model && sweep_.own_model->code->score && !sweep_.own_model->is_scored_at_once) {
+  if (sweep_.own_model && sweep_.own_model->code->score && sweep_.own_model->scoring != OwnModel::Scoring::kInStep) {
     scoring_request_ = model_request(sweep_, search::typical_trials(sweep_.search, 1).at(0).params, shape_);
   }
 }
@@ -84,7 +84,7 @@ TrainingBatches Problem::batches(const Feed& feed) const {
 }
 
 EvaluationBatches Problem::scoring_batches(const Rows& rows) const {
-  const bool is_at_once = sweep_.own_model && sweep_.own_model->is_scored_at_once;
+  const bool is_at_once = sweep_.own_model && sweep_.own_model->scoring != OwnModel::Scoring::kInBatches;
   return {rows, std::max(usual_scoring_rows(rows), is_at_once ? rows.size() : 0), prefetch_to()};
 }
 

@@ -19,6 +19,8 @@ struct Sweep;
 
 struct OwnModel {
   enum class Type { kAny, kReal, kInteger };
+  // Validation is in batches or in one, whose outputs go to the metrics. Or its one step gives the metrics itself.
+  enum class Scoring { kInBatches, kAtOnce, kInStep };
 
   std::string name;
   std::filesystem::path file;             // Empty if the program that runs the sweep has the code itself.
@@ -32,9 +34,9 @@ struct OwnModel {
   std::string place_of_loss;
 
   // What tuner/run/examination.h finds.
-  std::string fingerprint;         // Of what the code did when the sweep last ran.
-  bool has_fixed_rows = false;     // Whether it works only on a whole training batch.
-  bool is_scored_at_once = false;  // Whether validation is one batch, which gives the metrics too.
+  std::string fingerprint;      // Of what the code did when the sweep last ran.
+  bool has_fixed_rows = false;  // Whether it works only on a whole training batch.
+  Scoring scoring = Scoring::kInBatches;
 
   std::shared_ptr<const ModelCode> code;  // Null in a sweep that was read from a database.
 
