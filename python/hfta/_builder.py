@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -26,8 +26,9 @@ def _are_equal(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and torch.allclose(a.cpu(), b.cpu(), 0, 0, equal_nan=True)
 
 
-def _refuse_lightning_hooks(module: nn.Module) -> None:
-    for kind in type(getattr(module, "_orig_mod", module)).__mro__:
+@lru_cache(64)
+def _refuse_lightning_hooks(of_module: type) -> None:
+    for kind in of_module.__mro__:
         if kind.__module__.startswith(("lightning", "pytorch_lightning")):
             return
         for name, hook in vars(kind).items():
@@ -91,7 +92,7 @@ class Builder:
             raise TypeError(f"the model must be an nn.Module, but it is a {type(module).__name__}")
         if any(nn.parameter.is_lazy(tensor) for tensor in [*module.parameters(), *module.buffers()]):
             raise TypeError("the model has lazy layers. Call it once on a batch of zeros before you return it.")
-        _refuse_lightning_hooks(module)
+        _refuse_lightning_hooks(type(getattr(module, "_orig_mod", module)))
         no_compiling()
         return module
 

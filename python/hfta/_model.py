@@ -214,7 +214,9 @@ class Model:
             return self._for_validation(own, request)
 
         with torch.no_grad():
-            return self._scorer.score(plan, sweep, batches, loss_of)
+            scores = self._scorer.score(plan, sweep, batches, loss_of)
+        self._outside.note_other_code()
+        return scores
 
     def source_digest(self) -> str:
         code, values = self._outside.reach.digests({holder.path for holder in self._outside.starts})

@@ -6,8 +6,11 @@ from typing import Any
 
 from hfta._holders import Entries, Holder, Items
 from hfta._reach import Reach
+from hfta._watch import generator_states, generators_drawn_from
 
 Share = dict[Holder, Any]  # One trial's snapshots. It has the starting content of any holder that it lacks.
+
+_PASSES_PER_LOOK = 64  # For draws that no watched pass has made. A look takes as long as a small layer.
 
 
 class Outside:
@@ -25,6 +28,9 @@ class Outside:
         self._owner: Share | None = None
         self._logs: dict[Holder, list[Any]] = {}  # All that any trial added to a list or a set that only grows.
         self._last: Share = {}
+        self._is_seen = False  # Whether only passes have run since `_still` was brought up to date.
+        self._passes = 0
+        self._generators: dict[str, Any] = {}
 
     @property
     def needs_turns(self) -> bool:
@@ -58,9 +64,21 @@ class Outside:
                     self.track(holder, content)
         finally:
             self._extend_logs()
+            self.note_other_code()
+
+    def note_other_code(self) -> None:
+        """What that has changed, as a metric may, is no trial's state."""
+        self._is_seen = False
 
     def before_pass(self, share: Share, thoroughly: bool) -> None:
         self.give_to(share)
+        self._passes += 1
+        if self._passes % _PASSES_PER_LOOK == 0 and not (self.uses_generators or thoroughly):
+            self.uses_generators |= bool(generators_drawn_from(self._generators))
+            self._generators = generator_states()
+        if self._is_seen and not thoroughly:
+            return
+        self._is_seen = True
         for holder in list(self.reach.holders.values()):
             if holder not in self.starts and (
                 holder not in self._still or holder.differs_from(self._still[holder], thoroughly)

@@ -49,12 +49,12 @@ class TrialState:
         self._watch = Watch(None, [*holders, *self._outside.starts]) if is_watched else None
         if is_watched or self._outside.uses_generators:
             self._surroundings.enter_context(seeded_generators(key))
-        self._generators = generator_states()
+        self._generators = generator_states() if is_watched else {}
 
     def end_pass(self, used: set[int]) -> tuple[str, bool]:
         """For a watched pass: why it cannot be fused, if so, and whether it has left tensors behind."""
         with self._surroundings:
-            owners = generators_drawn_from(self._generators)
+            owners = generators_drawn_from(self._generators) if self._watch else []
         self._outside.uses_generators |= bool(owners)
         changes = self._outside.after_pass(thoroughly=self._watch is not None)
         if self._watch is None:
