@@ -92,7 +92,8 @@ class Builder:
             raise TypeError(f"the model must be an nn.Module, but it is a {type(module).__name__}")
         if any(nn.parameter.is_lazy(tensor) for tensor in [*module.parameters(), *module.buffers()]):
             raise TypeError("the model has lazy layers. Call it once on a batch of zeros before you return it.")
-        _refuse_lightning_hooks(type(getattr(module, "_orig_mod", module)))
+        kind: type = type(getattr(module, "_orig_mod", module))
+        _refuse_lightning_hooks(kind)
         no_compiling()
         return module
 
