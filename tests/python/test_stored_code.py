@@ -48,12 +48,20 @@ def test_comments_and_lines_are_no_edit():
     assert tune(net("\n\n" + NET.replace("A comment", "Another")), SPACE, RANDOM).leaderboard == first.leaderboard
 
 
-def test_an_edit_that_no_try_reaches_needs_the_users_word():
+def test_an_edit_that_no_try_can_reach_is_refused():
     late = NET.replace("x * 2 if self.rate > 0.7", "x * 2 if x.max() > 100")
     tune(net(late), {"epochs": 1})
+    with pytest.raises(ValueError, match="is not as it was"):
+        tune(net(late.replace("x * 2", "x * 3")), {"epochs": 1}, extend=True)
+
+
+def test_code_for_a_new_value_needs_extend():
+    tune(net(), SPACE, RANDOM)
+    more = net(NET.replace("        x = x * 2", '        x = x.sin() if self.kind == "d" else x\n        x = x * 2'))
     with pytest.raises(ValueError, match="the source of Net or its loss was edited"):
-        tune(net(late.replace("x * 2", "x * 3")), {"epochs": 1})
-    assert len(tune(net(late.replace("x * 2", "x * 3")), {"epochs": 1}, extend=True).leaderboard) == 1
+        tune(more, SPACE, RANDOM)
+    space = SPACE | {"kind": ["a", "b", "c", "d"]}
+    assert len(tune(more, space, RANDOM | {"run_cap": 14}, extend=True).leaderboard) == 14
 
 
 def test_settings_that_only_later_steps_or_the_backward_pass_show_are_seen():
@@ -73,7 +81,7 @@ def test_settings_that_only_later_steps_or_the_backward_pass_show_are_seen():
 
     tune(partial(clipped, 0.1), db="hook.db")
     tune(net(), loss=Late(5))
-    with pytest.raises(ValueError, match="was edited"):
+    with pytest.raises(ValueError, match="is not as it was"):
         tune(partial(clipped, 0.2), db="hook.db")
     with pytest.raises(ValueError, match="was edited"):
         tune(net(), loss=Late(6))

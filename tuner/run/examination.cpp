@@ -72,6 +72,8 @@ struct Subject {
   [[nodiscard]] std::string source() const { return code.source_digest ? code.source_digest() : ""; }
 };
 
+std::string code_of(const std::string& source) { return source.substr(0, source.find(' ')); }
+
 std::string hash_of(const std::string& text) { return fmt::format("{:016x}", search::derive(0, text)); }
 
 std::string hash_of(const fused::Outline& outline) { return hash_of(outline.calls + outline.constants); }
@@ -153,7 +155,7 @@ Fingerprint fingerprint_of(const Subject& subject, const std::vector<Trial>& tri
   Fingerprint made{.trials = {{trials[0].number, hash_of(first)}},
                    .measures = measures_of(subject, trials[0], rows),
                    .rows = subject.rows,
-                   .may_branch = first.may_branch || !subject.sweep.own_model->metrics.empty()};
+                   .may_branch = first.may_branch};
   const Batch batch = example_batch(rows, subject.rows, 0);
   std::set<search::Params> tried;
   for (const Trial& trial : covering(subject.sweep, trials)) {
@@ -221,8 +223,11 @@ CodeChange compare(Subject subject, const Rows* rows) {
       return CodeChange::kBehaviour;
     }
   }
-  const bool is_certain = stored.has_all_trials && !may_branch;
-  return is_certain || subject.source() == stored.source ? CodeChange::kNone : CodeChange::kSource;
+  const std::string source = subject.source();
+  // No try can vouch for such an edit.
+  if (may_branch && code_of(source) != code_of(stored.source)) return CodeChange::kBehaviour;
+  const bool is_certain = stored.has_all_trials && !may_branch && subject.sweep.own_model->metrics.empty();
+  return is_certain || source == stored.source ? CodeChange::kNone : CodeChange::kSource;
 }
 
 }  // namespace
@@ -275,7 +280,6 @@ bool examine_in_worker(const Sweep& stored, Sweep& sweep, const Dataset& dataset
   if (const auto found = hash(); found != fingerprint.trials.at(first->number) && found == hash()) return false;
   model.scoring = scoring_of(subject, *first, fold);
   // A script is loaded here but not run, so its globals may lead elsewhere.
-  const auto code_of = [](const std::string& source) { return source.substr(0, source.find(' ')); };
   return stored.own_model->file.empty() || code_of(subject.source()) == code_of(fingerprint.source);
 }
 

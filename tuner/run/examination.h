@@ -17,7 +17,7 @@ void examine_model(Sweep& sweep, const Dataset& dataset);
 enum class CodeChange {
   kNone,
   kSource,     // It does the same as far as was tried, but its source differs, and there are ways that were not tried.
-  kBehaviour,  // It does something else.
+  kBehaviour,  // It does something else, or was edited where no try can tell.
 };
 
 // From the fingerprint of `stored` to the code of `wanted`.
