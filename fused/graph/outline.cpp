@@ -2,7 +2,6 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/linspace.h>
-#include <ATen/ops/view_as_real.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
@@ -13,24 +12,22 @@
 #include "fused/graph/hook.h"
 #include "fused/graph/operators.h"
 #include "fused/graph/tracker.h"
+#include "fused/widened.h"
 
 namespace hfta::fused {
 namespace {
 
-at::Tensor widened(const at::Tensor& tensor) {
-  const at::Tensor dense = tensor.detach().cpu().to_dense().resolve_conj();
-  return (dense.is_complex() ? at::view_as_real(dense) : dense).to(at::kDouble);
-}
+at::Tensor numbers_of(const at::Tensor& tensor) { return widened(tensor.detach().cpu().to_dense()); }
 
 std::string rough_size(const at::Tensor& tensor) {
-  return fmt::format("{} {:.3g}\n", c10::str(tensor.sizes()), widened(tensor).norm().item<double>());
+  return fmt::format("{} {:.3g}\n", c10::str(tensor.sizes()), numbers_of(tensor).norm().item<double>());
 }
 
 // It changes with the values' signs and order too. Nothing in it cancels, so rounding moves it little.
 std::string rough_values(const at::Tensor& tensor) {
   const bool is_wrapper = tensor.layout() == at::kStrided && !tensor.has_storage();  // As under vmap.
   if (tensor.numel() == 0 || is_wrapper || tensor.is_nested() || tensor.is_quantized()) return "\n";
-  const at::Tensor all = widened(tensor).flatten();
+  const at::Tensor all = numbers_of(tensor).flatten();
   const at::Tensor ramp = at::linspace(1, 2, all.numel(), at::kDouble);
   const at::Tensor finite = all.nan_to_num(0, 0, 0);
   const auto weighed = [&](const at::Tensor& values) { return values.mul(ramp).sum().item<double>(); };

@@ -2,7 +2,6 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/randn.h>
-#include <ATen/ops/view_as_real.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
@@ -14,6 +13,7 @@
 #include "fused/errors.h"
 #include "fused/memory/out_of_memory.h"
 #include "fused/run/array_parts.h"
+#include "fused/widened.h"
 
 namespace hfta::fused {
 namespace {
@@ -28,10 +28,6 @@ constexpr double kGradientTolerance = 2e-3;
 // the module with its weights nudged by this share, which tips many more, and allows what that does to a gradient.
 // It nudges them both ways, since only one of the two tips the very unit that rounding did.
 constexpr double kNudge = 1e-5;
-
-at::Tensor widened(const at::Tensor& tensor) {
-  return (tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor).to(at::kDouble);
-}
 
 double norm_of(const at::Tensor& tensor) { return widened(tensor).nan_to_num(0, 0, 0).norm().item<double>(); }
 
