@@ -66,7 +66,7 @@ TEST_F(FakeSlurm, JobsAskForTheSettingsUpToTheCapAndCtrlCCancelsThem) {
   folder.write("sweep.yaml", kSpreadSweep + R"(
 slurm: {partition: "$(touch${IFS}ran);x", constraint: "a|b", gpus: "a100:2", memory: 16G, time: "1-00:00:30", max_jobs: 3})");
   const Outcome outcome = run_and_signal(run_on_lanes({"--device", "auto", "--executor", "slurm"}), SIGINT,
-                                         [&] { return folder.read("queue").find("3|") != std::string::npos; });
+                                         [&] { return folder.read("queue").find("\n3|") != std::string::npos; });
   EXPECT_EQ(outcome.status, 130) << outcome.err;
   EXPECT_THAT(folder.read("calls"), HasSubstr("--cpus-per-task=2\n--constraint=a|b\n--partition=$(touch${IFS}ran);x\n"
                                               "--gres=gpu:a100:2\n--mem=16384M\n--time=1441\n"));
