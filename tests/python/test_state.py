@@ -5,6 +5,7 @@ import itertools
 import os
 import random
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +150,13 @@ def test_state_advances_as_alone_through_rungs_and_into_the_result(kind):
     assert result.leaderboard[0]["epochs"] == 8
     for trial in result.leaderboard:
         assert trial["value"] == pytest.approx(train_alone(build(), trial["params"]["lr"], trial["epochs"]), rel=1e-4)
+
+
+def test_an_export_loses_no_state():
+    tune(Counts)
+    subprocess.run([os.environ["HFTA_TUNE"], "export", "--output", "best.safetensors"], check=True)
+    with pytest.raises(RuntimeError, match="hfta:state"):
+        Counts().load_state_dict(load_file("best.safetensors"))
 
 
 def test_a_frozen_part_that_steps_write_to_is_each_trials_own():

@@ -74,10 +74,8 @@ Export export_weights(const storage::Database& database, int64_t sweep_id, std::
       continue;
     }
     file.metadata = export_metadata(leaderboard, standing, run);
-    TensorFile of_module = file;  // So that it loads as a state dict.
-    std::erase_if(of_module.tensors, [](const auto& entry) { return entry.first.starts_with(fused::kStatePrefix); });
     return {.file = file,
-            .bytes = to_safetensors(of_module),
+            .bytes = to_safetensors(file),
             .file_name = file_name(results.sweep, standing.trial->number, run),
             .description = describe(leaderboard, standing, run)};
   }
