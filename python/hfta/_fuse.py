@@ -331,7 +331,7 @@ def _one_by_one(members: Members, layout: _Layout, inputs: list[Tensor]) -> Any:
     slices = {name: slices_of(stack) for name, stack in stacks.items()}
     each = [{name: all[index] for name, all in slices.items()} for index in range(len(members.modules))]
     if members.refer_to_originals():
-        members.show_modes_to_originals(only_training=False)
+        members.show_modes_to_originals()
     results = [
         _call(module, weights, layout.filled(tensor.clone() for tensor in inputs))
         for module, weights in zip(members.modules, each, strict=True)

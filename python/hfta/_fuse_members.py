@@ -73,10 +73,10 @@ class _Original:
         self._copies = {id(part): members[path] for path, part in self.module.named_modules() if path in members}
         self._weights = weights_by_name(self.module)
 
-    def take_modes(self, only_training: bool) -> None:
+    def take_modes(self) -> None:
         """From the member. No change may be pending."""
         modes = [(part, self._copies[id(part)].training) for part in self.module.modules() if id(part) in self._copies]
-        stale = [(part, mode) for part, mode in modes if part.training != mode and (mode or not only_training)]
+        stale = [(part, mode) for part, mode in modes if part.training != mode]
         if stale and not self._is_trained_apart:
             self._note_forward_state()
             for part, mode in stale:
@@ -241,9 +241,9 @@ class Members:
             self._refer_to_originals = not self.ids_in_originals().isdisjoint(reached)
         return self._refer_to_originals
 
-    def show_modes_to_originals(self, only_training: bool) -> None:
+    def show_modes_to_originals(self) -> None:
         for original in self.originals:
-            original.take_modes(only_training)
+            original.take_modes()
 
     def note_edit(self) -> None:
         self._refer_to_originals = None

@@ -127,9 +127,8 @@ class Stack(nn.Module):
     def train(self, mode: bool = True) -> Any:
         for part in self._fused_parts():
             part.train(mode)
-        # Otherwise a later eval() on an original that is already in that mode could not be seen.
-        if mode:
-            self._fused_members.show_modes_to_originals(only_training=True)
+        # Otherwise a later train() or eval() on an original that is already in that mode could not be seen.
+        self._fused_members.show_modes_to_originals()
         self._fused_update()
         return self
 

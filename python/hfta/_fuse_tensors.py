@@ -21,7 +21,7 @@ _REDUCTIONS = set(
     "all amax amin any count_nonzero dist linalg_norm linalg_vector_norm logsumexp max mean median min nanmean "
     "nanmedian nansum norm prod quantile std std_mean sum var var_mean".split()
 )
-_PLAIN_OF_WEIGHTS = {"all", "any", "clone"}  # For checks, and for copies to compare with.
+_PLAIN_OF_WEIGHTS = {"all", "any"}  # For checks.
 _RESHAPES = {"flatten", "ravel", "reshape", "view"}
 _INDEXING = {"__getitem__", "__iter__", "select", "unbind"}
 _NUMBERS = {"__bool__", "__float__", "__int__", "item"}
@@ -157,7 +157,7 @@ class _Separate(_Stacked):
 
 
 class StackedParameter(_Stacked, nn.Parameter):
-    """`clone` gives a plain tensor, and so does a state dict."""
+    """A state dict has it as a plain tensor."""
 
     _unreached: frozenset[int] = frozenset()  # The modules that no backward pass reached since the gradient was None.
 

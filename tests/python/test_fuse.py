@@ -285,6 +285,7 @@ def test_a_penalty_on_the_weights() -> None:
         penalty=lambda model: 0.1 * sum(p.norm() + p.abs().mean() + p.square().sum() for p in model.parameters())
     )
     check_loop(penalty=lambda model: nn.utils.parameters_to_vector(model.parameters()).norm())
+    check_loop(penalty=lambda model: sum((p - p.detach().clone() / 2).norm() for p in model.parameters()))
 
 
 def test_what_would_mix_the_gradients_is_refused() -> None:
@@ -318,7 +319,7 @@ def test_other_optimizers_of_pytorch_are_refused(kind: str) -> None:
 
 def test_a_grad_scaler_may_skip_only_what_all_modules_would() -> None:
     fused, scaler = hfta.fuse(nn.Linear(1, 1, bias=False) for _ in range(2)).float(), torch.amp.GradScaler("cpu")
-    optimizer, before = hfta.optim.SGD(fused.parameters(), [0.5, 1]), fused.weight.detach().clone()
+    optimizer, before = hfta.optim.SGD(fused.parameters(), [0.5, 1]), fused.state_dict()["weight"].clone()
 
     def step(*factors: float) -> None:
         optimizer.zero_grad()
@@ -424,6 +425,7 @@ def test_more_changes_after_the_first_call(monkeypatch: pytest.MonkeyPatch) -> N
     check_loop(edit=lambda net, step: step == 2 and net.apply(initialize))
     check_loop(edit=lambda net, step: step == 2 and net.norm.reset_parameters())
     check_loop(edit=lambda net, _: net.train(), edit_given=lambda net, step: step % 3 and net.norm.eval())
+    check_loop(edit=lambda net, _: net.eval(), edit_given=lambda net, _: net.train())
     check_loop(edit=lambda _, step: monkeypatch.setattr(Net, "offset", step // 2))
     check_loop(edit=lambda _, step: monkeypatch.setitem(globals(), "GAIN", 1 + step // 2))
     check_loop(
