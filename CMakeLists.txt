@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(hfta VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HFTA_BUILD_TESTS "Build the tests, which need GoogleTest and RapidCheck" ON)
-option(HFTA_UNITY "Compile the files of each folder as one, which is several times faster" ON)
+option(HFTA_UNITY "Compile files in large units, with a precompiled header, which is several times faster" ON)
 option(HFTA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -25,25 +25,29 @@ include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Report.cmake)
 
-# What each folder may use: docs/architecture.md gives the reasons.
+hfta_headers(torch_headers ${PROJECT_SOURCE_DIR}/cmake/torch_headers.h USES hfta_torch)
+
 hfta_library(hfta_search FOLDERS search USES fmt::fmt)
 hfta_library(hfta_storage FOLDERS storage USES hfta_search SQLite3::SQLite3 nlohmann_json::nlohmann_json)
-hfta_library(hfta_kernels FOLDERS fused/cpu USES hwy::hwy)
+hfta_library(hfta_kernels FOLDERS fused/cpu/kernels SEPARATE USES hwy::hwy)  # Highway's kernel files include themselves.
 # Left to itself, the compiler fuses other multiplies and adds for AVX-512 than for AVX2, and their bits must agree.
 target_compile_options(hfta_kernels PRIVATE -ffp-contract=off)
-hfta_library(hfta_fused FOLDERS fused EXCEPT fused/cpu/* USES hfta_torch hfta_kernels Threads::Threads ${CMAKE_DL_LIBS})
+hfta_library(hfta_fused FOLDERS fused EXCEPT fused/cpu/kernels/* HEADERS torch_headers
+             UNITS /cuda/ "/(core|graph|capture)/" /cpu/ "/(state|backend)/"
+             USES hfta_torch hfta_kernels Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(hfta_fused PUBLIC HFTA_CUDA=$<BOOL:${with_cuda}>)
-hfta_library(hfta_models FOLDERS models USES hfta_torch)
-hfta_library(hfta_sweep FOLDERS tuner/input tuner/sweep
-             USES hfta_search yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB utf8proc::utf8proc)
-hfta_library(hfta_data FOLDERS tuner/data tuner/checkpoint USES hfta_sweep hfta_torch PNG::PNG JPEG::JPEG)
-hfta_library(hfta_tuner FOLDERS tuner/run tuner/report USES hfta_data hfta_storage hfta_fused hfta_models hfta_assets)
-hfta_library(hfta_workers FOLDERS tuner/workers tuner/slurm USES hfta_tuner)
-hfta_library(hfta_cli FOLDERS tuner/cli USES hfta_workers CLI11::CLI11)
+hfta_library(hfta_models FOLDERS models HEADERS torch_headers USES hfta_torch)
+hfta_library(hfta_data FOLDERS tuner/base tuner/sweep tuner/data HEADERS torch_headers UNITS /base/ /sweep/ /image/
+             USES hfta_search hfta_torch yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB utf8proc::utf8proc
+                  PNG::PNG JPEG::JPEG)
+hfta_library(hfta_tuner FOLDERS tuner/task tuner/train tuner/cluster tuner/coordinate tuner/report tuner/study
+             HEADERS torch_headers UNITS "/(task|train)/" /cluster/ /report/
+             USES hfta_data hfta_storage hfta_fused hfta_models hfta_assets)
+hfta_library(hfta_cli FOLDERS tuner/cli HEADERS torch_headers USES hfta_tuner CLI11::CLI11)
 target_compile_definitions(hfta_cli PRIVATE HFTA_VERSION="${PROJECT_VERSION}")
 
 hfta_program(hfta-tune FILES tuner/main.cpp USES hfta_cli)
-hfta_program(hfta-bench FOLDERS bench/throughput USES hfta_fused hfta_models CLI11::CLI11)
+hfta_program(hfta-bench FOLDERS bench/throughput UNITS /cpu/ HEADERS torch_headers USES hfta_fused hfta_models CLI11::CLI11)
 hfta_program(hfta-bench-search FOLDERS bench/search USES hfta_search CLI11::CLI11 nlohmann_json::nlohmann_json)
 include(cmake/Python.cmake)
 include(cmake/Install.cmake)

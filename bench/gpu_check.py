@@ -184,9 +184,9 @@ def has_xdist() -> bool:
 
 def test_programs() -> list[str]:
     """Those whose folders of tests/ mention Cuda."""
-    folders = re.findall(r"^hfta_tests\((\w+)", (ROOT / "tests/CMakeLists.txt").read_text(), re.MULTILINE)
+    folders = re.findall(r"^hfta_tests\(([\w/]+)", (ROOT / "tests/CMakeLists.txt").read_text(), re.MULTILINE)
     sources = {folder: (ROOT / "tests" / folder).rglob("*.cpp") for folder in folders}
-    return [f"test-{folder}" for folder in folders if any("Cuda" in path.read_text() for path in sources[folder])]
+    return [f"test-{Path(one).name}" for one in folders if any("Cuda" in path.read_text() for path in sources[one])]
 
 
 def choose_build(args: argparse.Namespace) -> Build:

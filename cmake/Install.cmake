@@ -16,8 +16,8 @@ install(DIRECTORY configs DESTINATION share/hfta PATTERN __pycache__ EXCLUDE)
 install(FILES LICENSE DESTINATION share/hfta)
 
 # hfta::hfta. Its public headers are the first two, and the rest are what those include.
-foreach(header tuner/model.h fused/fuser.h models/network.h search/value.h fused/array.h fused/task.h fused/precision.h
-               fused/portable.h fused/optim/settings.h)
+foreach(header tuner/model.h fused/fuser.h models/network.h search/value.h fused/exec/array.h fused/core/task.h fused/core/precision.h
+               fused/core/portable.h fused/core/settings.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION include/hfta/${folder})
 endforeach()

@@ -35,7 +35,7 @@ endif()
 
 # pybind11's headers come with PyTorch's, in the version that it was built with.
 Python3_add_library(hfta-python MODULE WITH_SOABI)
-hfta_fill_target(hfta-python FOLDERS python/core USES hfta_cli ${python_torch}/lib/libtorch_python.so)
+hfta_fill_target(hfta-python FOLDERS python/core HEADERS torch_headers USES hfta_cli ${python_torch}/lib/libtorch_python.so)
 set(package ${PROJECT_BINARY_DIR}/python/hfta)
 set_target_properties(hfta-python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
                                              CXX_VISIBILITY_PRESET hidden)

@@ -1,19 +1,27 @@
 # hfta_library and hfta_program: NAME FOLDERS <folders whose .cpp files it holds> USES <targets>
 # FILES and EXCEPT add files and leave them out, by name or pattern.
 # In a build for CUDA, a target also holds its folders' .cu files, each compiled by itself.
+#
+# Instantiating LibTorch's templates takes seconds in any file, so a target's files compile as one unit. To keep both
+# cores busy and a rebuild short, UNITS splits it: the files whose paths match one of its expressions are a unit.
+# SEPARATE compiles each file by itself. HEADERS names a target whose precompiled header it uses.
 
-# Parsing LibTorch's headers is most of the time that a file takes, so the files of one folder compile as one.
-# Highway's kernel files include themselves, and stay apart.
-function(hfta_join_folder source)
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME group)
-  if(source MATCHES "\\.cpp$" AND NOT folder STREQUAL "${PROJECT_SOURCE_DIR}/fused/cpu")
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+function(hfta_assign_unit source)
+  cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE path)
+  set(unit rest)
+  foreach(expression IN LISTS ARGN)
+    if(path MATCHES "${expression}")
+      string(REGEX MATCH "[a-z_]+" unit "${expression}")
+      break()
+    endif()
+  endforeach()
+  if(path MATCHES "\\.cpp$")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${unit})
   endif()
 endfunction()
 
 function(hfta_fill_target name)
-  cmake_parse_arguments(ARG "" "" "FOLDERS;FILES;EXCEPT;USES" ${ARGN})
+  cmake_parse_arguments(ARG SEPARATE HEADERS "FOLDERS;FILES;EXCEPT;USES;UNITS" ${ARGN})
   set(patterns ${ARG_FILES})
   foreach(folder IN LISTS ARG_FOLDERS)
     list(APPEND patterns ${folder}/*.cpp)
@@ -28,9 +36,16 @@ function(hfta_fill_target name)
   endif()
   target_sources(${name} PRIVATE ${sources})
   foreach(source IN LISTS sources)
-    hfta_join_folder(${source})
+    hfta_assign_unit(${source} ${ARG_UNITS})
   endforeach()
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ${HFTA_UNITY} UNITY_BUILD_MODE GROUP)
+  if(HFTA_UNITY AND NOT ARG_SEPARATE)
+    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  endif()
+  if(HFTA_UNITY AND ARG_HEADERS)
+    target_precompile_headers(${name} REUSE_FROM ${ARG_HEADERS})
+  endif()
+  # The Python extension links the libraries too. With hidden symbols, its calls are as direct as a program's.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   target_link_libraries(${name} PUBLIC ${ARG_USES})
   # Options structs are filled with designated initializers that leave defaults out.
@@ -41,14 +56,22 @@ function(hfta_fill_target name)
                                          "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
 endfunction()
 
-# The Python extension links these too. With hidden symbols, its calls are as direct as a program's.
 function(hfta_library name)
   add_library(${name} STATIC)
-  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
   hfta_fill_target(${name} ${ARGN})
+endfunction()
+
+# A target that only precompiles HEADER. Those that use it must be optimised as it is.
+function(hfta_headers name header)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
+  add_library(${name} OBJECT)
+  hfta_fill_target(${name} FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp SEPARATE ${ARGN})
+  target_precompile_headers(${name} PRIVATE $<$<AND:$<BOOL:${HFTA_UNITY}>,$<COMPILE_LANGUAGE:CXX>>:${header}>)
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
 function(hfta_program name)
   add_executable(${name})
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fPIC>)  # As the precompiled headers are.
   hfta_fill_target(${name} ${ARGN})
 endfunction()

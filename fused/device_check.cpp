@@ -10,10 +10,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fused/errors.h"
-#include "fused/graph/hook.h"
-#include "fused/memory/out_of_memory.h"
-#include "fused/run/capture.h"
+#include "fused/capture/capture.h"
+#include "fused/capture/hook.h"
+#include "fused/core/errors.h"
+#include "fused/core/out_of_memory.h"
 
 namespace hfta::fused {
 namespace {

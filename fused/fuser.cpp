@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "fused/partial/merge.h"
-#include "fused/partial/sections.h"
+#include "fused/exec/array_parts.h"
+#include "fused/exec/sections.h"
+#include "fused/plan/choice.h"
 #include "fused/plan/grouping.h"
 #include "fused/plan/listing.h"
+#include "fused/plan/merge.h"
 #include "fused/plan/widths.h"
-#include "fused/run/array_parts.h"
-#include "fused/run/choice.h"
 
 namespace hfta::fused {
 namespace {

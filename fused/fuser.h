@@ -11,10 +11,10 @@
 #include <string>
 #include <vector>
 
-#include "fused/array.h"
-#include "fused/optim/settings.h"
-#include "fused/precision.h"
-#include "fused/task.h"
+#include "fused/core/precision.h"
+#include "fused/core/settings.h"
+#include "fused/core/task.h"
+#include "fused/exec/array.h"
 
 namespace hfta::fused {
 

@@ -1,9 +1,10 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-# One program and one CTest entry per folder, because loading LibTorch costs more than most tests.
-function(hfta_tests folder)
-  hfta_program(test-${folder} FOLDERS ${folder} USES ${ARGN}
+# Few programs, with a CTest entry each, because loading LibTorch costs more than most tests.
+function(hfta_tests path)
+  cmake_path(GET path FILENAME folder)
+  hfta_program(test-${folder} FOLDERS ${path} USES ${ARGN}
                USES GTest::gtest_main GTest::gmock rapidcheck rapidcheck_gtest)
   set_target_properties(test-${folder} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_compile_options(test-${folder} PRIVATE -O0)  # Halves their build time.
@@ -12,21 +13,24 @@ function(hfta_tests folder)
   set_tests_properties(${folder} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 900)
 endfunction()
 
+hfta_headers(test_headers ${CMAKE_CURRENT_SOURCE_DIR}/headers.h USES hfta_torch GTest::gmock rapidcheck rapidcheck_gtest)
+target_compile_options(test_headers PRIVATE -O0)
+
 # The plain training loop that fused code is compared with, and other helpers of the tests of fused/ and of models/.
 set(fused_support fused/solo.cpp fused/support.cpp)
-hfta_library(test_support FILES ${fused_support} USES hfta_fused hfta_models GTest::gmock rapidcheck rapidcheck_gtest)
+hfta_library(test_support FILES ${fused_support} HEADERS test_headers
+             USES hfta_fused hfta_models GTest::gmock rapidcheck rapidcheck_gtest)
 target_compile_options(test_support PRIVATE -O0)
 
 hfta_tests(search hfta_search)
 hfta_tests(storage hfta_storage)
-hfta_tests(kernels hfta_kernels)
+hfta_tests(fused/cpu/kernels hfta_kernels)
 target_compile_options(test-kernels PRIVATE -O1)  # Their plain loops are long.
-hfta_tests(fused test_support FILES kernels/support.cpp EXCEPT ${fused_support})
-hfta_tests(models test_support)
-hfta_tests(sweep hfta_sweep)
-hfta_tests(data hfta_data)
-hfta_tests(tuner hfta_workers)
-hfta_tests(fuzz hfta_workers EXCEPT fuzz/main.cpp)
+hfta_tests(fused test_support HEADERS test_headers UNITS /kernels/
+           EXCEPT ${fused_support} fused/cpu/kernels/*_test.cpp fused/cpu/kernels/plain.cpp)
+hfta_tests(models test_support HEADERS test_headers)
+hfta_tests(tuner hfta_tuner HEADERS test_headers UNITS "/(base|data)/" /sweep/ /report/)
+hfta_tests(fuzz hfta_tuner HEADERS test_headers EXCEPT fuzz/main.cpp)
 
 # It takes the place of LibTorch's CUDA, so it needs a LibTorch that has none.
 if(NOT EXISTS ${TORCH_ROOT}/lib/libtorch_cuda.so)
@@ -39,17 +43,17 @@ endif()
 
 # For ./dev fuzz, which instruments the whole build. It holds only the readers, so that no more is compiled.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=fuzzer-no-link")
-  set(readers report/query.cpp report/leaderboard.cpp run/backend_names.cpp run/snapshot.cpp workers/messages.cpp
-              slurm/answers.cpp)
+  set(readers report/query.cpp report/leaderboard.cpp train/backend_names.cpp task/snapshot.cpp
+              cluster/messages.cpp cluster/slurm/answers.cpp)
   list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/tuner/)
   hfta_program(hfta-fuzz FOLDERS fuzz FILES ${readers} EXCEPT fuzz/*_test.cpp USES hfta_data hfta_storage)
   target_link_options(hfta-fuzz PRIVATE -fsanitize=fuzzer)
 endif()
 
 # For ./dev sanitize: the kernels compiled again, under their own tests and under those of models/, which reach them
-# with the shapes and offsets that fused/lanes works out. All are left out of `all` and of the linter's list of files.
+# with the shapes and offsets that fused/cpu/lanes works out. All are left out of `all` and of the linter's list of files.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-hfta_library(sanitized_kernels FOLDERS ${PROJECT_SOURCE_DIR}/fused/cpu USES hwy::hwy)
+hfta_library(sanitized_kernels FOLDERS ${PROJECT_SOURCE_DIR}/fused/cpu/kernels SEPARATE USES hwy::hwy)
 target_compile_options(sanitized_kernels PUBLIC ${sanitizers} -Og -g1 -w)  # Sanitizers cause false warnings.
 target_compile_options(sanitized_kernels PRIVATE $<TARGET_PROPERTY:hfta_kernels,COMPILE_OPTIONS>)
 target_link_options(sanitized_kernels PUBLIC ${sanitizers})
@@ -64,7 +68,7 @@ set_target_properties(sanitized_kernels test-kernels-sanitized test-models-sanit
 
 # These drive the binary as a user does.
 hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3 PNG::PNG JPEG::JPEG
-           FILES ${PROJECT_SOURCE_DIR}/tuner/workers/child.cpp)
+           FILES ${PROJECT_SOURCE_DIR}/tuner/cluster/child.cpp UNITS /cluster/)
 add_dependencies(test-e2e hfta-tune)
 target_compile_definitions(test-e2e PRIVATE HFTA_TUNE="$<TARGET_FILE:hfta-tune>")
 

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "tuner/base/error.h"
 #include "tuner/cli/command_lines.h"
 #include "tuner/cli/program.h"
-#include "tuner/input/error.h"
 
 namespace {
 

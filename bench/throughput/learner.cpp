@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "fused/cuda/turn.h"
+#include "fused/backend/device_lock.h"
 
 namespace hfta::bench {
 namespace {

@@ -9,10 +9,10 @@
 #include <thread>
 
 #include "bench/throughput/trainer.h"
+#include "fused/core/allocator.h"
+#include "fused/core/errors.h"
+#include "fused/core/host.h"
 #include "fused/cuda/runtime.h"
-#include "fused/errors.h"
-#include "fused/memory/allocator.h"
-#include "fused/memory/host.h"
 
 namespace hfta::bench {
 namespace {

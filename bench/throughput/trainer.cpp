@@ -8,8 +8,8 @@
 
 #include "bench/throughput/cpu/peak.h"
 #include "bench/throughput/flops.h"
-#include "fused/divide_up.h"
-#include "fused/run/capture.h"
+#include "fused/capture/capture.h"
+#include "fused/core/divide_up.h"
 
 namespace hfta::bench {
 namespace {

@@ -4,7 +4,7 @@
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 
-#include "fused/shapes.h"
+#include "fused/core/shapes.h"
 #include "models/dcgan.h"
 #include "models/layers.h"
 #include "models/losses.h"

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "fused/task.h"
+#include "fused/core/task.h"
 
 namespace hfta::bench {
 

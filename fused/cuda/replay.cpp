@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "fused/core/errors.h"
+#include "fused/core/out_of_memory.h"
 #include "fused/cuda/kernels/copy.h"
 #include "fused/cuda/launch.h"
 #include "fused/cuda/streams.h"
-#include "fused/errors.h"
-#include "fused/memory/out_of_memory.h"
 
 namespace hfta::fused::cuda {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "fused/core/task.h"
 #include "fused/cuda/runtime.h"
-#include "fused/task.h"
 
 namespace hfta::fused::cuda {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "fused/graph/operators.h"
+#include "fused/graph/schemas.h"
 
 namespace hfta::fused {
 namespace {

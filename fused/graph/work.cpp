@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "fused/graph/operators.h"
+#include "fused/graph/schemas.h"
 
 namespace hfta::fused {
 namespace {

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <thread>
 
-#include "fused/memory/out_of_memory.h"
+#include "fused/core/out_of_memory.h"
 
 namespace hfta::fused {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "fused/run/capture_cache.h"
+#include "fused/plan/capture_cache.h"
 
 namespace hfta::fused {
 

@@ -4,9 +4,9 @@
 #include <map>
 #include <numeric>
 
-#include "fused/divide_up.h"
-#include "fused/optim/formula.h"
-#include "fused/run/choice.h"
+#include "fused/core/divide_up.h"
+#include "fused/core/formula.h"
+#include "fused/plan/choice.h"
 
 namespace hfta::fused {
 namespace {

@@ -1,7 +1,7 @@
 #include "fused/plan/listing.h"
 
-#include "fused/partial/segments.h"
-#include "fused/run/choice.h"
+#include "fused/exec/segments.h"
+#include "fused/plan/choice.h"
 
 namespace hfta::fused {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string>
 
-#include "fused/run/choice.h"
-#include "fused/run/estimates.h"
+#include "fused/plan/choice.h"
+#include "fused/plan/estimates.h"
 
 namespace hfta::fused {
 namespace {

@@ -1,8 +1,8 @@
 #include "python/core/forward.h"
 
-#include "fused/graph/hook.h"
-#include "fused/graph/tracker.h"
-#include "fused/run/forward.h"
+#include "fused/capture/hook.h"
+#include "fused/capture/tracker.h"
+#include "fused/forward.h"
 
 namespace hfta::python {
 namespace {

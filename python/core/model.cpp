@@ -1,7 +1,7 @@
 #include "python/core/model.h"
 
-#include "fused/errors.h"
-#include "fused/random.h"
+#include "fused/core/errors.h"
+#include "fused/core/random.h"
 
 namespace hfta::python {
 namespace {

@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "tests/data/arrays/encoders.h"
-#include "tests/data/arrays/npy.h"
 #include "tests/e2e/sweeps.h"
+#include "tests/tuner/data/image/encoders.h"
+#include "tests/tuner/data/image/npy.h"
 
 namespace hfta::e2e {
 namespace {

@@ -1,8 +1,8 @@
 #include <csignal>
 #include <set>
 
-#include "tests/data/arrays/npy.h"
 #include "tests/e2e/sweeps.h"
+#include "tests/tuner/data/image/npy.h"
 
 namespace hfta::e2e {
 namespace {

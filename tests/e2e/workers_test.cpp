@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "tuner/workers/child.h"
+#include "tuner/cluster/child.h"
 
 namespace hfta::e2e {
 namespace {

@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <map>
 
-#include "fused/graph/hook.h"
-#include "fused/random.h"
+#include "fused/capture/hook.h"
+#include "fused/core/random.h"
 
 namespace hfta::fused::test {
 namespace {

@@ -5,17 +5,17 @@
 #include <span>
 
 #include "tests/fuzz/targets.h"
-#include "tuner/checkpoint/safetensors.h"
-#include "tuner/data/arrays/arrays.h"
-#include "tuner/data/arrays/image.h"
+#include "tuner/base/error.h"
+#include "tuner/base/safetensors.h"
+#include "tuner/base/text.h"
 #include "tuner/data/dataset.h"
-#include "tuner/data/dates.h"
-#include "tuner/data/new_rows.h"
-#include "tuner/data/preprocessing.h"
-#include "tuner/input/error.h"
-#include "tuner/input/text.h"
+#include "tuner/data/image/arrays.h"
+#include "tuner/data/image/image.h"
+#include "tuner/data/table/dates.h"
+#include "tuner/data/table/new_rows.h"
+#include "tuner/data/table/preprocessing.h"
 #include "tuner/sweep/read_data.h"
-#include "tuner/sweep/yaml.h"
+#include "tuner/sweep/yaml/yaml.h"
 
 namespace hfta::fuzz {
 namespace {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/fuzz/targets.h"
-#include "tuner/workers/messages.h"
+#include "tuner/cluster/messages.h"
 
 namespace hfta::fuzz {
 

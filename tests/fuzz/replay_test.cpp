@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/fuzz/targets.h"
-#include "tuner/input/bytes.h"
+#include "tuner/base/bytes.h"
 
 namespace hfta::fuzz {
 namespace {

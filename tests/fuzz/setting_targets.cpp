@@ -4,14 +4,14 @@
 
 #include "search/plan.h"
 #include "tests/fuzz/targets.h"
-#include "tuner/data/cells.h"
-#include "tuner/input/error.h"
-#include "tuner/input/numbers.h"
-#include "tuner/input/text.h"
+#include "tuner/base/error.h"
+#include "tuner/base/numbers.h"
+#include "tuner/base/text.h"
+#include "tuner/data/table/cells.h"
 #include "tuner/report/query.h"
 #include "tuner/sweep/changes.h"
-#include "tuner/sweep/scalars.h"
 #include "tuner/sweep/trial_settings.h"
+#include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::fuzz {
 namespace {

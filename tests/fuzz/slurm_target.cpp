@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "tests/fuzz/targets.h"
-#include "tuner/input/ascii.h"
-#include "tuner/input/error.h"
-#include "tuner/slurm/answers.h"
+#include "tuner/base/ascii.h"
+#include "tuner/base/error.h"
+#include "tuner/cluster/slurm/answers.h"
 
 namespace hfta::fuzz {
 

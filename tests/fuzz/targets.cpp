@@ -4,8 +4,8 @@
 #include <stdexcept>
 
 #include "tests/storage/temporary_folder.h"
-#include "tuner/checkpoint/safetensors.h"
-#include "tuner/input/error.h"
+#include "tuner/base/error.h"
+#include "tuner/base/safetensors.h"
 
 namespace hfta::fuzz {
 

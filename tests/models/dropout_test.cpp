@@ -8,7 +8,7 @@
 #include <ATen/ops/randn.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 
-#include "fused/graph/hook.h"
+#include "fused/capture/hook.h"
 #include "tests/models/rule_case.h"
 
 // Fused and solo trials both take their masks from the hook, so the hook is also compared with LibTorch's own dropout.

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "fused/cpu/targets.h"
+#include "fused/cpu/kernels/targets.h"
 #include "tests/fused/solo.h"
 #include "tests/fused/support.h"
 // This must follow our list of targets.

@@ -12,7 +12,7 @@
 #include <ATen/ops/randn.h>
 #include <gmock/gmock.h>
 
-#include "fused/cpu/vector.h"
+#include "fused/cpu/kernels/vector.h"
 #include "models/layers.h"
 #include "models/losses.h"
 #include "models/mobilenet.h"

@@ -6,9 +6,9 @@
 #include <array>
 #include <set>
 
-#include "fused/graph/record.h"
-#include "fused/rules/folding.h"
-#include "fused/rules/rules.h"
+#include "fused/backend/folding.h"
+#include "fused/backend/rules.h"
+#include "fused/capture/record.h"
 #include "models/dcgan.h"
 #include "models/layers.h"
 #include "models/mobilenet.h"

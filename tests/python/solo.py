@@ -52,7 +52,7 @@ def _absorb(key: int, word: int) -> int:
 
 
 class Draws(TorchFunctionMode):
-    """Gives `dropout` and `randn_like` the draws that fused/keys.h specifies."""
+    """Gives `dropout` and `randn_like` the draws that fused/core/keys.h specifies."""
 
     def __init__(self, seed: int, step: int, stream: int) -> None:
         super().__init__()

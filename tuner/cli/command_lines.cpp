@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "tuner/base/text_table.h"
 #include "tuner/cli/defaults.h"
-#include "tuner/report/text_table.h"
 
 namespace hfta::tuner {
 namespace {

@@ -6,15 +6,15 @@
 #include <cstdio>
 
 #include "search/scheduler.h"
+#include "tuner/base/console.h"
+#include "tuner/base/interrupt.h"
+#include "tuner/base/numbers.h"
+#include "tuner/base/text_table.h"
 #include "tuner/cli/command_lines.h"
-#include "tuner/input/numbers.h"
+#include "tuner/coordinate/progress.h"
 #include "tuner/report/edges.h"
 #include "tuner/report/leaderboard_text.h"
-#include "tuner/report/text_table.h"
-#include "tuner/run/baseline.h"
-#include "tuner/run/console.h"
-#include "tuner/run/interrupt.h"
-#include "tuner/run/progress.h"
+#include "tuner/task/baseline.h"
 
 namespace hfta::tuner {
 namespace {

@@ -2,15 +2,15 @@
 
 #include <fmt/format.h>
 
-#include "tuner/checkpoint/durable_files.h"
-#include "tuner/input/bytes.h"
-#include "tuner/input/encoding.h"
-#include "tuner/input/error.h"
+#include "tuner/base/bytes.h"
+#include "tuner/base/console.h"
+#include "tuner/base/durable_files.h"
+#include "tuner/base/encoding.h"
+#include "tuner/base/error.h"
 #include "tuner/report/output.h"
-#include "tuner/run/console.h"
-#include "tuner/run/machine.h"
 #include "tuner/sweep/file_names.h"
 #include "tuner/sweep/starter.h"
+#include "tuner/train/machine.h"
 
 namespace hfta::tuner {
 namespace {

@@ -5,14 +5,14 @@
 
 #include "search/random.h"
 #include "storage/database.h"
-#include "tuner/run/console.h"
-#include "tuner/run/thread_pool.h"
-#include "tuner/slurm/batch_job.h"
-#include "tuner/slurm/slurm_launcher.h"
-#include "tuner/workers/crew.h"
-#include "tuner/workers/dispatcher.h"
-#include "tuner/workers/heir.h"
-#include "tuner/workers/worker.h"
+#include "tuner/base/console.h"
+#include "tuner/cluster/crew.h"
+#include "tuner/cluster/dispatcher.h"
+#include "tuner/cluster/heir.h"
+#include "tuner/cluster/slurm/batch_job.h"
+#include "tuner/cluster/slurm/slurm_launcher.h"
+#include "tuner/cluster/worker.h"
+#include "tuner/train/thread_pool.h"
 
 namespace hfta::tuner {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "storage/writer.h"
 #include "tuner/cli/run_commands.h"
-#include "tuner/run/executor.h"
+#include "tuner/train/executor.h"
 
 // Which executor a command gets.
 namespace hfta::tuner {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "tuner/input/error.h"
-#include "tuner/input/numbers.h"
+#include "tuner/base/error.h"
+#include "tuner/base/numbers.h"
 
 namespace hfta::tuner {
 

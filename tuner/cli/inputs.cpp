@@ -1,14 +1,14 @@
 #include "tuner/cli/inputs.h"
 
-#include "fused/errors.h"
+#include "fused/core/errors.h"
+#include "tuner/base/console.h"
+#include "tuner/base/error.h"
+#include "tuner/base/numbers.h"
+#include "tuner/base/text.h"
 #include "tuner/cli/default_sweep.h"
-#include "tuner/input/error.h"
-#include "tuner/input/numbers.h"
-#include "tuner/input/text.h"
-#include "tuner/run/console.h"
-#include "tuner/run/device_fault.h"
-#include "tuner/run/scoring.h"
-#include "tuner/run/tasks.h"
+#include "tuner/task/tasks.h"
+#include "tuner/train/device_fault.h"
+#include "tuner/train/scoring.h"
 
 namespace hfta::tuner {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "tuner/cli/run_commands.h"
 #include "tuner/data/dataset.h"
-#include "tuner/run/machine.h"
 #include "tuner/sweep/sweep.h"
+#include "tuner/train/machine.h"
 
 // Reading what a command was given, and telling the user what was understood.
 namespace hfta::tuner {

@@ -12,12 +12,12 @@
 #include <vector>
 
 #include "search/plan.h"
+#include "tuner/base/console.h"
+#include "tuner/base/numbers.h"
+#include "tuner/base/text_table.h"
 #include "tuner/cli/inputs.h"
-#include "tuner/input/numbers.h"
+#include "tuner/coordinate/planner.h"
 #include "tuner/report/output.h"
-#include "tuner/report/text_table.h"
-#include "tuner/run/console.h"
-#include "tuner/run/planner.h"
 
 namespace hfta::tuner {
 namespace {

@@ -8,24 +8,24 @@
 #include <memory>
 #include <numeric>
 
+#include "tuner/base/console.h"
+#include "tuner/base/numbers.h"
+#include "tuner/base/suggest.h"
+#include "tuner/base/text.h"
 #include "tuner/cli/flags.h"
-#include "tuner/data/new_rows.h"
-#include "tuner/data/preprocessing.h"
-#include "tuner/input/numbers.h"
-#include "tuner/input/suggest.h"
-#include "tuner/input/text.h"
+#include "tuner/coordinate/refit.h"
+#include "tuner/coordinate/stored_sweep.h"
+#include "tuner/data/table/new_rows.h"
+#include "tuner/data/table/preprocessing.h"
 #include "tuner/report/export.h"
 #include "tuner/report/json.h"
 #include "tuner/report/json_values.h"
 #include "tuner/report/output.h"
 #include "tuner/report/predictions_csv.h"
-#include "tuner/run/console.h"
-#include "tuner/run/examination.h"
-#include "tuner/run/machine.h"
-#include "tuner/run/prediction.h"
-#include "tuner/run/refit.h"
-#include "tuner/run/stored_sweep.h"
 #include "tuner/sweep/table_settings.h"
+#include "tuner/task/examination.h"
+#include "tuner/task/prediction.h"
+#include "tuner/train/machine.h"
 
 namespace hfta::tuner {
 namespace {

@@ -4,9 +4,12 @@
 #include <cstdio>
 #include <string>
 
-#include "fused/errors.h"
+#include "fused/core/errors.h"
 #include "storage/error.h"
-#include "tuner/checkpoint/durable_files.h"
+#include "tuner/base/console.h"
+#include "tuner/base/durable_files.h"
+#include "tuner/base/error.h"
+#include "tuner/base/suggest.h"
 #include "tuner/cli/default_sweep.h"
 #include "tuner/cli/flags.h"
 #include "tuner/cli/plan_commands.h"
@@ -14,11 +17,8 @@
 #include "tuner/cli/result_commands.h"
 #include "tuner/cli/run_commands.h"
 #include "tuner/cli/worker_commands.h"
-#include "tuner/input/error.h"
-#include "tuner/input/suggest.h"
 #include "tuner/model.h"
-#include "tuner/run/console.h"
-#include "tuner/run/own_task.h"
+#include "tuner/task/own_task.h"
 
 namespace hfta::tuner {
 namespace {

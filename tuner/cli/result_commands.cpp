@@ -5,9 +5,10 @@
 #include <filesystem>
 #include <memory>
 
+#include "tuner/base/console.h"
+#include "tuner/base/error.h"
 #include "tuner/cli/defaults.h"
 #include "tuner/cli/flags.h"
-#include "tuner/input/error.h"
 #include "tuner/report/array_list.h"
 #include "tuner/report/export.h"
 #include "tuner/report/html/page.h"
@@ -17,7 +18,6 @@
 #include "tuner/report/optuna.h"
 #include "tuner/report/output.h"
 #include "tuner/report/trial_text.h"
-#include "tuner/run/console.h"
 
 namespace hfta::tuner {
 namespace {

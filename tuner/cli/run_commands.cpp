@@ -5,20 +5,20 @@
 #include <algorithm>
 #include <chrono>
 
-#include "fused/memory/allocator.h"
-#include "fused/memory/host.h"
+#include "fused/core/allocator.h"
+#include "fused/core/host.h"
 #include "storage/writer.h"
+#include "tuner/base/console.h"
+#include "tuner/base/error.h"
+#include "tuner/base/interrupt.h"
+#include "tuner/base/numbers.h"
 #include "tuner/cli/conclusion.h"
 #include "tuner/cli/executors.h"
 #include "tuner/cli/inputs.h"
-#include "tuner/input/error.h"
-#include "tuner/input/numbers.h"
-#include "tuner/run/console.h"
-#include "tuner/run/coordinator.h"
-#include "tuner/run/device_fault.h"
-#include "tuner/run/examination.h"
-#include "tuner/run/interrupt.h"
-#include "tuner/run/stored_sweep.h"
+#include "tuner/coordinate/coordinator.h"
+#include "tuner/coordinate/stored_sweep.h"
+#include "tuner/task/examination.h"
+#include "tuner/train/device_fault.h"
 
 namespace hfta::tuner {
 namespace {

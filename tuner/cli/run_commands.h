@@ -9,10 +9,10 @@
 
 #include "storage/database.h"
 #include "tuner/cli/defaults.h"
+#include "tuner/coordinate/effort.h"
 #include "tuner/data/dataset.h"
-#include "tuner/run/effort.h"
-#include "tuner/run/options.h"
 #include "tuner/sweep/sweep.h"
+#include "tuner/train/options.h"
 
 // The commands that train. Each returns the exit status, and throws InputError or storage::Refusal for bad input.
 namespace hfta::tuner {

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "fused/errors.h"
+#include "fused/core/errors.h"
+#include "tuner/base/interrupt.h"
 #include "tuner/cli/executors.h"
 #include "tuner/cli/flags.h"
-#include "tuner/run/device_fault.h"
-#include "tuner/run/examination.h"
-#include "tuner/run/interrupt.h"
-#include "tuner/slurm/batch_job.h"
-#include "tuner/workers/crew.h"
-#include "tuner/workers/worker.h"
+#include "tuner/cluster/crew.h"
+#include "tuner/cluster/slurm/batch_job.h"
+#include "tuner/cluster/worker.h"
+#include "tuner/task/examination.h"
+#include "tuner/train/device_fault.h"
 
 namespace hfta::tuner {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <stdexcept>
 
-#include "tuner/data/arrays/arrays.h"
+#include "tuner/base/error.h"
+#include "tuner/data/image/arrays.h"
 #include "tuner/data/source.h"
-#include "tuner/input/error.h"
 
 namespace hfta::tuner {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tuner/data/cells.h"
+#include "tuner/base/error.h"
+#include "tuner/base/numbers.h"
 #include "tuner/data/shuffle.h"
-#include "tuner/input/error.h"
-#include "tuner/input/numbers.h"
+#include "tuner/data/table/cells.h"
 
 namespace hfta::tuner {
 namespace {

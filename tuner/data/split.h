@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tuner/data/blocks.h"
-#include "tuner/data/columns.h"
+#include "tuner/data/table/columns.h"
 #include "tuner/sweep/data_settings.h"
 
 namespace hfta::tuner {

@@ -7,10 +7,10 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "tuner/base/error.h"
+#include "tuner/base/numbers.h"
 #include "tuner/data/source.h"
 #include "tuner/data/split.h"
-#include "tuner/input/error.h"
-#include "tuner/input/numbers.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {

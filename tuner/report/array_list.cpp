@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "tuner/report/text_table.h"
+#include "tuner/base/text_table.h"
 
 namespace hfta::tuner {
 namespace {

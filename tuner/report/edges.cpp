@@ -4,8 +4,8 @@
 
 #include <cmath>
 
+#include "tuner/base/text_table.h"
 #include "tuner/report/dimensions.h"
-#include "tuner/report/text_table.h"
 #include "tuner/sweep/catalog.h"
 
 namespace hfta::tuner {

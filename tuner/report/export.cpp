@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "tuner/checkpoint/safetensors.h"
-#include "tuner/input/error.h"
-#include "tuner/input/suggest.h"
+#include "tuner/base/error.h"
+#include "tuner/base/safetensors.h"
+#include "tuner/base/suggest.h"
+#include "tuner/base/text_table.h"
 #include "tuner/report/json.h"
 #include "tuner/report/output.h"
-#include "tuner/report/text_table.h"
-#include "tuner/run/snapshot.h"
+#include "tuner/task/snapshot.h"
 
 namespace hfta::tuner {
 namespace {

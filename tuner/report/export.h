@@ -5,7 +5,7 @@
 #include <string>
 
 #include "storage/database.h"
-#include "tuner/checkpoint/safetensors.h"
+#include "tuner/base/safetensors.h"
 
 namespace hfta::tuner {
 

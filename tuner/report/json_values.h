@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "search/value.h"
-#include "tuner/report/text_table.h"
+#include "tuner/base/text_table.h"
 
 // For the files of tuner/report that write JSON. It has no NaN or infinity, so those become the strings "NaN",
 // "Infinity" and "-Infinity". What is missing becomes null.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "tuner/input/error.h"
+#include "tuner/base/error.h"
 #include "tuner/sweep/metrics.h"
 
 namespace hfta::tuner {

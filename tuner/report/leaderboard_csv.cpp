@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "tuner/data/cells.h"
-#include "tuner/report/text_table.h"
+#include "tuner/base/text_table.h"
+#include "tuner/data/table/cells.h"
 
 namespace hfta::tuner {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "tuner/input/numbers.h"
-#include "tuner/report/text_table.h"
+#include "tuner/base/numbers.h"
+#include "tuner/base/text_table.h"
 
 namespace hfta::tuner {
 namespace {

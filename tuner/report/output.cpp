@@ -10,14 +10,14 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "tuner/checkpoint/durable_files.h"
-#include "tuner/data/arrays/arrays.h"
-#include "tuner/input/error.h"
-#include "tuner/input/text.h"
-#include "tuner/report/text_table.h"
+#include "tuner/base/durable_files.h"
+#include "tuner/base/error.h"
+#include "tuner/base/text.h"
+#include "tuner/base/text_table.h"
+#include "tuner/data/image/arrays.h"
 #include "tuner/sweep/data_settings.h"
 #include "tuner/sweep/file_names.h"
-#include "tuner/sweep/yaml.h"
+#include "tuner/sweep/yaml/yaml.h"
 
 namespace hfta::tuner {
 namespace {

@@ -7,9 +7,9 @@
 #include <compare>
 #include <set>
 
-#include "tuner/data/cells.h"
-#include "tuner/input/error.h"
-#include "tuner/input/suggest.h"
+#include "tuner/base/error.h"
+#include "tuner/base/suggest.h"
+#include "tuner/data/table/cells.h"
 
 namespace hfta::tuner {
 namespace {

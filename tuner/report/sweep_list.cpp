@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "storage/scores.h"
-#include "tuner/report/text_table.h"
+#include "tuner/base/text_table.h"
 
 namespace hfta::tuner {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include "tuner/base/text_table.h"
 #include "tuner/report/leaderboard_text.h"
-#include "tuner/report/text_table.h"
 
 namespace hfta::tuner {
 namespace {

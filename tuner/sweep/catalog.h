@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "search/space.h"
-#include "tuner/sweep/scalars.h"
 #include "tuner/sweep/trial_settings.h"
+#include "tuner/sweep/yaml/scalars.h"
 
 // The parameters of a sweep that has data. To add one, give TrialSettings a field and the catalog an entry.
 namespace hfta::tuner {

@@ -8,9 +8,9 @@
 
 #include "search/grid.h"
 #include "tuner/sweep/catalog.h"
-#include "tuner/sweep/json.h"
 #include "tuner/sweep/model_choice.h"
 #include "tuner/sweep/resolved.h"
+#include "tuner/sweep/yaml/json.h"
 
 namespace hfta::tuner {
 namespace {

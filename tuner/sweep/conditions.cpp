@@ -8,7 +8,7 @@
 #include <span>
 
 #include "tuner/sweep/catalog.h"
-#include "tuner/sweep/json.h"
+#include "tuner/sweep/yaml/json.h"
 
 namespace hfta::tuner {
 

@@ -5,7 +5,7 @@
 
 #include "search/space.h"
 #include "tuner/sweep/catalog.h"
-#include "tuner/sweep/node.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 

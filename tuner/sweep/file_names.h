@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "tuner/sweep/scalars.h"
+#include "tuner/sweep/yaml/scalars.h"
 
 // The parts of a file's name, but for a last ".gz".
 namespace hfta::tuner {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-#include "tuner/input/suggest.h"
+#include "tuner/base/suggest.h"
 #include "tuner/sweep/catalog.h"
 
 namespace hfta::tuner {

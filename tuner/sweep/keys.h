@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tuner/sweep/node.h"
+#include "tuner/sweep/yaml/node.h"
 
 // Which keys a sweep file has, and where each belongs. The checks throw InputError with the likeliest meaning.
 namespace hfta::tuner {

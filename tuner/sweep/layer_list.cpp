@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "tuner/sweep/catalog.h"
-#include "tuner/sweep/json.h"
+#include "tuner/sweep/yaml/json.h"
 
 namespace hfta::tuner {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "search/value.h"
-#include "tuner/sweep/node.h"
+#include "tuner/sweep/yaml/node.h"
 
 // The `layers` section, which is the network of `model: layers`.
 namespace hfta::tuner {

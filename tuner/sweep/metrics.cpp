@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "tuner/sweep/scalars.h"
 #include "tuner/sweep/sweep.h"
+#include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::tuner {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "tuner/sweep/node.h"
 #include "tuner/sweep/sweep.h"
+#include "tuner/sweep/yaml/node.h"
 
 // What follows from the models of a sweep that has data.
 namespace hfta::tuner {

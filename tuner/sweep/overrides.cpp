@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "tuner/input/suggest.h"
+#include "tuner/base/suggest.h"
 #include "tuner/sweep/catalog.h"
-#include "tuner/sweep/yaml.h"
+#include "tuner/sweep/yaml/yaml.h"
 
 namespace hfta::tuner {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tuner/sweep/node.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 

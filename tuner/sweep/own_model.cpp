@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <set>
 
-#include "tuner/input/suggest.h"
+#include "tuner/base/suggest.h"
 #include "tuner/sweep/catalog.h"
-#include "tuner/sweep/json.h"
 #include "tuner/sweep/keys.h"
 #include "tuner/sweep/words.h"
+#include "tuner/sweep/yaml/json.h"
 
 namespace hfta::tuner {
 namespace {

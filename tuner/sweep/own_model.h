@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "search/value.h"
-#include "tuner/sweep/node.h"
+#include "tuner/sweep/yaml/node.h"
 
-// A model that is the user's own code, as far as a sweep file is concerned. tuner/run/own_task.h trains one.
+// A model that is the user's own code, as far as a sweep file is concerned. tuner/task/own_task.h trains one.
 namespace hfta::tuner {
 
 struct ModelCode;
@@ -33,7 +33,7 @@ struct OwnModel {
   std::vector<std::string> needed_by_loss;
   std::string place_of_loss;
 
-  // What tuner/run/examination.h finds.
+  // What tuner/task/examination.h finds.
   std::string fingerprint;      // Of what the code did when the sweep last ran.
   bool has_fixed_rows = false;  // Whether it works only on a whole training batch.
   Scoring scoring = Scoring::kInBatches;

@@ -6,9 +6,9 @@
 #include <cctype>
 
 #include "tuner/sweep/keys.h"
-#include "tuner/sweep/scalars.h"
 #include "tuner/sweep/table_settings.h"
 #include "tuner/sweep/words.h"
+#include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::tuner {
 namespace {

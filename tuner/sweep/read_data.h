@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "tuner/sweep/data_settings.h"
-#include "tuner/sweep/node.h"
+#include "tuner/sweep/yaml/node.h"
 
 // The `data` section. Both functions throw InputError.
 namespace hfta::tuner {

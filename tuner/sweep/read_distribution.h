@@ -4,7 +4,7 @@
 
 #include "search/distribution.h"
 #include "tuner/sweep/catalog.h"
-#include "tuner/sweep/node.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 

@@ -8,7 +8,7 @@
 #include "search/plan.h"
 #include "search/proposer.h"
 #include "tuner/sweep/read_space.h"
-#include "tuner/sweep/scalars.h"
+#include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::tuner {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tuner/sweep/node.h"
 #include "tuner/sweep/sweep.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 

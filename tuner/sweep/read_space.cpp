@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "search/grid.h"
-#include "tuner/input/suggest.h"
+#include "tuner/base/suggest.h"
 #include "tuner/sweep/conditions.h"
 #include "tuner/sweep/keys.h"
 #include "tuner/sweep/read_distribution.h"

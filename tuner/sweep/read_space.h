@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "tuner/sweep/node.h"
 #include "tuner/sweep/sweep.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 

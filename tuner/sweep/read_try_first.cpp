@@ -4,7 +4,7 @@
 #include <map>
 #include <span>
 
-#include "tuner/input/suggest.h"
+#include "tuner/base/suggest.h"
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/conditions.h"
 #include "tuner/sweep/read_space.h"

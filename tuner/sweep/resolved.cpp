@@ -2,10 +2,10 @@
 
 #include "search/decimal.h"
 #include "tuner/sweep/conditions.h"
-#include "tuner/sweep/json.h"
 #include "tuner/sweep/read_range.h"
 #include "tuner/sweep/table_settings.h"
 #include "tuner/sweep/words.h"
+#include "tuner/sweep/yaml/json.h"
 
 namespace hfta::tuner {
 namespace {

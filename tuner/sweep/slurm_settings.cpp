@@ -6,9 +6,9 @@
 #include <cmath>
 #include <sstream>
 
-#include "tuner/input/numbers.h"
-#include "tuner/sweep/json.h"
-#include "tuner/sweep/scalars.h"
+#include "tuner/base/numbers.h"
+#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::tuner {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "tuner/sweep/node.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 

@@ -8,11 +8,11 @@
 #include <limits>
 
 #include "tuner/sweep/file_names.h"
-#include "tuner/sweep/json.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/overrides.h"
-#include "tuner/sweep/scalars.h"
 #include "tuner/sweep/words.h"
+#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::tuner {
 namespace {

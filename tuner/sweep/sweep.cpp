@@ -6,17 +6,17 @@
 #include <cstdlib>
 
 #include "search/proposer.h"
-#include "tuner/input/text.h"
+#include "tuner/base/text.h"
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/file_names.h"
-#include "tuner/sweep/json.h"
 #include "tuner/sweep/keys.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/overrides.h"
 #include "tuner/sweep/read_settings.h"
 #include "tuner/sweep/resolved.h"
 #include "tuner/sweep/words.h"
-#include "tuner/sweep/yaml.h"
+#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/yaml.h"
 
 namespace hfta::tuner {
 namespace {

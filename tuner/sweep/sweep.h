@@ -48,7 +48,7 @@ struct Sweep {
   std::optional<double> time_limit;        // Seconds.
   OnFailure on_failure = OnFailure::kContinue;
   CheckpointSettings checkpoints;
-  std::optional<double> hang_timeout;  // Seconds. See tuner/workers/crew.h.
+  std::optional<double> hang_timeout;  // Seconds. See tuner/cluster/crew.h.
   SlurmSettings slurm;
   search::Params defaults;  // What `trial_settings` gives the parameters that a trial lacks.
 

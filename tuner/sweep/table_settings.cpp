@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "tuner/sweep/json.h"
-#include "tuner/sweep/scalars.h"
 #include "tuner/sweep/words.h"
+#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::tuner {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "tuner/sweep/data_settings.h"
-#include "tuner/sweep/node.h"
+#include "tuner/sweep/yaml/node.h"
 
 // The keys of the `data` section that only a table has. docs/data.md says what each does.
 namespace hfta::tuner {

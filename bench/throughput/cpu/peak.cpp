@@ -1,13 +1,13 @@
 // In a folder of its own, because Highway includes it once per instruction set.
 #include "bench/throughput/cpu/peak.h"
 
-#include "fused/cpu/targets.h"
+#include "fused/cpu/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "bench/throughput/cpu/peak.cpp"
 #include <hwy/foreach_target.h>
 // The headers below must follow that one.
-#include "fused/cpu/vector-inl.h"
+#include "fused/cpu/kernels/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hfta::bench::HWY_NAMESPACE {

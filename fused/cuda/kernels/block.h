@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <limits>
 
-#include "fused/divide_up.h"
-#include "fused/portable.h"
+#include "fused/core/divide_up.h"
+#include "fused/core/portable.h"
 
 // A kernel is written once, for a *block* of threads. nvcc compiles it for a GPU, and the C++ compiler makes it a loop
 // over the threads, so every test of a kernel also runs without a GPU. Nothing in this folder includes LibTorch.

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "fused/core/keys.h"
 #include "fused/cuda/kernels/block.h"
-#include "fused/keys.h"
 
 namespace hfta::fused::cuda {
 

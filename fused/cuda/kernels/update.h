@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fused/core/formula.h"
 #include "fused/cuda/kernels/block.h"
-#include "fused/optim/formula.h"
 
 // An optimizer step on the planes of a store (run/store.h) in the row layout. All that changes from step to step is
 // read from the device's memory, so a replay needs nothing from the host.

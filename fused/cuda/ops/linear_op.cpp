@@ -1,6 +1,6 @@
+#include "fused/backend/rules.h"
+#include "fused/core/shapes.h"
 #include "fused/cuda/ops/multiply.h"
-#include "fused/rules/rules.h"
-#include "fused/shapes.h"
 
 namespace hfta::fused::cuda {
 namespace {

@@ -2,10 +2,10 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/sum.h>
 
+#include "fused/backend/folding.h"
 #include "fused/cuda/kernels/loss.h"
 #include "fused/cuda/launch.h"
 #include "fused/cuda/ops/op.h"
-#include "fused/rules/folding.h"
 
 namespace hfta::fused::cuda {
 

@@ -6,8 +6,8 @@
 #include <limits>
 #include <string_view>
 
+#include "fused/core/shapes.h"
 #include "fused/cuda/ops/ops.h"
-#include "fused/shapes.h"
 
 namespace hfta::fused::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fused/rules/fused_graph.h"
+#include "fused/graph/fused_graph.h"
 
 // Rules that run a node and its backward pass on our CUDA kernels, in float32. They are for the small layers where a
 // GPU spends its time on launches, and for convolutions with few channels, which cuDNN runs one trial at a time.

@@ -2,8 +2,8 @@
 
 #include <ATen/ops/empty.h>
 
+#include "fused/core/shapes.h"
 #include "fused/cuda/streams.h"
-#include "fused/shapes.h"
 
 namespace hfta::fused::cuda {
 

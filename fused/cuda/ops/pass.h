@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "fused/rules/fused_graph.h"
+#include "fused/graph/fused_graph.h"
 
 namespace hfta::fused::cuda {
 

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
+#include "fused/core/shapes.h"
 #include "fused/cuda/kernels/attention.h"
 #include "fused/cuda/kernels/layer_norm.h"
 #include "fused/cuda/launch.h"
 #include "fused/cuda/ops/op.h"
-#include "fused/shapes.h"
 
 namespace hfta::fused::cuda {
 namespace {

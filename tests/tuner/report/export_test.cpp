@@ -10,12 +10,12 @@
 #include <nlohmann/json.hpp>
 
 #include "storage/writer.h"
-#include "tests/data/scratch_folder.h"
+#include "tests/tuner/base/scratch_folder.h"
+#include "tuner/base/text.h"
+#include "tuner/coordinate/coordinator.h"
+#include "tuner/coordinate/stored_sweep.h"
 #include "tuner/data/split.h"
-#include "tuner/input/text.h"
 #include "tuner/report/leaderboard.h"
-#include "tuner/run/coordinator.h"
-#include "tuner/run/stored_sweep.h"
 
 // Uses exports as a stranger would: with the file's own metadata and plain ATen, and none of our readers or models.
 namespace hfta::tuner {

@@ -6,12 +6,12 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "tests/data/scratch_folder.h"
-#include "tuner/input/error.h"
+#include "tests/tuner/base/scratch_folder.h"
+#include "tuner/base/error.h"
+#include "tuner/base/text_table.h"
 #include "tuner/report/json.h"
 #include "tuner/report/leaderboard_csv.h"
 #include "tuner/report/leaderboard_text.h"
-#include "tuner/report/text_table.h"
 #include "tuner/report/trial_text.h"
 
 namespace hfta::tuner {

@@ -1,0 +1,40 @@
+#include "fused/backend/folding.h"
+#include "fused/backend/layer_rules.h"
+
+namespace hfta::fused {
+
+Kernel convolution_rule(const FusedGraph& graph, const Node& node) {
+  const ValueId x = node.tensor(0), weight = node.tensor(1), bias = node.tensor(2);
+  if (graph.values[x].sizes.size() != graph.values[weight].sizes.size() || has_empty_input(graph, node)) return {};
+  const OperatorCall convolve(graph, node);
+  const size_t groups_at = convolve.place_of("groups");
+  const int64_t groups = std::get<c10::IValue>(node.arguments[groups_at]).toInt();
+  const bool transposed = node.op == "aten::convolution" ? node.is(convolve.place_of("transposed"), true)
+                                                         : node.op.starts_with("aten::conv_transpose");
+
+  // One wide layer needs no copy of a shared input per trial. With groups, its channels would be in the wrong order.
+  const bool wide = !graph.is_per_trial(x) && groups == 1;
+  return [=, &graph, &node, trials = graph.width()](Frame& frame) {
+    const at::Tensor input = wide ? frame.values[x] : trials_into_channels(graph.for_each_trial(frame, x));
+    // A transposed convolution has its outputs on the filters' second axis.
+    const at::Tensor filters = wide && transposed ? trials_into_channels(graph.for_each_trial(frame, weight))
+                                                  : end_to_end(graph, frame, weight);
+    const std::vector<at::Tensor> results = convolve(
+        {{0, input}, {1, filters}, {2, end_to_end(graph, frame, bias)}, {groups_at, wide ? 1 : trials * groups}});
+    frame.values[node.results[0]] = trials_out_of_channels(results[0], trials);
+  };
+}
+
+Kernel pooling_rule(const FusedGraph& graph, const Node& node) {
+  const auto axes = static_cast<size_t>(node.op[node.op.find_first_of("123")] - '0');
+  if (graph.values[node.tensor(0)].sizes.size() != axes + 2 || has_empty_input(graph, node)) return {};
+  return [&graph, &node, pool = OperatorCall(graph, node)](Frame& frame) {
+    // Indices count within one channel, so they need no change.
+    const std::vector<at::Tensor> results = pool({{0, trials_into_channels(frame.values[node.tensor(0)])}});
+    for (size_t i = 0; i < results.size(); ++i) {
+      frame.values[node.results[i]] = trials_out_of_channels(results[i], graph.width());
+    }
+  };
+}
+
+}  // namespace hfta::fused

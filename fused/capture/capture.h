@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fused/fuser.h"
+#include "fused/graph/graph.h"
+#include "fused/state/store.h"
+
+namespace hfta::fused {
+
+// The phase number of a task's `evaluate`.
+inline constexpr int64_t kEvaluation = -1;
+
+// All that trials must have in common to fuse.
+struct Structure {
+  struct Pass {
+    int64_t phase = 0;
+    int64_t rows = 0;
+    Graph graph;
+  };
+
+  std::vector<WeightInfo> weights;
+  Precision precision = Precision::kFp32;  // The graphs have its casts.
+  std::vector<Pass> passes;                // One per phase and batch size, the usual training step first.
+
+  // Two structures have the same text if, and only if, they are the same.
+  [[nodiscard]] std::string text() const;
+};
+
+// One trial's code as graphs, or the reason why it cannot be.
+struct Capture {
+  std::shared_ptr<const Structure> structure;  // Null if there is a refusal.
+  std::vector<Literals> literals;              // One per pass.
+  std::string refusal;
+  int64_t weight_count = 0;
+  bool may_depend_on_seed = false;  // If not, it holds for every recipe with the same key.
+};
+
+// The recipe's task at its starting weights, which are on the CPU. Its shared tensors stay where they are.
+[[nodiscard]] Task build_task(const Recipe& recipe);
+// The same with both on `device`.
+[[nodiscard]] Task build_task(const Recipe& recipe, c10::Device device);
+
+// Records every pass of the recipe's task. An error in its code becomes a refusal.
+[[nodiscard]] Capture capture(const Recipe& recipe, const Examples& examples, c10::Device device);
+
+}  // namespace hfta::fused

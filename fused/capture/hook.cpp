@@ -1,0 +1,124 @@
+#include "fused/capture/hook.h"
+
+#include <ATen/SavedTensorHooks.h>
+#include <ATen/autocast_mode.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "fused/capture/devices.h"
+#include "fused/capture/domains.h"
+#include "fused/capture/dropouts.h"
+#include "fused/core/random.h"
+#include "fused/graph/schemas.h"
+
+namespace hfta::fused {
+namespace {
+
+// PyTorch has no public key for this. Nothing else uses this one, and it comes before autograd and autocast.
+constexpr c10::DispatchKey kKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
+
+thread_local Hook* current = nullptr;
+
+at::Tensor dropout(const at::Tensor& input, double rate, bool in_place, uint64_t key) {
+  TORCH_CHECK(rate >= 0 && rate <= 1, "a dropout rate must be from 0 to 1, but it is ", rate);
+  const at::Tensor factors = dropout_factors(key, rate, input.sizes(), input.options());
+  return in_place ? input.mul_(factors) : input.mul(factors);
+}
+
+std::vector<c10::IValue> run(const c10::OperatorHandle& op, std::vector<c10::IValue> stack, uint64_t pass, int64_t site,
+                             c10::Device device) {
+  const std::string& name = op.schema().name();
+  if (!device.is_cpu()) check_domains(name_of(op), stack);
+  if (name == "aten::binary_cross_entropy" && at::autocast::is_autocast_enabled(c10::kCUDA)) {
+    // CUDA's autocast refuses it, where the CPU's runs it in float32.
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCUDA);
+    for (c10::IValue& argument : stack) {
+      if (argument.isTensor() && argument.toTensor().defined()) argument = argument.toTensor().to(at::kFloat);
+    }
+    call_on(device, op, /*draws=*/false, stack);
+  } else if (site < 0) {
+    call_on(device, op, /*draws=*/false, stack);
+  } else if (name == "aten::dropout" || name == "aten::dropout_") {
+    return {dropout(stack[0].toTensor(), stack[1].toDouble(), name.ends_with('_'), site_key(pass, site))};
+  } else {
+    with_generator(device, site_key(pass, site), [&] { call_on(device, op, /*draws=*/true, stack); });
+  }
+  return stack;
+}
+
+// LibTorch's own backward kernels keep some tensors on the CPU on purpose, so only a call that is refused is moved.
+void call_or_move(c10::Device device, const c10::OperatorHandle& op, std::vector<c10::IValue>& stack) {
+  std::vector<c10::IValue> own = torch::jit::pop(stack, op.schema().arguments().size()), again = own;
+  try {
+    op.callBoxed(own);
+  } catch (const c10::Error& error) {
+    if (error.msg().find("device") == std::string::npos) throw;
+    call_on(device, op, /*draws=*/false, own = std::move(again));
+  }
+  std::ranges::move(own, std::back_inserter(stack));
+}
+
+// Python's `x * 2` wraps the number in a tensor. This makes it C++'s call, in which trials may differ in the number.
+bool run_with_plain_number(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack) {
+  static const std::set<std::string_view> names = {"add", "add_", "sub", "sub_", "rsub", "mul", "mul_", "div", "div_"};
+  const c10::FunctionSchema& schema = op.schema();
+  if (schema.overload_name() != "Tensor" || !schema.name().starts_with("aten::") ||
+      !names.contains(base_name(schema.name()))) {
+    return false;
+  }
+  c10::IValue& second = stack[stack.size() - schema.arguments().size() + 1];
+  if (!second.toTensor().unsafeGetTensorImpl()->is_wrapped_number()) return false;
+  {
+    const c10::impl::ExcludeDispatchKeyGuard unseen(kKey);
+    second = second.toTensor().item();
+  }
+  operator_named(schema.name() + ".Scalar").callBoxed(stack);
+  return true;
+}
+
+}  // namespace
+
+Hook::Hook(uint64_t pass, c10::Device device, Observer observer)
+    : pass_(pass),
+      device_(with_index(device)),
+      observer_(std::move(observer)),
+      outer_(std::exchange(current, this)),
+      was_saving_plainly_(at::SavedTensorDefaultHooks::set_tracing(true)),
+      key_(kKey) {}
+
+Hook::Hook(ForBackward /*tag*/, c10::Device device) : Hook(0, device) { only_moves_ = true; }
+
+Hook::~Hook() {
+  at::SavedTensorDefaultHooks::set_tracing(was_saving_plainly_);
+  current = outer_;
+}
+
+void Hook::intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack) {
+  if (current && current->only_moves_) {
+    const c10::impl::ExcludeDispatchKeyGuard top_level_only(kKey);
+    return call_or_move(current->device_, op, *stack);
+  }
+  // Each call that these make comes back here.
+  if (current && (run_through_plain_dropout(op, *stack) || run_with_plain_number(op, *stack))) return;
+  const c10::impl::ExcludeDispatchKeyGuard top_level_only(kKey);
+  Hook* hook = current;
+  if (!hook) {  // A thread of LibTorch's own, which inherited the key.
+    op.callBoxed(stack);
+    return;
+  }
+  Call call{.op = op, .arguments = torch::jit::pop(*stack, op.schema().arguments().size())};
+  if (draws(op, call.arguments)) call.random_site = hook->sites_++;
+  name_device(hook->device_, op, call.random_site >= 0, call.arguments);
+  call.run = [&] { return run(op, call.arguments, hook->pass_, call.random_site, hook->device_); };
+  for (c10::IValue& result : hook->observer_ ? hook->observer_(call) : call.run()) stack->push_back(std::move(result));
+}
+
+TORCH_LIBRARY_IMPL(_, TESTING_ONLY_GenericMode, library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&Hook::intercept>());
+}
+
+}  // namespace hfta::fused

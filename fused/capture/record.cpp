@@ -1,0 +1,201 @@
+#include "fused/capture/record.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "fused/capture/autograd_check.h"
+#include "fused/capture/hook.h"
+#include "fused/capture/tracker.h"
+#include "fused/graph/rewrite.h"
+#include "fused/graph/schemas.h"
+
+namespace hfta::fused {
+namespace {
+
+std::string short_name(const Call& call) { return c10::str("`", base_name(call.op.schema().name()), "`"); }
+
+std::string reads_on_host(const std::string& how) {
+  return "reads a tensor's value on the host (" + how + "), so its code may branch on it";
+}
+
+class Recorder {
+ public:
+  Recorder(const Batch& batch, std::span<const NamedTensor> weights, std::span<const at::Tensor> shared,
+           c10::Device device)
+      : device_(device), tracker_(recording_.graph, recording_.literals, batch, weights, shared) {}
+
+  void refuse(const std::string& reason) {
+    if (!refusal_) refusal_.emplace(reason);
+  }
+
+  void note_host_read(const at::Tensor& tensor, const std::string& how) {
+    if (!tensor.has_storage() || !tracker_.is_constant(tensor)) refuse(reads_on_host("`" + how + "`"));
+  }
+
+  // A refusal is kept until the end. Thrown through the model, it could be caught there.
+  std::vector<c10::IValue> observe(const Call& call) {
+    std::optional<std::vector<c10::IValue>> results;
+    try {
+      if (!refusal_) add(call, results);
+    } catch (const Unfusable& refusal) {
+      refusal_ = refusal;
+    }
+    return results ? *std::move(results) : call.run();
+  }
+
+  Recording finish(const std::vector<at::Tensor>& outputs) && {
+    if (refusal_) throw Unfusable(*refusal_);
+    for (const at::Tensor& output : outputs) recording_.graph.outputs.push_back(tracker_.read(output));
+    tracker_.finish();
+    simplify(recording_.graph, recording_.literals);
+    return std::move(recording_);
+  }
+
+ private:
+  bool all_constant(const std::vector<at::Tensor>& tensors) const {
+    return std::ranges::all_of(tensors, [&](const at::Tensor& tensor) { return tracker_.is_constant(tensor); });
+  }
+
+  void check(const Call& call, bool constant) const {
+    if (is_in_backward_pass()) throw Unfusable("takes gradients inside its forward pass");
+    if (std::ranges::any_of(call.arguments, &c10::IValue::isGenerator)) {
+      throw Unfusable("draws from a generator of its own");
+    }
+    if (constant) return;
+    if (reads_to_host(call.op, call.arguments)) throw Unfusable(reads_on_host(short_name(call)));
+    if (!all_constant(shape_deciders(call.op, call.arguments))) {
+      throw Unfusable("makes a tensor whose shape depends on the data (" + short_name(call) + ")");
+    }
+    const std::string& name = call.op.schema().name();
+    const bool odd_metadata = changes_metadata(call.op) && (!functional_twin(call.op) || name == "aten::detach_");
+    if (name.starts_with("aten::as_strided") || name == "aten::set_data" || odd_metadata) {
+      throw Unfusable("works on a tensor's memory or flags (" + short_name(call) + ")");
+    }
+  }
+
+  Argument argument_of(const c10::IValue& value) {
+    if (value.isTensor() && value.toTensor().defined()) return TensorArgument{tracker_.read(value.toTensor())};
+    if (value.isTensorList() || value.isOptionalTensorList()) {
+      ListArgument list{.optional = !value.isTensorList()};
+      for (const c10::IValue& one : value.toListRef()) {
+        list.ids.push_back(one.isTensor() ? tracker_.read(one.toTensor()) : kNoValue);
+      }
+      return list;
+    }
+    if (value.isDevice()) return c10::IValue(device_);  // All of a graph's values are there, even after `.cpu()`.
+    if (!value.isDouble()) return value;
+    recording_.literals.numbers.push_back(value.toDouble());
+    return NumberArgument{recording_.literals.numbers.size() - 1};
+  }
+
+  ValueId add_result(const at::Tensor& tensor) {
+    if (!tensor.defined()) return kNoValue;
+    const ValueId id = tracker_.add_value(tensor);
+    recording_.graph.values[id].needs_gradient &= c10::GradMode::is_enabled();
+    return id;
+  }
+
+  // Fills `results` once the call has run.
+  void add(const Call& call, std::optional<std::vector<c10::IValue>>& results) {
+    const std::vector<at::Tensor> inputs = tensors_in(call.arguments);
+    const bool constant = call.random_site < 0 && all_constant(inputs);
+    check(call, constant);
+    for (const at::Tensor& input : inputs) recording_.may_depend_on_seed |= tracker_.is_from_outside(input);
+
+    const bool reshapes = changes_metadata(call.op);
+    std::vector<size_t> writes;
+    if (reshapes) {
+      tracker_.before_reshape(inputs[0]);
+    } else {
+      writes = written_arguments(call.op, call.arguments);
+    }
+    std::vector<at::Tensor> written;
+    for (const size_t place : writes) {
+      if (!call.arguments[place].isTensor()) throw Unfusable("writes to a list of tensors (" + short_name(call) + ")");
+      written.push_back(call.arguments[place].toTensor());
+      if (!constant && written.back().numel() == 0) throw Unfusable("resizes a tensor (" + short_name(call) + ")");
+      tracker_.before_write(written.back(), constant);
+    }
+
+    Node node{.op = name_of(call.op), .grad_mode = c10::GradMode::is_enabled(), .random_site = call.random_site};
+    if (!constant) {
+      for (const c10::IValue& argument : call.arguments) node.arguments.push_back(argument_of(argument));
+    }
+    results = call.run();
+    const std::vector<at::Tensor> returned = tensors_in(*results);
+    const auto is_input = [&](const at::Tensor& tensor) {
+      return std::ranges::any_of(inputs, [&](const at::Tensor& input) { return input.is_same(tensor); });
+    };
+
+    if (constant) {
+      for (const at::Tensor& tensor : returned) {
+        if (tensor.defined()) tracker_.bind(tensor, kNoValue, inputs);
+      }
+      return;
+    }
+    // A question about metadata, or a call that gave its input back, such as dropout in evaluation.
+    if (!reshapes && written.empty() && std::ranges::all_of(returned, is_input)) return;
+
+    for (const at::Tensor& tensor : returned) node.results.push_back(add_result(tensor));
+    const std::vector<ValueId> returned_values = node.results;
+    std::vector<ValueId> written_values;
+    if (const auto twin = functional_twin(call.op); twin && (reshapes || writes == std::vector<size_t>{0})) {
+      node.op = *twin;
+      written_values = node.results;
+    } else {
+      node.writes = writes;
+      for (const at::Tensor& tensor : written) written_values.push_back(add_result(tensor));
+      node.results.insert(node.results.end(), written_values.begin(), written_values.end());
+    }
+    recording_.graph.nodes.push_back(std::move(node));
+
+    for (size_t i = 0; i < written.size(); ++i) tracker_.after_write(written[i], written_values[i]);
+    for (size_t i = 0; i < returned.size(); ++i) {
+      if (returned[i].defined() && (reshapes || !is_input(returned[i]))) {
+        tracker_.bind(returned[i], returned_values[i], inputs);
+      }
+    }
+  }
+
+  c10::Device device_;
+  Recording recording_;
+  Tracker tracker_;
+  std::optional<Unfusable> refusal_;
+};
+
+thread_local Recorder* recorder_at_work = nullptr;
+
+}  // namespace
+
+Recording record(const StepFunction& function, const Batch& batch, std::span<const NamedTensor> weights,
+                 std::span<const at::Tensor> shared) {
+  Batch own;  // The function may write to it, and the caller's tensors may share memory.
+  for (const at::Tensor& tensor : batch) own.push_back(tensor.clone(at::MemoryFormat::Contiguous));
+  const c10::Device device = weights.empty() ? batch.at(0).device() : weights[0].tensor.device();
+  Recorder recorder(own, weights, shared, device);
+  std::vector<at::Tensor> outputs;
+  {
+    const auto done =
+        c10::make_scope_exit([outer = std::exchange(recorder_at_work, &recorder)] { recorder_at_work = outer; });
+    const Hook hook(0, device, [&](const Call& call) { return recorder.observe(call); });
+    outputs = function(own);
+  }
+  Recording recording = std::move(recorder).finish(outputs);
+  check_backward_pass(outputs[0]);
+  return recording;
+}
+
+void refuse_recording(const std::string& reason) {
+  if (recorder_at_work) recorder_at_work->refuse(reason);
+}
+
+void note_host_read(const at::Tensor& tensor, const std::string& how) {
+  if (recorder_at_work) recorder_at_work->note_host_read(tensor, how);
+}
+
+}  // namespace hfta::fused

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "fused/cpu/kernels/vector.h"
+
+// Batch norm, with or without a ReLU after it, in steps that take some rows of [rows, channels, places] at a time.
+// Each pass *observes* all the rows in order, *settles* the channels' statistics, and can then give any rows' result.
+// No bit depends on how many rows go in a step.
+namespace hfta::fused::cpu {
+
+inline constexpr int64_t kStatisticsPerChannel = 6;
+
+struct BatchNorm {
+  int64_t rows = 0;  // Of the whole batch.
+  int64_t channels = 0;
+  int64_t places = 0;
+  bool from_batch = true;  // Otherwise it uses the running statistics, and the forward pass observes nothing.
+  bool rectify = false;
+  float* statistics = nullptr;  // [channels, kStatisticsPerChannel], which only these functions read and write.
+};
+
+// The pointers are to a vector per channel. Any may be null, but for running statistics that are needed.
+struct NormSettings {
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+  const float* running_mean = nullptr;
+  const float* running_variance = nullptr;
+  float* next_mean = nullptr;
+  float* next_variance = nullptr;
+  PerLane<float> momentum{};
+  PerLane<float> eps{};
+};
+
+// In these, x, y, dy and dx point at the first of `rows`.
+void observe(const BatchNorm& norm, Range rows, const float* x);
+void settle(const BatchNorm& norm, const NormSettings& settings);
+void normalise(const BatchNorm& norm, Range rows, const float* x, float* y);
+
+void observe_gradient(const BatchNorm& norm, Range rows, const float* x, const float* dy);
+void settle_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_gradient);  // Either may be null.
+void normalise_backward(const BatchNorm& norm, Range rows, const float* x, const float* dy,
+                        float* dx);  // dx may be dy.
+
+}  // namespace hfta::fused::cpu

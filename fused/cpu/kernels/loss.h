@@ -1,0 +1,29 @@
+#pragma once
+
+#include "fused/cpu/kernels/vector.h"
+
+// Each loss writes its mean, one vector. If `slopes` is not null, it also gets the mean's gradient in the first input.
+namespace hfta::fused::cpu {
+
+struct CrossEntropy {
+  int64_t rows = 0;
+  int64_t classes = 0;
+  const int64_t* labels = nullptr;  // One per row, for all trials. Each is a class or `ignored`.
+  int64_t ignored = 0;
+  PerLane<float> smoothing{};
+};
+
+// logits are [rows, classes].
+void cross_entropy(const CrossEntropy& loss, const float* logits, float* mean, float* slopes);
+
+// kLogistic is the binary cross-entropy of a logit.
+enum class Distance { kSquared, kAbsolute, kLogistic };
+
+// targets are `count` single floats, for all trials.
+void mean_distance(Distance distance, const float* predictions, const float* targets, int64_t count, float* mean,
+                   float* slopes);
+
+// out[i] = values[i] * factor[0]
+void scale(const float* values, const float* factor, float* out, int64_t count);
+
+}  // namespace hfta::fused::cpu

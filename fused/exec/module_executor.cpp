@@ -1,0 +1,126 @@
+#include <ATen/autocast_mode.h>
+#include <ATen/ops/stack.h>
+#include <c10/core/GradMode.h>
+
+#include <algorithm>
+
+#include "fused/capture/hook.h"
+#include "fused/capture/shared.h"
+#include "fused/exec/backward.h"
+#include "fused/exec/executor.h"
+
+namespace hfta::fused {
+namespace {
+
+// As torch.autocast, with no cache of cast weights: the optimizer changes them where LibTorch does not see it.
+class Autocast {
+ public:
+  Autocast(c10::DeviceType device, std::optional<at::ScalarType> type) : device_(device) {
+    if (!type) return;
+    before_ = {at::autocast::is_autocast_enabled(device), at::autocast::get_autocast_dtype(device),
+               at::autocast::is_autocast_cache_enabled()};
+    set({true, *type, false});
+  }
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+  ~Autocast() {  // NOLINT(bugprone-exception-escape): it throws only for a device that the constructor refused
+    if (before_) set(*before_);
+  }
+
+ private:
+  struct Setting {
+    bool is_on;
+    at::ScalarType type;
+    bool caches;
+  };
+
+  void set(const Setting& setting) const {
+    at::autocast::set_autocast_enabled(device_, setting.is_on);
+    at::autocast::set_autocast_dtype(device_, setting.type);
+    at::autocast::set_autocast_cache_enabled(setting.caches);
+  }
+
+  c10::DeviceType device_;
+  std::optional<Setting> before_;
+};
+
+class ModuleExecutor : public Executor {
+ public:
+  ModuleExecutor(Store& store, std::vector<Task> tasks, Precision precision)
+      : store_(store), precision_(precision), tasks_(std::move(tasks)), leaves_(tasks_.size()) {
+    for (int64_t slot = 0; slot < store.width(); ++slot) {
+      move_shared(tasks_[slot].shared, store.device());
+      for (const NamedTensor& weight : tasks_[slot].weights) leaves_[slot].push_back(weight.tensor);
+      for (size_t weight = 0; weight < leaves_[slot].size(); ++weight) {
+        leaves_[slot][weight].set_data(store.view(Store::kWeights, weight)[slot]);
+      }
+    }
+  }
+
+  std::vector<at::Tensor> run(int64_t phase, const Batch& batch, const PassKeys& keys,
+                              Optimizer* /*optimizer*/) override {
+    const c10::AutoGradMode mode(phase != kEvaluation);
+    std::vector<std::vector<at::Tensor>> columns;
+    for (int64_t slot = 0; slot < store_.width(); ++slot) {
+      std::vector<at::Tensor> outputs;
+      const uint64_t key = keys.on_host[slot];
+      tasks_[slot].around_pass(key, /*is_watched=*/false, [&] { outputs = run_slot(slot, phase, batch, key); });
+      take_back_replaced_weights(slot);
+      columns.resize(outputs.size());
+      for (size_t i = 0; i < outputs.size(); ++i) columns[i].push_back(outputs[i].detach().to(store_.device()));
+    }
+    std::vector<at::Tensor> outputs(columns.size());
+    std::ranges::transform(columns, outputs.begin(), [](const auto& column) { return at::stack(column); });
+    return outputs;
+  }
+
+  [[nodiscard]] std::string why_not_replayable() const override { return "it trains through its own module"; }
+
+  [[nodiscard]] std::vector<NamedTensor> save_state(int64_t slot) const override { return tasks_[slot].save_state(); }
+  void load_state(int64_t slot, std::span<const NamedTensor> tensors) override { tasks_[slot].load_state(tensors); }
+
+ private:
+  std::vector<at::Tensor> run_slot(int64_t slot, int64_t phase, const Batch& batch, uint64_t key) {
+    const Task& task = tasks_[slot];
+    const bool trains = phase != kEvaluation;
+    task.set_mode(trains ? Mode::kTrain : Mode::kEvaluate);
+    Batch own;  // The model may write to it.
+    for (const at::Tensor& tensor : batch) own.push_back(tensor.clone());
+    std::vector<at::Tensor> outputs;
+    {
+      const Autocast autocast(store_.device().type(), half_type_of(precision_));
+      const Hook hook(key, store_.device());
+      outputs = trains ? task.phases[phase].run(own) : task.evaluate(own);
+    }
+    check_outputs(outputs);
+    if (trains) {
+      std::optional<Hook> moves;
+      if (!store_.device().is_cpu()) moves.emplace(Hook::ForBackward(), store_.device());
+      store_gradients(outputs[0], leaves_[slot], phase, slot, store_);
+    }
+    if (task.after_pass) task.after_pass();
+    return outputs;
+  }
+
+  // A model that calls `set_data` on a weight would otherwise leave the optimizer and checkpoints with the old one.
+  void take_back_replaced_weights(int64_t slot) {
+    for (size_t weight = 0; weight < leaves_[slot].size(); ++weight) {
+      const at::Tensor& leaf = leaves_[slot][weight];
+      const at::Tensor& all = store_.view(Store::kWeights, weight);
+      if (!leaf.is_alias_of(all)) leaf.set_data(all[slot].copy_(leaf.detach()));
+    }
+  }
+
+  Store& store_;
+  Precision precision_;
+  std::vector<Task> tasks_;
+  std::vector<std::vector<at::Tensor>> leaves_;  // [slot][weight]
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_module_executor(Store& store, std::vector<Task> tasks, Precision precision) {
+  return std::make_unique<ModuleExecutor>(store, std::move(tasks), precision);
+}
+
+}  // namespace hfta::fused

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+
+#include "fused/capture/capture.h"
+#include "fused/fuser.h"
+
+namespace hfta::fused {
+
+// Remembers captures and self-checks. Equal structures become one object, so pointers compare them. Thread-safe.
+class CaptureCache {
+ public:
+  CaptureCache(Examples examples, c10::Device device) : examples_(std::move(examples)), device_(device) {}
+
+  [[nodiscard]] std::shared_ptr<const Capture> capture_of(const Recipe& recipe);
+
+  // Why the recipe, whose capture this is, must not be fused on a backend; or an empty string.
+  [[nodiscard]] std::string objection(const Recipe& recipe, const std::shared_ptr<const Capture>& capture,
+                                      Backend backend);
+
+ private:
+  using Key =
+      std::tuple<std::string, Precision, std::optional<uint64_t>>;  // With the seed, if the capture may depend on it.
+
+  Examples examples_;
+  c10::Device device_;
+  std::mutex captures_turn_;
+  std::map<Key, std::shared_ptr<const Capture>> captures_;
+  std::unordered_map<std::string, std::shared_ptr<const Structure>> structures_;
+  std::mutex checks_turn_;
+  std::map<std::pair<const Structure*, Backend>, std::string> checks_;
+};
+
+}  // namespace hfta::fused

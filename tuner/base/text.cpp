@@ -1,0 +1,63 @@
+#include "tuner/base/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "tuner/base/bytes.h"
+#include "tuner/base/encoding.h"
+#include "tuner/base/error.h"
+
+namespace hfta::tuner {
+namespace {
+
+using namespace std::string_view_literals;
+
+// Files that people mistake for text, by their first bytes.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kBinaryFormats = {{
+    {"PK\x03\x04", "a zip archive or a spreadsheet. Unpack it, or save it as CSV"},
+    {"\xd0\xcf\x11\xe0", "an Excel workbook. Save it as CSV"},
+    {"PAR1\x15", "a Parquet file. Convert it to CSV"},
+    {"\x93NUMPY", "a NumPy array. Convert it to CSV"},
+    {"\x89HDF", "an HDF5 file. Convert it to CSV"},
+    {"SQLite format 3\0"sv, "an SQLite database. Check the order of the arguments"},
+    {"\xfd\x37zXZ", "compressed with xz. Unpack it, or use gzip"},
+    {"\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it, or use gzip"},
+    {"BZh91AY", "compressed with bzip2. Unpack it, or use gzip"},
+}};
+
+void unify_line_endings(std::string& text) {
+  size_t out = text.find('\r');
+  if (out == std::string::npos) return;
+  for (size_t in = out; in < text.size(); ++in) {
+    const bool is_return = text[in] == '\r';
+    if (is_return && text[in + 1] == '\n') continue;
+    text[out++] = is_return ? '\n' : text[in];
+  }
+  text.resize(out);
+}
+
+}  // namespace
+
+std::string read_text(const std::filesystem::path& path, const SizeLimit& limit) {
+  return decode_text(read_bytes(path, limit), path.string(), limit);
+}
+
+std::string decode_text(std::string bytes, std::string_view name, const SizeLimit& limit) {
+  if (bytes.starts_with(kGzipMagic)) bytes = gunzip(bytes, name, limit);
+  for (const auto& [magic, what] : kBinaryFormats) {
+    if (bytes.starts_with(magic)) throw InputError(fmt::format("{}: this is not text: it is {}.", name, what));
+  }
+  std::string text = to_utf8(std::move(bytes));
+  if (text.ends_with('\x1a')) text.pop_back();  // The end-of-file mark of old DOS programs.
+  unify_line_endings(text);
+  if (const size_t zero = text.find('\0'); zero != std::string::npos) {
+    throw InputError(fmt::format("{}:{}: this is not text: it holds a zero byte.\nSave it as plain text, in UTF-8.",
+                                 name, 1 + std::count(text.data(), text.data() + zero, '\n')));
+  }
+  return text;
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,299 @@
+#include "tuner/coordinate/coordinator.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <stdexcept>
+#include <utility>
+
+#include "search/scheduler.h"
+#include "storage/scores.h"
+#include "tuner/base/console.h"
+#include "tuner/base/interrupt.h"
+#include "tuner/coordinate/last_guard.h"
+#include "tuner/coordinate/progress.h"
+#include "tuner/coordinate/recovery.h"
+#include "tuner/coordinate/test_score.h"
+#include "tuner/coordinate/wave_planner.h"
+#include "tuner/train/device_fault.h"
+#include "tuner/train/thread_pool.h"
+
+namespace hfta::tuner {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Reports gather this long before a commit. The disk is waited for less often, and most trials that a rung prunes are
+// pruned before their checkpoints would have been written.
+constexpr double kCommitSeconds = 1;
+constexpr size_t kMostNotices = 12;
+
+class Coordinator {
+ public:
+  Coordinator(Problem& problem, Ledger& ledger, Executor& executor, Clock::time_point start)
+      : problem_(problem),
+        sweep_(problem.sweep()),
+        ledger_(ledger),
+        results_(ledger.results()),
+        scheduler_(settings_for_device(problem)),
+        planner_(problem),
+        progress_(sweep_, ledger),
+        start_(start),
+        earlier_seconds_(results_.sweep.seconds),
+        executor_(executor) {}
+
+  Effort run() {
+    for (const search::Trial& trial : results_.trials) {
+      if (search::is_live(trial.state) && !trial.scores.empty()) fitted_before_.insert(trial.number);
+    }
+    for (const auto& [number, array] : std::map(ledger_.open_arrays())) {
+      if (array.device != planner_.device()) ledger_.finish_array(number);
+    }
+    for (const auto& [number, array] : ledger_.open_arrays()) submit(array, Job::Turn::kLast);
+    do {
+      while (executor_.busy()) attend();
+    } while (next_wave());
+
+    effort_.ending = stop_.value_or(Ending::kFinished);
+    commit();
+    if (effort_.ending == Ending::kFinished || effort_.ending == Ending::kOutOfTime) {
+      test_winner(problem_, ledger_);
+      ledger_.commit(earlier_seconds_ + seconds(), effort_.ending == Ending::kFinished);
+      clear_status();
+      check_winner(problem_, ledger_);
+    }
+    clear_status();
+    effort_.epochs = executor_.signals().epochs;
+    effort_.training_seconds = executor_.signals().training_seconds;
+    return effort_;
+  }
+
+ private:
+  [[nodiscard]] double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+  // Returns false if there is none.
+  bool next_wave() {
+    if (!ledger_.open_arrays().empty()) return false;  // Its jobs were stopped.
+    search::Decision decision = scheduler_.decide(results_.trials);
+    if (decision.empty() && stop_ == Ending::kOutOfTime) stop_.reset();
+    if (decision.empty() || should_stop()) return false;
+    for (search::Trial& trial : decision.add) ledger_.add(std::move(trial));
+    for (const int64_t number : decision.prune) ledger_.prune(number);
+    WavePlanner::Wave wave = planner_.plan(decision, results_);
+    unfused_reasons_ = std::move(wave.unfused_reasons);
+    if (const std::string error = lasting_error(problem_.device()); !error.empty()) lose_device(error);
+    for (storage::Array& array : wave.arrays) ledger_.add_array(std::move(array));
+    // A GPU trains while the checkpoints are written. No report is taken before they are.
+    const bool starts_early = !problem_.device().is_cpu();
+    if (starts_early) {
+      for (const storage::Array& array : ledger_.new_arrays()) submit(array, Job::Turn::kLast);
+    }
+    commit(/*submits_arrays=*/!starts_early);
+    return true;
+  }
+
+  void submit(const storage::Array& array, Job::Turn turn) {
+    Job job{.array = array.number,
+            .backend = backend_from_text(array.backend),
+            .objective = results_.sweep.objective,
+            .checkpoint_folder = ledger_.folder(),
+            .planned_bytes = array.planned_bytes,
+            .turn = turn};
+    for (const storage::Member& member : array.members) {
+      const search::Trial& trial = results_.trials[member.trial];
+      job.slots.push_back(
+          {member, results_.runs[member.trial][member.run], trial.max_epochs, ledger_.unsaved_snapshot(member)});
+      job.params.push_back(trial.params);
+    }
+    executor_.submit(std::move(job));
+  }
+
+  void attend() {
+    for (Report& report : take_reports()) receive(std::move(report));
+    if (should_stop()) executor_.signals().stop = true;
+    const double pause = std::min(kCommitSeconds, sweep_.checkpoints.interval);
+    const bool is_due = executor_.busy() && ledger_.has_changes() && seconds() - committed_at_ >= pause;
+    if (std::exchange(must_commit_, false) || is_due || executor_.waits_for_saving()) commit();
+    progress_.show(executor_.signals().epochs, seconds());
+  }
+
+  std::vector<Report> take_reports() {
+    try {
+      return executor_.take_reports(std::chrono::milliseconds(50));
+    } catch (const std::runtime_error& error) {
+      give_up(error.what());
+    }
+  }
+
+  void receive(Report report) {
+    if (!report.updates.empty()) crashes_.erase(report.array);
+    for (RunUpdate& update : report.updates) {
+      fitted_before_.erase(update.member.trial);
+      ledger_.update(std::move(update));
+    }
+    const bool never_started = report.kind == Report::Kind::kStopped && !report.usage;
+    if (!never_started) ledger_.note_time(report.array, earlier_seconds_ + seconds());
+    const storage::Array array = ledger_.open_arrays().at(report.array);
+    if (!report.notice.empty()) notice(report.notice);
+    if (report.usage) note_usage(array, *report.usage);
+    if (report.kind == Report::Kind::kStarted) {
+      note_start(array);
+    } else if (report.kind == Report::Kind::kFinished) {
+      ledger_.finish_array(array.number);
+    } else if (report.kind == Report::Kind::kCrowdedOut) {
+      // It keeps its members, so that no width depends on which arrays happened to run together.
+      ++effort_.times_out_of_memory;
+      to_try_again_[array.number] = Job::Turn::kNextAlone;
+    } else if (report.kind == Report::Kind::kStopped) {
+      to_try_again_[array.number] = Job::Turn::kNext;
+    } else if (report.kind == Report::Kind::kCrashed) {
+      note_crash(array, report);
+    } else if (report.kind == Report::Kind::kDeviceLost) {
+      // Only a failed assertion is sure to be a trial's doing.
+      if (array.members.size() > 1 || report.failure.find("assert") != std::string::npos) replace(array, report);
+      lose_device(report.failure);
+    } else if (!report.fatal.empty()) {
+      give_up(report.fatal);
+    } else if (report.kind == Report::Kind::kFailed || report.kind == Report::Kind::kOutOfMemory) {
+      replace(array, report);
+    }
+    must_commit_ |= report.is_last() && report.kind != Report::Kind::kFinished && !stop_;
+  }
+
+  // Anything can kill a worker once. A second time from the same checkpoints, it is taken for the array's doing.
+  // A lone run gets a third chance, as it would fail and not only be regrouped.
+  void note_crash(const storage::Array& array, const Report& report) {
+    notice(fmt::format("warning: {}. Its trials go on from their checkpoints.", report.failure));
+    if (++crashes_[array.number] < (array.members.size() > 1 ? 2 : 3)) {
+      to_try_again_[array.number] = Job::Turn::kNext;
+    } else {
+      replace(array, report);
+    }
+  }
+
+  void note_start(const storage::Array& array) {
+    if (const auto reason = unfused_reasons_.extract(array.members.front().trial)) {
+      notice(unfused_notice(reason.mapped()));
+    }
+    for (const storage::Member& member : array.members) ledger_.start(member.trial);
+    ++effort_.arrays;
+    if (backend_from_text(array.backend) == fused::Backend::kLanes) ++effort_.lane_arrays;
+  }
+
+  void note_usage(const storage::Array& array, const storage::Usage& usage) {
+    ledger_.note_usage(array.number, usage);
+    planner_.note_usage(array, usage);
+    effort_.note_usage(std::ssize(array.members), usage);
+  }
+
+  // Its successors go on from their checkpoints, until the run at fault throws in an array of its own.
+  void replace(const storage::Array& array, const Report& report) {
+    const bool was_out_of_memory = report.kind == Report::Kind::kOutOfMemory;
+    const storage::Member& first = array.members.front();
+    const bool is_lone = array.members.size() == 1;
+    const std::vector<storage::Array> next = successors(array, results_, was_out_of_memory, problem_.kernels());
+    if (is_lone && next.empty()) fail(first, report, backend_from_text(array.backend));
+
+    ledger_.finish_array(array.number, was_out_of_memory ? storage::kOutOfMemory : report.failure);
+    for (const storage::Array& successor : next) ledger_.add_array(successor);
+    if (!was_out_of_memory) return;
+    ++effort_.times_out_of_memory;
+    planner_.note_too_wide(array);
+    if (is_lone && !next.empty() && backend_from_text(next.front().backend) == fused::Backend::kUnfused) {
+      unfused_reasons_[first.trial] = "even alone, they have no room in memory to be fused";
+    }
+  }
+
+  void fail(const storage::Member& member, const Report& report, fused::Backend backend) {
+    const bool was_out_of_memory = report.kind == Report::Kind::kOutOfMemory;
+    if (was_out_of_memory && fitted_before_.contains(member.trial)) {
+      give_up(fmt::format("trial {} has trained before, but now has no room: {}. Raise --memory.", member.trial,
+                          report.failure));
+    }
+    storage::Run run = results_.runs[member.trial][member.run];
+    run.state = search::State::kFail;
+    run.failure = report.failure + (was_out_of_memory ? advice_on_memory(backend) : "");
+    ledger_.update({.member = member, .run = std::move(run)});
+  }
+
+  // For a fault that is not the trials' own. To fail them would be to remove their checkpoints.
+  [[noreturn]] void give_up(const std::string& cause) {
+    commit();
+    throw std::runtime_error(cause + "\nNo trial is lost: `resume` goes on from the last checkpoints.");
+  }
+
+  [[noreturn]] void lose_device(const std::string& error) {
+    commit(/*submits_arrays=*/false);
+    throw DeviceLost(problem_.device(), error);
+  }
+
+  void commit(bool submits_arrays = true) {
+    const Ledger::Committed committed = ledger_.commit(earlier_seconds_ + seconds(), results_.sweep.finished);
+    committed_at_ = seconds();
+    executor_.note_saved();
+    for (const int64_t number : committed.ended) {
+      if (results_.trials[number].state != search::State::kFail) continue;
+      std::string reason = storage::summarize(results_.runs[number], results_.sweep.objective).failure;
+      if (std::exchange(has_told_failure_, true))
+        reason = reason.substr(0, reason.find('\n'));  // One traceback will do.
+      notice(fmt::format("warning: trial {} failed: {}", number, reason));
+      if (sweep_.on_failure == OnFailure::kStop && !stop_) stop_ = Ending::kTrialFailed;
+    }
+    const std::map<int64_t, Job::Turn> again = std::exchange(to_try_again_, {});
+    if (stop_) return;
+    for (const auto& [number, turn] : again) submit(ledger_.open_arrays().at(number), turn);
+    if (!submits_arrays) return;
+    // Run the halves of a split array before other work: if the fault is fatal, we learn it before more are split.
+    const Job::Turn turn = executor_.busy() ? Job::Turn::kNext : Job::Turn::kLast;
+    for (const int64_t number : committed.arrays) submit(ledger_.open_arrays().at(number), turn);
+  }
+
+  bool should_stop() {
+    if (stop_) return true;
+    if (interrupt_signal() != 0) {
+      stop_ = Ending::kInterrupted;
+      say("Stopping after a checkpoint.");
+    } else if (sweep_.time_limit && seconds() >= *sweep_.time_limit) {
+      stop_ = Ending::kOutOfTime;
+    }
+    return stop_.has_value();
+  }
+
+  // Says each thing once, and not too many things.
+  void notice(const std::string& text) {
+    if (notices_.size() > kMostNotices || !notices_.insert(text).second) return;
+    say(notices_.size() > kMostNotices ? "No more notices are shown. `hfta-tune leaderboard` has every trial." : text);
+  }
+
+  Problem& problem_;
+  const Sweep& sweep_;
+  Ledger& ledger_;
+  const storage::Results& results_;
+  search::Scheduler scheduler_;
+  WavePlanner planner_;
+  Progress progress_;
+  Clock::time_point start_;
+  double earlier_seconds_;
+  double committed_at_ = 0;
+  std::optional<Ending> stop_;
+  std::set<std::string> notices_;
+  bool has_told_failure_ = false;
+  std::map<int64_t, std::string> unfused_reasons_;  // By trial. Told once it starts, as it may not even be built.
+  std::set<int64_t> fitted_before_;  // Trials with epochs from an earlier process, and none from this one yet.
+  Effort effort_;
+  std::map<int64_t, int64_t> crashes_;         // By array, since it last made progress.
+  std::map<int64_t, Job::Turn> to_try_again_;  // Arrays, once they are committed.
+  bool must_commit_ = false;
+  Executor& executor_;
+};
+
+}  // namespace
+
+Effort coordinate(Problem& problem, Ledger& ledger, Clock::time_point start, std::unique_ptr<Executor> executor) {
+  if (!executor) executor = std::make_unique<ThreadPool>(problem);
+  return Coordinator(problem, ledger, *executor, start).run();
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,142 @@
+#include "tuner/data/image/arrays.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "tuner/base/suggest.h"
+#include "tuner/data/image/layout.h"
+
+namespace hfta::tuner {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kNpySuffix = ".npy";
+constexpr int64_t kCifarPixels = int64_t{3} * 32 * 32;
+
+// Throws InputError unless the numbers fill the rest of the file exactly.
+void check_size(const SharedBytes& file, const ArrayLayout& layout) {
+  auto wanted = static_cast<int64_t>(c10::elementSize(layout.type));
+  for (const int64_t size : layout.shape) {
+    if (__builtin_mul_overflow(wanted, std::max<int64_t>(size, 1), &wanted)) {
+      file.fail("its header gives a shape too large for any file.\nCopy or save it again.");
+    }
+  }
+  if (std::ranges::count(layout.shape, 0) > 0) wanted = 0;
+  const auto found = static_cast<int64_t>(file.view.size() - layout.offset);
+  if (found == wanted) return;
+  file.fail(fmt::format("{}: its shape [{}] takes {} bytes after the header, but there are {}.\n{}",
+                        found < wanted ? "it is cut short" : "it holds more than one array's bytes",
+                        fmt::join(layout.shape, ", "), wanted, found,
+                        found < wanted ? "Copy or download it again." : "Save one array per file, or copy it again."));
+}
+
+// Shares the bytes, unless they are misaligned or in the other order.
+at::Tensor tensor_of(const SharedBytes& file, const ArrayLayout& layout) {
+  check_size(file, layout);
+  const size_t width = c10::elementSize(layout.type);
+  const std::string_view bytes = file.view.substr(layout.offset);
+  std::vector<int64_t> shape = layout.shape;
+  if (layout.column_major) std::ranges::reverse(shape);
+
+  at::Tensor tensor;
+  const bool swapped = layout.big_endian && width > 1;
+  if (swapped || reinterpret_cast<uintptr_t>(bytes.data()) % width != 0) {
+    tensor = at::empty(shape, layout.type);
+    char* copy = static_cast<char*>(tensor.data_ptr());
+    std::ranges::copy(bytes, copy);
+    for (size_t i = 0; swapped && i < bytes.size(); i += width) std::reverse(copy + i, copy + i + width);
+  } else {
+    tensor = at::from_blob(const_cast<char*>(bytes.data()), shape, [owner = file.owner](void*) {}, layout.type);
+  }
+  if (!layout.column_major) return tensor;
+  std::vector<int64_t> axes(shape.size());
+  std::iota(axes.rbegin(), axes.rend(), 0);
+  return tensor.permute(axes);
+}
+
+// An image follows one label in CIFAR-10, and a coarse and a fine one in CIFAR-100.
+struct CifarKind {
+  std::vector<int64_t> classes;
+
+  [[nodiscard]] int64_t record() const { return std::ssize(classes) + kCifarPixels; }
+
+  // Of the whole records and of a last part of one.
+  [[nodiscard]] bool labels_fit(std::string_view bytes) const {
+    for (size_t start = 0; start < bytes.size(); start += record()) {
+      for (size_t i = 0; i < classes.size() && start + i < bytes.size(); ++i) {
+        if (static_cast<uint8_t>(bytes[start + i]) >= classes[i]) return false;
+      }
+    }
+    return true;
+  }
+};
+
+}  // namespace
+
+at::Tensor read_array(const std::filesystem::path& path) {
+  const SharedBytes file = open_bytes(path);
+  if (is_npy(file)) return tensor_of(file, npy_layout(file));
+  if (is_idx(file)) return tensor_of(file, idx_layout(file));
+  file.fail_as_not("a NumPy .npy file or an IDX file");
+}
+
+NpzFile::NpzFile(const std::filesystem::path& path) : file_(open_bytes(path)) {
+  if (!is_zip(file_)) file_.fail_as_not("a NumPy .npz file");
+  for (ZipMember& member : list_zip(file_)) {
+    // macOS adds a twin of each file to the archives that it makes.
+    if (member.name.ends_with(kNpySuffix) && !member.name.starts_with("__MACOSX/")) members_.push_back(member);
+  }
+  if (members_.empty()) {
+    file_.fail("this zip archive holds no NumPy array.\nUnpack it, or if torch.save wrote it, use numpy.savez.");
+  }
+}
+
+std::vector<std::string> NpzFile::names() const {
+  std::vector<std::string> names;
+  for (const ZipMember& member : members_) names.push_back(member.name.substr(0, member.name.rfind(kNpySuffix)));
+  return names;
+}
+
+at::Tensor NpzFile::read(const std::string& name) const {
+  // Of two with one name, the later replaced the earlier.
+  const auto member = std::ranges::find(members_.rbegin(), members_.rend(), name + ".npy", &ZipMember::name);
+  if (member == members_.rend()) {
+    file_.fail(
+        fmt::format("it has no array {:?}.\n{}It has: {}.", name, did_you_mean(name, names()), list_names(names())));
+  }
+  const SharedBytes bytes = unzip(file_, *member);
+  if (!is_npy(bytes)) bytes.fail_as_not("a NumPy .npy file");
+  return tensor_of(bytes, npy_layout(bytes));
+}
+
+CifarBatch read_cifar(const std::filesystem::path& path) {
+  const SharedBytes file = open_bytes(path);
+  const int64_t size = std::ssize(file.view);
+  const std::vector<CifarKind> kinds = {{{10}}, {{20, 100}}};
+  for (const CifarKind& kind : kinds) {
+    if (size % kind.record() != 0 || !kind.labels_fit(file.view)) continue;
+    const at::Tensor records = tensor_of(file, {.shape = {size / kind.record(), kind.record()}});
+    const int64_t labels = std::ssize(kind.classes);
+    return {.images = records.slice(1, labels).unflatten(1, {3, 32, 32}),
+            .labels = records.select(1, labels - 1).to(at::kLong),
+            .classes = kind.classes.back()};
+  }
+
+  const std::string_view wanted = "a binary file of CIFAR-10 or CIFAR-100";
+  file.fail_if_known(wanted);
+  const bool whole = std::ranges::any_of(kinds, [&](const CifarKind& kind) { return size % kind.record() == 0; });
+  for (const CifarKind& kind : kinds) {
+    if (!whole && kind.labels_fit(file.view)) {
+      file.fail(fmt::format("it is cut short, within image {}.\nCopy or download it again.", size / kind.record() + 1));
+    }
+  }
+  file.fail(fmt::format("this is not {}, or it is damaged: where labels belong, some bytes are no class.", wanted));
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tuner/data/column_decision.h"
+#include "tuner/data/table/values.h"
+#include "tuner/sweep/data_settings.h"
+
+namespace hfta::tuner {
+
+// What a table has to teach, before it is split or standardised. All columns have one length.
+struct Columns {
+  std::vector<Column> inputs;  // At least one.
+  Column target;               // Has categories if the task is classification. No value is missing.
+  bool has_header = false;
+  std::vector<std::string> notices;
+  RowCounts added;   // Of the validation and test files, whose rows come last, in that order.
+  size_t width = 0;  // The number of the table's last column.
+  bool has_decimal_commas = false;
+  std::vector<ColumnDecision> decisions;  // For every column of the table.
+  std::vector<double> split_keys;    // Each row's group, numbered as they first appear, or its value of `order_by`.
+  std::vector<uint64_t> row_hashes;  // Equal for rows that are equal, but for identifiers and what is ignored.
+
+  [[nodiscard]] size_t rows() const { return target.values.size(); }
+  [[nodiscard]] TaskKind task() const {
+    return target.categories.empty() ? TaskKind::kRegression : TaskKind::kClassification;
+  }
+};
+
+// Reads the text of the file that the settings name, and any validation and test files. Every row or column that is
+// left out, and every doubtful guess, has a notice. Throws InputError, with the line, the cause and the fix, for what
+// cannot be read.
+[[nodiscard]] Columns parse_columns(std::string_view text, const DataSettings& settings);
+
+// 16 hex digits from the values alone.
+[[nodiscard]] std::string fingerprint(const Columns& columns);
+
+}  // namespace hfta::tuner

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tuner/data/split.h"
+#include "tuner/data/table/columns.h"
+
+namespace hfta::tuner {
+
+// What makes the scores on a split misleading: classes that are very rare or that a part lacks, and rows that are
+// scored and have a copy among the training rows. With folds, it is about the first.
+[[nodiscard]] std::vector<std::string> warn_of_split(const Columns& columns, const Split& split,
+                                                     const DataSettings& settings);
+
+}  // namespace hfta::tuner

@@ -1,0 +1,140 @@
+#include "tuner/data/table/target.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tuner/base/error.h"
+#include "tuner/base/numbers.h"
+#include "tuner/base/suggest.h"
+#include "tuner/data/table/cells.h"
+
+namespace hfta::tuner {
+namespace {
+
+constexpr size_t kMostInferredClasses = 20;
+constexpr size_t kMostDoubtfulClasses = 200;
+
+template <typename Predicate>
+std::vector<size_t> columns_where(const Table& table, Predicate matches) {
+  std::vector<size_t> found;
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    if (matches(table.columns[i])) found.push_back(i);
+  }
+  return found;
+}
+
+InputError unknown_column(const Table& table, const std::string& wanted, std::string_view purpose,
+                          const DataSettings& settings) {
+  std::string start = fmt::format("{}{} has no column {} {}.\n", settings.at(), table.file, in_quotes(wanted), purpose);
+  for (const std::string& notice : table.notices) start += notice + "\n";  // A wrong guess may be the cause.
+  const size_t last = table.columns.back().number;
+  if (!table.has_header) {
+    return InputError(
+        fmt::format("{}Its first row looks like data: give the column's number, from 1 to {}, or set `header: true`.",
+                    start, last));
+  }
+  std::vector<std::string> names;
+  std::vector<std::string> shown;
+  for (const TextColumn& column : table.columns) {
+    names.push_back(column.name);
+    shown.push_back(in_quotes(column.name));
+  }
+  const auto nearest = nearest_name(wanted, names);
+  return InputError(fmt::format("{}{}Give a number from 1 to {}, or one of: {}.", start,
+                                nearest ? "Did you mean " + in_quotes(*nearest) + "? " : "", last, list_names(shown)));
+}
+
+bool numbers_are_classes(Table& table, const TextColumn& column, const std::vector<double>& distinct) {
+  if (distinct.size() == 2) return true;
+  const bool whole = std::ranges::all_of(distinct, [](double value) { return value == std::floor(value); });
+  if (!whole || distinct.size() * 2 > table.rows()) return false;
+  if (distinct.size() > kMostInferredClasses && distinct.size() <= kMostDoubtfulClasses) {
+    table.notices.push_back(fmt::format(
+        "{}: the target, {}, has {} different whole numbers. If they are classes, set `task: classification`.",
+        table.file, column.label(), distinct.size()));
+  }
+  return distinct.size() <= kMostInferredClasses;
+}
+
+}  // namespace
+
+size_t find_column(const Table& table, const std::string& wanted, std::string_view purpose,
+                   const DataSettings& settings) {
+  auto found = columns_where(table, [&](const TextColumn& column) { return column.name == wanted; });
+  if (found.empty()) {
+    found = columns_where(table, [&](const TextColumn& column) { return std::to_string(column.number) == wanted; });
+  }
+  if (found.empty() && !is_number(wanted)) {
+    found = columns_where(table, [&](const TextColumn& column) { return folded(column.name) == folded(wanted); });
+  }
+  if (found.empty()) throw unknown_column(table, wanted, purpose, settings);
+  if (found.size() > 1) {
+    throw InputError(fmt::format("{}columns {} and {} of {} are both named {}.\nGive the column's number instead.",
+                                 settings.at(), table.columns[found[0]].number, table.columns[found[1]].number,
+                                 table.file, in_quotes(wanted)));
+  }
+  return found.front();
+}
+
+size_t find_target(const Table& table, const DataSettings& settings) {
+  return settings.target ? find_column(table, *settings.target, "to be the target", settings)
+                         : table.columns.size() - 1;
+}
+
+void remove_rows_without_target(Table& table, size_t target) {
+  const TextColumn& column = table.columns[target];
+  std::vector<bool> missing(table.rows());
+  size_t numbers = 0;
+  for (size_t row = 0; row < table.rows(); ++row) numbers += is_number(column.cells[row]) ? 1 : 0;
+  const auto is_absent = numbers > 0 && holds_only_numbers(column.cells) ? is_missing_number : is_missing;
+  for (size_t row = 0; row < table.rows(); ++row) missing[row] = is_absent(column.cells[row]);
+  const size_t count = std::count(missing.begin(), missing.end(), true);
+  if (count == 0) return;
+  const size_t first = std::find(missing.begin(), missing.end(), true) - missing.begin();
+  if (count == table.rows()) {
+    throw InputError(fmt::format("{}: the target, {}, has no values.\nName another with `target` under `data`.",
+                                 table.place(first), column.label()));
+  }
+  table.notices.push_back(fmt::format("{}: left out {} with no target, such as this one with {}.", table.place(first),
+                                      counted(count, "row"), in_quotes(column.cells[first])));
+  table.remove(missing);
+}
+
+Column read_target(Table& table, size_t target, ColumnReader& reader, const DataSettings& settings) {
+  const TextColumn& text = table.columns[target];
+  Column column;
+  if (settings.task == TaskKind::kRegression) {
+    column = reader.read_numbers(text, "Correct it or, if the target holds classes, set `task: classification`.");
+  } else if (settings.task && !holds_only_numbers(text.cells)) {
+    column = reader.read_categories(text);
+  } else {
+    column = reader.read(text);
+  }
+  // Classes such as "-" and "None" alone would read as missing numbers.
+  if (column.missing() > 0) {
+    column = reader.read_categories(text);
+  }
+
+  const std::vector<double> distinct = distinct_values(column.values);
+  if (distinct.size() < 2) {
+    throw InputError(fmt::format("{}: the target, {}, is {} in every row.\nName another with `target` under `data`.",
+                                 table.place(0), text.label(), in_quotes(text.cells[0])));
+  }
+  if (column.categories.empty()) {
+    const bool classes =
+        settings.task ? settings.task == TaskKind::kClassification : numbers_are_classes(table, text, distinct);
+    if (!classes) return column;
+    make_levels(column);
+  }
+  if (distinct.size() > kMostInferredClasses && distinct.size() * 2 > table.rows()) {
+    throw InputError(
+        fmt::format("{}: the target, {}, has {} different values in {} rows, which is too many for classes.\n"
+                    "Name another with `target` under `data` or, if it holds amounts, set `task: regression`.",
+                    table.place(0), text.label(), distinct.size(), table.rows()));
+  }
+  return column;
+}
+
+}  // namespace hfta::tuner

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "tuner/data/table/table.h"
+#include "tuner/data/table/values.h"
+#include "tuner/sweep/data_settings.h"
+
+namespace hfta::tuner {
+
+// The index in `table.columns` of the column with that name or number. Throws InputError if there is not exactly one.
+// `purpose` ends the message, as "to be the target" does.
+[[nodiscard]] size_t find_column(const Table& table, const std::string& wanted, std::string_view purpose,
+                                 const DataSettings& settings);
+
+// The same for the column that the settings name, or else the last.
+[[nodiscard]] size_t find_target(const Table& table, const DataSettings& settings);
+
+// Leaves out, with a notice, the rows that have no target. Throws InputError if none remain.
+void remove_rows_without_target(Table& table, size_t target);
+
+// The target with no missing values: for classification as categories, which are the classes, and for regression as
+// numbers. Throws InputError if it does not suit the task, or does not vary.
+[[nodiscard]] Column read_target(Table& table, size_t target, ColumnReader& reader, const DataSettings& settings);
+
+}  // namespace hfta::tuner

@@ -1,0 +1,92 @@
+#include "tuner/task/objectives.h"
+
+#include <ATen/ops/tensor.h>
+
+#include "models/losses.h"
+
+namespace hfta::tuner {
+namespace {
+
+// Those of tokens and points come row by row, and their logits one after another.
+at::Tensor labels_in(const fused::Batch& batch) { return batch[1].dim() > 1 ? batch[1].flatten() : batch[1]; }
+
+std::vector<at::Tensor> with_outputs(std::vector<at::Tensor> scores, const at::Tensor& outputs,
+                                     const TaskShape& shape) {
+  if (shape.needs_outputs) scores.push_back(outputs);
+  return scores;
+}
+
+// The loss and the accuracy, over the places that have a label.
+std::vector<at::Tensor> class_scores(const at::Tensor& logits, const at::Tensor& labels, const TaskShape& shape) {
+  std::vector scores{models::cross_entropy(logits, labels), models::accuracy(logits, labels)};
+  if (shape.labelled_share < 1) scores[1] = scores[1].div(shape.labelled_share);
+  return with_outputs(std::move(scores), logits, shape);
+}
+
+fused::Task classification(const models::Network& network, double label_smoothing, const TaskShape& shape) {
+  std::optional<at::Tensor> weights;
+  if (!shape.class_weights.empty()) weights = at::tensor(shape.class_weights, at::kFloat);
+  return fused::make_task(
+      network.module,
+      [network, label_smoothing, weights](const fused::Batch& batch) {
+        const at::Tensor labels = labels_in(batch);
+        return std::vector{models::cross_entropy(network.forward(batch[0]), labels, label_smoothing, weights)};
+      },
+      [network, shape](const fused::Batch& batch) {
+        const at::Tensor labels = labels_in(batch);
+        return class_scores(network.forward(batch[0]), labels, shape);
+      });
+}
+
+fused::Task regression(const models::Network& network, const TaskShape& shape) {
+  return fused::make_task(
+      network.module,
+      [network](const fused::Batch& batch) {
+        return std::vector{models::squared_error(network.forward(batch[0]), batch[1])};
+      },
+      [network, shape](const fused::Batch& batch) {
+        const at::Tensor predictions = network.forward(batch[0]);
+        return with_outputs(
+            {models::squared_error(predictions, batch[1]), models::absolute_error(predictions, batch[1])}, predictions,
+            shape);
+      });
+}
+
+}  // namespace
+
+fused::Task supervised_task(const models::Network& network, const TrialSettings& trial, const TaskShape& shape) {
+  if (shape.kind == TaskKind::kRegression) return regression(network, shape);
+  return classification(network, trial.label_smoothing, shape);
+}
+
+fused::Task pointnet_task(const models::PointNet& network, const TrialSettings& trial, const TaskShape& shape) {
+  return fused::make_task(
+      network.module,
+      [network, smoothing = trial.label_smoothing, weight = trial.transform_penalty](const fused::Batch& batch) {
+        const auto [logits, penalty] = network.forward(batch[0]);
+        const at::Tensor loss = models::cross_entropy(logits, labels_in(batch), smoothing);
+        return std::vector{loss.add(penalty.mul(weight))};
+      },
+      [network, shape](const fused::Batch& batch) {
+        const at::Tensor labels = labels_in(batch);
+        return class_scores(network.forward(batch[0]).logits, labels, shape);
+      });
+}
+
+fused::Task gan_task(const models::Dcgan& gan, int64_t latent) {
+  const auto noise = [latent](const fused::Batch& batch) { return batch[1].narrow(1, 0, latent); };
+  const auto judge = [=](const fused::Batch& batch) {
+    return std::vector{gan.discriminator_loss(batch[0], noise(batch))};
+  };
+  const auto forge = [=](const fused::Batch& batch) { return std::vector{gan.generator_loss(noise(batch))}; };
+  fused::Task task = fused::make_task(gan.module, judge, [=](const fused::Batch& batch) {
+    return std::vector{judge(batch)[0], models::energy_distance(gan.generator.forward(noise(batch)), batch[0])};
+  });
+  std::vector<fused::Phase> phases = {{judge}, {forge}};
+  for (const std::string& name : task.phases[0].trains)
+    phases[name.starts_with("generator.") ? 1 : 0].trains.push_back(name);
+  task.phases = phases;
+  return task;
+}
+
+}  // namespace hfta::tuner

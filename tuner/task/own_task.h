@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "fused/exec/array.h"
+#include "tuner/data/batches.h"
+#include "tuner/sweep/sweep.h"
+
+// Training a model that is the user's own code. Every sweep here has one.
+namespace hfta::tuner {
+
+// What one trial asks of that code.
+struct ModelRequest {
+  search::Params arguments;
+  TaskShape shape;
+  bool with_task_metrics = false;
+  bool measures_in_step = false;  // Whether a step of evaluation gives the model's own metrics, on its batch.
+  int64_t fixed_rows = 0;         // The only number of rows that the model takes, or 0.
+};
+
+// For each slot of an array, what one step of evaluation would give for all the rows, with `measures_in_step`.
+using Means = std::vector<std::vector<double>>;
+
+struct ModelCode {
+  // As fused::Recipe::build, with one phase. Evaluation gives the loss and, if they are asked for, the model's own
+  // metrics and the task's: the accuracy, or the mean squared and the mean absolute error. Then comes whatever `score`
+  // needs. Last, if the shape needs them, are its outputs: [labels, classes] or [rows, amounts].
+  std::function<fused::Task(const ModelRequest&)> build;
+
+  // Code that has no metrics, and whose loss is a mean over the rows, needs none of the rest.
+  // How to score so many rows, as it learns from two batches of different sizes.
+  std::function<OwnModel::Scoring(const ModelRequest&, const Batch&, const Batch&, int64_t rows)> find_scoring;
+  // Evaluates an array, and shows `read` each batch once.
+  std::function<Means(const ModelRequest&, fused::Array&, EvaluationBatches&, const fused::Array::OutputReader& read)>
+      score;
+  std::function<std::string()> source_digest;  // A word for the code, and one for the numbers that it names.
+};
+
+struct Model;
+[[nodiscard]] OwnModel own_model_of(const Model& model);
+
+// A model with a loss of its own may have any kind of output, so it has the task's metrics only if one is the
+// objective.
+[[nodiscard]] bool has_task_metrics(const Sweep& sweep);
+
+[[nodiscard]] ModelRequest model_request(const Sweep& sweep, const search::Params& params, const TaskShape& shape);
+
+}  // namespace hfta::tuner

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "tuner/sweep/slurm_settings.h"
+#include "tuner/train/device.h"
+#include "tuner/train/options.h"
+
+namespace hfta::tuner {
+
+// Where a sweep's worker processes are. With none, it trains in its own process.
+struct Placement {
+  std::vector<c10::Device> devices;  // Of each worker on this machine, or in each Slurm job.
+  std::optional<SlurmSettings> slurm;
+
+  [[nodiscard]] int64_t count() const { return std::ssize(devices) * (slurm ? slurm->max_jobs : 1); }
+  [[nodiscard]] bool on_gpus() const { return !devices.empty() && !devices.front().is_cpu(); }
+};
+
+// From --device, --workers and --executor. Throws InputError if they disagree, or name a device that is absent.
+[[nodiscard]] Placement place_workers(const RunOptions& options, const SlurmSettings& slurm, const Gpus& gpus);
+
+// Throws as that would on this machine, before the sweep is known.
+void check_devices(const RunOptions& options);
+
+}  // namespace hfta::tuner

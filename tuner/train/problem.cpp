@@ -1,0 +1,109 @@
+#include "tuner/train/problem.h"
+
+#include <algorithm>
+#include <functional>
+#include <mutex>
+
+#include "search/plan.h"
+
+namespace hfta::tuner {
+namespace {
+
+const std::map<std::string, fused::Kernels> kKernels = {
+    {"auto", fused::Kernels::kAuto}, {"lanes", fused::Kernels::kLanes}, {"aten", fused::Kernels::kAten}};
+
+// Every capture asks for variant 0, and drawing a batch takes time in line with the table, so those are kept.
+class ExampleMaker {
+ public:
+  ExampleMaker(Rows rows, c10::Device device) : rows_(std::move(rows)), device_(device) {}
+
+  Batch make(int64_t count, int64_t variant) {
+    Batch batch = variant == 0 ? usual(count) : example_batch(rows_, count, variant);
+    for (at::Tensor& tensor : batch) {
+      tensor = tensor.to(device_, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/variant == 0);
+    }
+    return batch;
+  }
+
+ private:
+  Batch usual(int64_t count) {
+    const std::scoped_lock lock(turn_);
+    if (!usual_.contains(count)) usual_.emplace(count, example_batch(rows_, count, 0));
+    return usual_.at(count);
+  }
+
+  Rows rows_;
+  c10::Device device_;
+  std::mutex turn_;
+  std::map<int64_t, Batch> usual_;
+};
+
+}  // namespace
+
+fused::Kernels kernels_of(const RunOptions& options) { return kKernels.at(options.kernels.value_or("auto")); }
+
+Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options, const Machine& machine)
+    : sweep_(std::move(sweep)),
+      machine_(machine),
+      shape_(dataset.shape()),
+      options_{.device = machine.device,
+               .kernels = kernels_of(options),
+               .width = options.width.value_or(0),
+               .threads = options.threads,
+               .memory = machine.for_one_array} {
+  if (machine.workers.on_gpus()) options_.plans_for = c10::kCUDA;
+  const c10::Device home = machine.prefetches ? c10::Device(c10::kCPU) : machine.device;
+  for (int64_t fold = 0; fold < dataset.folds(); ++fold) folds_.push_back(dataset.fold(fold, home));
+  if (sweep_.own_model && sweep_.own_model->code->score && sweep_.own_model->scoring != OwnModel::Scoring::kInStep) {
+    scoring_request_ = model_request(sweep_, search::typical_trials(sweep_.search, 1).at(0).params, shape_);
+  }
+}
+
+int64_t Problem::threads() const {
+  if (machine_.workers.count() > 0) return machine_.workers.count();
+  return device().is_cpu() ? options_.threads : 1;
+}
+
+void Problem::make_room_for_captures(size_t runs) {
+  constexpr size_t kMostCapturedRuns = 8192;
+  if (captured_runs_ += runs; captured_runs_ <= kMostCapturedRuns) return;
+  fusers_.clear();
+  captured_runs_ = runs;
+}
+
+std::optional<c10::Device> Problem::prefetch_to() const {
+  return machine_.prefetches ? std::optional(device()) : std::nullopt;
+}
+
+TrainingBatches Problem::batches(const Feed& feed) const {
+  return {fold(feed).train,
+          {.seed = sweep_.search.seed,
+           .batch_size = feed.batch_size,
+           .steps_per_epoch = sweep_.steps_per_epoch.value_or(0),
+           .prefetch_to = prefetch_to()}};
+}
+
+EvaluationBatches Problem::scoring_batches(const Rows& rows) const {
+  const bool is_at_once = sweep_.own_model && sweep_.own_model->scoring != OwnModel::Scoring::kInBatches;
+  return {rows, std::max(usual_scoring_rows(rows), is_at_once ? rows.size() : 0), prefetch_to()};
+}
+
+Feed Problem::feed(const search::Params& params, int64_t run) const {
+  const int64_t fold = run / sweep_.repeats;
+  return {.fold = fold,
+          .batch_size = std::min(trial_settings(sweep_, params).batch_size, folds_.at(fold).train.size())};
+}
+
+fused::Recipe Problem::recipe(const search::Params& params, int64_t run) const {
+  return make_recipe(sweep_, params, run % sweep_.repeats, shape_, batches(feed(params, run)).steps_per_epoch());
+}
+
+std::shared_ptr<fused::Fuser> Problem::fuser(const Feed& feed, const Rows& scored) {
+  fused::Examples examples{.train_rows = batches(feed).sizes(), .evaluate_rows = scoring_batches(scored).sizes()};
+  std::shared_ptr<fused::Fuser>& fuser = fusers_[{examples.train_rows, examples.evaluate_rows}];
+  if (fuser) return fuser;
+  examples.make = std::bind_front(&ExampleMaker::make, std::make_shared<ExampleMaker>(folds_.front().train, device()));
+  return fuser = std::make_shared<fused::Fuser>(options_, std::move(examples));
+}
+
+}  // namespace hfta::tuner
