@@ -15,8 +15,8 @@
 namespace hfta::storage {
 namespace {
 
-// Our own writers hold the file for milliseconds. This is for a stranger that holds it, such as an SQL shell.
-constexpr int kPatienceMs = 60'000;
+// Our own writers lock the file for milliseconds. This is for another program, such as an SQL shell.
+constexpr int kBusyTimeoutMs = 60'000;
 
 constexpr int kPauseMs = 10;
 
@@ -32,10 +32,10 @@ std::string uri_of(const std::filesystem::path& path, const char* options) {
   return uri + "?" + options;
 }
 
-// For calls that report a busy file without having waited for it.
-int patiently(const std::function<int()>& call) {
+// For calls that return SQLITE_BUSY at once, ignoring the busy timeout.
+int retry_while_busy(const std::function<int()>& call) {
   int status = call();
-  for (int waited = 0; status == SQLITE_BUSY && waited < kPatienceMs; waited += kPauseMs) {
+  for (int waited = 0; status == SQLITE_BUSY && waited < kBusyTimeoutMs; waited += kPauseMs) {
     sqlite3_sleep(kPauseMs);
     status = call();
   }
@@ -98,8 +98,8 @@ void Query::bind(int index, std::string_view value) {
 }
 
 Connection::Connection(const std::filesystem::path& path, Mode mode) : path_(path) {
-  if (mode == Mode::kGuest) {
-    open_as_guest();
+  if (mode == Mode::kReadOnly) {
+    open_read_only();
   } else {  // Other readers open for writing too: only then can the last one remove the -wal and -shm files.
     open(path.string(), SQLITE_OPEN_READWRITE | (mode == Mode::kCreate ? SQLITE_OPEN_CREATE : 0));
   }
@@ -107,7 +107,7 @@ Connection::Connection(const std::filesystem::path& path, Mode mode) : path_(pat
 
 Connection::~Connection() {
   for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
-  // SQLite would leave the log behind at the old path, and the file that has moved without what the log holds.
+  // If the file has moved, SQLite would leave the log at the old path, and its transactions would be lost.
   if (has_moved()) sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr);
 }
 
@@ -121,16 +121,16 @@ void Connection::open(const std::string& name, int flags) {
     const std::string cause = std::generic_category().message(sqlite3_system_errno(handle));
     throw Refusal(fmt::format("{}: cannot open the database: {}.{}", path_.string(), cause, advice(SQLITE_CANTOPEN)));
   }
-  sqlite3_busy_timeout(handle, kPatienceMs);
+  sqlite3_busy_timeout(handle, kBusyTimeoutMs);
 }
 
-void Connection::open_as_guest() {
+void Connection::open_read_only() {
   constexpr int kFlags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI;
   open(uri_of(path_, "readonly_shm=1"), kFlags);
   const std::string header = first_bytes(kJournalBytes + 2);
   if (header.size() < kJournalBytes + 2 || header[kJournalBytes] != 2) return;
   // While this lock is held, a writer may start a log but cannot remove one.
-  check(patiently([&] { return file()->pMethods->xLock(file(), SQLITE_LOCK_SHARED); }));
+  check(retry_while_busy([&] { return file()->pMethods->xLock(file(), SQLITE_LOCK_SHARED); }));
   std::error_code missing;
   const auto has_index = [&] { return std::filesystem::exists(path_.string() + "-shm", missing); };
   const auto has_log = [&] { return std::filesystem::file_size(path_.string() + "-wal", missing) > 0 && !missing; };
@@ -170,8 +170,8 @@ void Connection::use_journal(Journal journal) {
   const bool is_log = journal == Journal::kWriteAheadLog;
   const char* sql = is_log ? "PRAGMA journal_mode = WAL" : "PRAGMA journal_mode = DELETE";
   sqlite3_busy_timeout(handle_.get(), 0);
-  const int status = patiently([&] { return sqlite3_exec(handle_.get(), sql, nullptr, nullptr, nullptr); });
-  sqlite3_busy_timeout(handle_.get(), kPatienceMs);
+  const int status = retry_while_busy([&] { return sqlite3_exec(handle_.get(), sql, nullptr, nullptr, nullptr); });
+  sqlite3_busy_timeout(handle_.get(), kBusyTimeoutMs);
   check(status);
   run(is_log ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = EXTRA");  // EXTRA syncs the journal's removal.
 }

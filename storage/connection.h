@@ -44,9 +44,9 @@ class Query {
 
 class Connection {
  public:
-  // Writes nothing yet. A guest only reads, and never makes the -wal and -shm files, which would be its own and so lock
-  // the database's owner out. If there are none, it sees the file as it is now.
-  enum class Mode { kExisting, kCreate, kGuest };
+  // Opening writes nothing. kReadOnly never creates the -wal and -shm files, which would belong to this user and lock
+  // the database's owner out. If they are absent, it reads a snapshot of the file.
+  enum class Mode { kExisting, kCreate, kReadOnly };
   Connection(const std::filesystem::path& path, Mode mode);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -69,18 +69,18 @@ class Connection {
 
   void run_script(const std::string& sql);
 
-  // A reading transaction sees one moment. A writing one waits for other writers, and is undone if `body` throws.
+  // A read transaction sees one snapshot. A write transaction waits for other writers, and rolls back if `body` throws.
   enum class Intent { kRead, kWrite };
   void transaction(Intent intent, const std::function<void()>& body);
 
-  // With the log, readers and a writer never wait for each other. It needs memory that they all share.
+  // With the write-ahead log, readers and a writer never wait for each other, but they need shared memory.
   enum class Journal { kWriteAheadLog, kRollback };
   void use_journal(Journal journal);
 
-  // The start of the file, read with no lock and no recovery, so that a stranger's file is not changed by the look.
+  // The start of the file, read with no lock and no recovery, so that another program's file is never changed.
   [[nodiscard]] std::string first_bytes(int64_t count) const;
 
-  // Whether its path has stopped leading to the file that is open.
+  // Whether the open file was renamed, replaced or deleted.
   [[nodiscard]] bool has_moved() const;
 
   // Writes all that is committed to a file of its own.
@@ -94,12 +94,12 @@ class Connection {
   };
 
   void open(const std::string& name, int flags);
-  void open_as_guest();
+  void open_read_only();
   [[nodiscard]] sqlite3_file* file() const;
   [[nodiscard]] sqlite3_stmt* prepare(const char* sql);
 
   std::filesystem::path path_;
-  std::string image_;  // The whole file, if a guest reads it from memory.
+  std::string image_;  // The snapshot, in kReadOnly mode.
   std::unique_ptr<sqlite3, Close> handle_;
   std::unordered_map<const char*, sqlite3_stmt*> statements_;
 };

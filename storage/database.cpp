@@ -19,8 +19,8 @@ namespace fs = std::filesystem;
 
 fs::path checkpoints_of(const fs::path& database) { return database.string() + ".checkpoints"; }
 
-// With no common locks, even a reader does harm: it takes the other machine's journal for a crashed one's, and undoes
-// it.
+// Without shared locks even a reader does harm: SQLite would take the other machine's live journal for that of a crash,
+// and roll it back.
 void refuse_if_written_elsewhere(const fs::path& path, const std::string& name) {
   std::error_code none;
   for (const fs::path& folder : fs::directory_iterator(checkpoints_of(path), none)) {
@@ -50,7 +50,7 @@ Connection::Mode prepare_to_open(const fs::path& path, const std::string& name, 
   }
   if (has_local_locks(path)) refuse_if_written_elsewhere(path, name);
   if (access == Database::Access::kRead) {
-    return may_write(path) && acts_for_owner(path) ? Connection::Mode::kExisting : Connection::Mode::kGuest;
+    return may_write(path) && acts_for_owner(path) ? Connection::Mode::kExisting : Connection::Mode::kReadOnly;
   }
   if (!may_write(path)) {
     throw Refusal(fmt::format(
@@ -146,29 +146,20 @@ void read_runs(Connection& connection, Results& results) {
   while (test.next()) run_of(test).test.emplace(test.text(2), test.real(3));
 }
 
-// The columns of `arrays` that schema version 3 added.
-void read_array_times(Connection& connection, int64_t sweep_id, Array& array) {
-  Query row = connection.query("SELECT started, ended FROM arrays WHERE sweep = ? AND array = ? AND started NOTNULL",
-                               sweep_id, array.number);
-  if (!row.next()) return;
-  array.started = row.real(0);
-  array.ended = row.real(1);
-}
-
-// The columns of `arrays` that schema version 2 added.
-void read_array_usage(Connection& connection, int64_t sweep_id, Array& array) {
-  Query row = connection.query(
-      "SELECT device, planned_bytes, failure, throughput, peak_bytes, utilisation FROM arrays "
-      "WHERE sweep = ? AND array = ?",
-      sweep_id, array.number);
-  if (!row.next()) return;
-  const auto measured = [&](int column) {
+// Without its members.
+Array read_array(const Query& row) {
+  const auto unless_null = [&](int column) {
     return std::isnan(row.real(column)) ? std::nullopt : std::optional(row.real(column));
   };
-  array.device = row.text(0);
-  array.planned_bytes = row.integer(1);
-  array.failure = row.text(2);
-  array.usage = {.throughput = measured(3), .peak_bytes = row.integer(4), .utilisation = measured(5)};
+  return {.number = row.integer(0),
+          .backend = row.text(1),
+          .device = row.text(2),
+          .planned_bytes = row.integer(3),
+          .finished = row.integer(4) != 0,
+          .failure = row.text(5),
+          .usage = {.throughput = unless_null(6), .peak_bytes = row.integer(7), .utilisation = unless_null(8)},
+          .started = unless_null(9),
+          .ended = unless_null(10)};
 }
 
 }  // namespace
@@ -180,17 +171,16 @@ Database::Database(const fs::path& path, Access access) {
   if (error) throw Refusal(fmt::format("{}: cannot open the database: {}.", path.string(), error.message()));
 
   connection_ = std::make_unique<Connection>(path_, prepare_to_open(path_, path.string(), access));
-  version_ = check_schema(*connection_, path.string());
-  if (version_ == 0 && access != Access::kCreate) {
+  const int64_t version = check_schema(*connection_, path.string());
+  if (version == 0 && access != Access::kCreate) {
     throw Refusal(fmt::format("{}: the database is empty.\nStart a sweep with `hfta-tune run FILE`.", path.string()));
   }
   if (access == Access::kRead) {
     connection_->run("PRAGMA query_only = ON");
     return;
   }
-  // The schema comes before the log, so that the file's own header says whose it is from the first write on.
-  if (version_ < schema_version()) upgrade_schema(*connection_);
-  version_ = schema_version();
+  // Write the schema before switching to the write-ahead log, so that the file's own header has our application id.
+  if (version < schema_version()) upgrade_schema(*connection_);
   connection_->use_journal(is_on_network(path_) ? Connection::Journal::kRollback : Connection::Journal::kWriteAheadLog);
 }
 
@@ -235,16 +225,13 @@ Results Database::results(int64_t sweep_id) const {
 std::vector<Array> Database::arrays(int64_t sweep_id, Arrays which) const {
   std::vector<Array> arrays;
   Query row = connection_->query(
-      "SELECT array, backend, finished, trial, run, epochs FROM arrays JOIN members USING (sweep, array) "
+      "SELECT array, backend, device, planned_bytes, finished, failure, throughput, peak_bytes, utilisation, started, "
+      "ended, trial, run, epochs FROM arrays JOIN members USING (sweep, array) "
       "WHERE sweep = ? AND (? OR NOT finished) ORDER BY array, slot",
       sweep_id, int64_t{which == Arrays::kAll});
   while (row.next()) {
-    if (arrays.empty() || arrays.back().number != row.integer(0)) {
-      arrays.push_back({.number = row.integer(0), .backend = row.text(1), .finished = row.integer(2) != 0});
-      if (version_ >= 2) read_array_usage(*connection_, sweep_id, arrays.back());
-      if (version_ >= 3) read_array_times(*connection_, sweep_id, arrays.back());
-    }
-    arrays.back().members.push_back({.trial = row.integer(3), .run = row.integer(4), .epochs = row.integer(5)});
+    if (arrays.empty() || arrays.back().number != row.integer(0)) arrays.push_back(read_array(row));
+    arrays.back().members.push_back({.trial = row.integer(11), .run = row.integer(12), .epochs = row.integer(13)});
   }
   return arrays;
 }

@@ -25,8 +25,8 @@ class Database {
     kCreate,  // Writes, and makes the file and its folder if they are missing.
   };
 
-  // Throws Refusal, and leaves the file as it is, if it is missing, is not ours, or has a newer schema.
-  // An older schema is read as it is, and brought up to date for writing.
+  // Throws Refusal, and leaves the file as it is, if it is missing, is not ours, or has a schema that this build
+  // cannot read. Opening it for writing applies any migrations that it lacks.
   explicit Database(const std::filesystem::path& path, Access access = Access::kRead);
   ~Database();
 
@@ -46,14 +46,13 @@ class Database {
   // Absolute, with links resolved.
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
-  // Where the files that Run::checkpoint names are. A running sweep removes a file once it no longer names it.
+  // The folder of the files that Run::checkpoint names. A running sweep deletes those that it has replaced.
   [[nodiscard]] std::filesystem::path checkpoint_folder(const Sweep& sweep) const;
 
  private:
   friend class Writer;
 
   std::filesystem::path path_;
-  int64_t version_ = 0;  // Of the schema.
   std::unique_ptr<Connection> connection_;
 };
 

@@ -11,7 +11,7 @@
 namespace hfta::storage {
 namespace {
 
-// Of a call that failed to lock.
+// Takes the errno of a failed locking call.
 bool is_unsupported(int code) {
   constexpr int kKernelsNotSupported = 524;  // ENOTSUPP, which the C library does not know. Cray's DVS returns it.
   return code == kKernelsNotSupported || code == EOPNOTSUPP || code == ENOSYS || code == ENOLCK || code == EINVAL;
@@ -32,7 +32,7 @@ std::unique_ptr<FileLock> FileLock::try_lock(const std::filesystem::path& path) 
   if (descriptor < 0) fail(path);
   auto lock = std::make_unique<FileLock>(descriptor);
   if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) return lock;
-  // Some file systems have only the record locks that SQLite uses. This kind of those belongs to the open file too.
+  // Some file systems have only record locks. An open file description lock is the kind that behaves like flock.
   struct flock whole_file = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
   if (is_unsupported(errno) && fcntl(descriptor, F_OFD_SETLK, &whole_file) == 0) return lock;
   if (is_unsupported(errno)) throw no_locks(path);

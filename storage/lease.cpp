@@ -19,7 +19,7 @@ struct Holder {
   bool operator==(const Holder&) const = default;
 };
 
-// It is opened anew each time, which is when NFS asks the server.
+// Opens the file for each read, because NFS asks the server for changes only on open.
 Holder holder_of(const std::filesystem::path& path) {
   Holder holder;
   std::ifstream file(path);

@@ -9,14 +9,14 @@
 
 namespace hfta::storage {
 
-// What a FileLock is to one machine, between machines. Many network file systems grant a lock without asking the
-// server, so this relies on none, nor on clocks: its holder keeps rewriting a file, and others watch whether it does.
-// Take it while holding the FileLock.
+// A lock between machines. Many network file systems grant a FileLock without asking the server, and clocks differ, so
+// this relies on neither: the holder keeps rewriting a file, and others watch whether it changes. Take it while holding
+// the FileLock.
 class Lease {
  public:
   static constexpr std::chrono::milliseconds kRenewal{2000};
 
-  // The machine that holds it, unless that is `machine` or none. If one died with it, finding out takes five renewals.
+  // The other machine that holds the lease, if any. If the holder has died, finding out takes five renewal periods.
   [[nodiscard]] static std::optional<std::string> other_holder(const std::filesystem::path& path,
                                                                const std::string& machine,
                                                                std::chrono::milliseconds renewal = kRenewal);

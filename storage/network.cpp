@@ -40,7 +40,7 @@ Mount mount_of(const std::filesystem::path& path, std::istream& mounts) {
     std::string word;
     for (int field = 0; field < 5; ++field) fields >> word;
     const std::filesystem::path point = without_escapes(word);
-    // Of two at one point, the later hides the earlier.
+    // Of two mounts at one mount point, the later hides the earlier.
     if (point.native().size() < longest || std::ranges::mismatch(point, path).in1 != point.end()) continue;
     longest = point.native().size();
     while (fields >> word && word != "-") {
@@ -74,7 +74,7 @@ bool has_local_locks(const std::filesystem::path& path) {
 }
 
 bool has_local_locks(const std::filesystem::path& path, std::istream& mounts) {
-  // These do not tell, and mostly keep locks to the machine.
+  // These have no mount option that says how they lock, and mostly lock on one machine only.
   static const std::set<std::string> kTypes = {"9p", "fuse", "vboxsf", "virtiofs"};
   static const std::set<std::string> kOptions = {"nolock", "local_lock=all", "local_lock=posix", "localflock", "nobrl"};
   const Mount mount = mount_of(path, mounts);

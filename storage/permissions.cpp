@@ -26,7 +26,7 @@ bool restrict_to(const struct stat& database, const fs::path& path) {
   if (lstat(path.c_str(), &now) != 0 || S_ISLNK(now.st_mode)) return false;
   mode_t allowed = database.st_mode | (database.st_mode & 0444) >> 2;  // Who may read it may also enter folders.
   mode_t mode = now.st_mode & 07777;
-  // Rights that only the database's group has must not go to another group.
+  // If the group cannot be set, drop the permissions that were meant for the database's group alone.
   if (const mode_t only_group = allowed & S_IRWXG & ~(allowed << 3); only_group != 0 && now.st_gid != database.st_gid) {
     if (lchown(path.c_str(), -1, database.st_gid) != 0) {
       allowed &= ~only_group;

@@ -85,7 +85,7 @@ struct Usage {
   bool operator==(const Usage&) const = default;
 };
 
-// Array::failure for an array that had all the memory, and no room.
+// Array::failure for an array that ran out of memory even with the device to itself.
 inline constexpr const char* kOutOfMemory = "out of memory";
 
 // Runs that train together.
@@ -93,12 +93,12 @@ struct Array {
   int64_t number = 0;           // From 0 in each sweep.
   std::string backend;          // "lanes", "aten" or "unfused".
   std::vector<Member> members;  // By slot.
-  std::string device = "cpu";   // That it was planned for: "cpu" or "cuda".
+  std::string device = "cpu";   // The one that it was planned for: "cpu" or "cuda".
   int64_t planned_bytes = 0;    // 0 if there is no estimate.
   bool finished = false;        // It trains no more. Members that have work left go on in other arrays.
   std::string failure;          // What it threw, if that finished it.
   Usage usage;
-  // When it first and last reported, by the clock of Sweep::seconds. Empty before that, and before schema version 3.
+  // When it first and last reported, by the clock of Sweep::seconds. Empty if no report was timed.
   std::optional<double> started;
   std::optional<double> ended;
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <array>
+#include <algorithm>
 #include <string_view>
 
 #include "storage/connection.h"
@@ -12,9 +12,10 @@ namespace hfta::storage {
 namespace {
 
 constexpr int64_t kApplicationId = 0x48465441;  // "HFTA"
+constexpr int64_t kFirstVersion = 3;            // Of the first release.
 
 // A column of numbers that must come back bit for bit has no type: in a REAL column, -0.0 would become 0.
-constexpr const char* kVersion1 = R"sql(
+constexpr const char* kFirstSchema = R"sql(
 CREATE TABLE sweeps (
   id INTEGER PRIMARY KEY,
   name TEXT NOT NULL UNIQUE,
@@ -94,6 +95,15 @@ CREATE TABLE arrays (
   array INTEGER NOT NULL,
   backend TEXT NOT NULL,
   finished INTEGER NOT NULL DEFAULT 0,
+  width INTEGER NOT NULL DEFAULT 0,
+  device TEXT NOT NULL DEFAULT 'cpu',
+  planned_bytes INTEGER,
+  failure TEXT,
+  throughput REAL,
+  peak_bytes INTEGER,
+  utilisation REAL,
+  started REAL,
+  ended REAL,
   PRIMARY KEY (sweep, array)
 ) WITHOUT ROWID;
 CREATE TABLE members (
@@ -107,26 +117,6 @@ CREATE TABLE members (
   FOREIGN KEY (sweep, array) REFERENCES arrays
 ) WITHOUT ROWID;
 )sql";
-
-constexpr const char* kVersion2 = R"sql(
-ALTER TABLE arrays ADD COLUMN width INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE arrays ADD COLUMN device TEXT NOT NULL DEFAULT 'cpu';
-ALTER TABLE arrays ADD COLUMN planned_bytes INTEGER;
-ALTER TABLE arrays ADD COLUMN failure TEXT;
-ALTER TABLE arrays ADD COLUMN throughput REAL;
-ALTER TABLE arrays ADD COLUMN peak_bytes INTEGER;
-ALTER TABLE arrays ADD COLUMN utilisation REAL;
-UPDATE arrays SET width = (SELECT count(*) FROM members m WHERE m.sweep = arrays.sweep AND m.array = arrays.array);
-)sql";
-
-constexpr const char* kVersion3 = R"sql(
-ALTER TABLE arrays ADD COLUMN started REAL;
-ALTER TABLE arrays ADD COLUMN ended REAL;
-)sql";
-
-// Entry i takes a file from version i to version i + 1. To change the schema, add an entry and never edit one. Then
-// add a database that the new version wrote to tests/fixtures.
-constexpr std::array kMigrations = {kVersion1, kVersion2, kVersion3};
 
 // A field of the file's header: https://www.sqlite.org/fileformat2.html#the_database_header
 int64_t header_field(std::string_view header, size_t offset) {
@@ -150,7 +140,10 @@ void refuse_newer(int64_t version, const std::string& name) {
 
 }  // namespace
 
-int64_t schema_version() { return kMigrations.size(); }
+// To change the schema, add a script here and never edit one. Then add a database of the new version to tests/fixtures.
+Migrations migrations() { return {}; }
+
+int64_t schema_version() { return kFirstVersion + std::ssize(migrations()); }
 
 int64_t check_schema(Connection& connection, const std::string& name) {
   constexpr size_t kHeaderSize = 100;
@@ -159,7 +152,7 @@ int64_t check_schema(Connection& connection, const std::string& name) {
     const bool is_sqlite = header.size() == kHeaderSize && header.starts_with("SQLite format 3");
     if (!is_sqlite || header_field(header, 68) != kApplicationId) {
       throw Refusal(
-          fmt::format("{}: this is {}, where a database of hfta-tune (schema version {} or earlier) was expected.\n"
+          fmt::format("{}: this is {}, where a database of hfta-tune (schema version {}) was expected.\n"
                       "It was left as it is. Choose another file with --db.",
                       name, is_sqlite ? "another program's SQLite file" : "not an SQLite file", schema_version()));
     }
@@ -167,16 +160,24 @@ int64_t check_schema(Connection& connection, const std::string& name) {
   }
   const int64_t version = stored_version(connection);  // The write-ahead log may be ahead of the header.
   refuse_newer(version, name);
+  if (version != 0 && version < kFirstVersion) {
+    throw Refusal(
+        fmt::format("{}: the database has schema version {}, from before the first release, and was left as it is.\n"
+                    "Upgrade it with that release's `hfta-tune resume`, or choose another file with --db.",
+                    name, version));
+  }
   return version;
 }
 
-void upgrade_schema(Connection& connection) {
+void upgrade_schema(Connection& connection, const Migrations& scripts) {
   connection.transaction(Connection::Intent::kWrite, [&] {
-    for (int64_t version = stored_version(connection); version < schema_version(); ++version) {
-      connection.run_script(kMigrations.at(version));
-      connection.run_script(
-          fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, version + 1));
+    const int64_t stored = stored_version(connection);  // Another process may have upgraded it meanwhile.
+    if (stored == 0) connection.run_script(kFirstSchema);
+    int64_t version = std::max(stored, kFirstVersion);
+    for (; version - kFirstVersion < std::ssize(scripts); ++version) {
+      connection.run_script(scripts[version - kFirstVersion]);
     }
+    connection.run_script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, version));
   });
 }
 

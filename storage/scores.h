@@ -34,8 +34,8 @@ struct Summary {
 
 [[nodiscard]] Summary summarize(std::span<const Run> runs, const Objective& objective);
 
-// The number of the trial that ranks first, if it is complete. A pruned one wins only when no trial is live: until then
-// it is one that lost to those that go on.
+// The number of the trial that ranks first, if it is complete. A pruned trial wins only once no trial is left to train,
+// since it was pruned in favour of those.
 [[nodiscard]] std::optional<int64_t> winner(const Results& results);
 
 }  // namespace hfta::storage

@@ -26,12 +26,12 @@ void with_sql_value(const search::Value& value, const Use& use) {
   use("null", nullptr);
 }
 
-// Copies a database that may have no name left into the sweep's folder. Returns what the user can do.
+// Saves a copy of a database that was moved or deleted into the sweep's folder. Returns advice for the user.
 std::string rescue(const Connection& connection, const std::filesystem::path& folder) {
   const std::filesystem::path copy = folder / fmt::format("rescued-{}.db", std::time(nullptr));
   try {
     connection.copy_to(copy);
-  } catch (const Error&) {  // The folder has gone with it.
+  } catch (const Error&) {  // The folder was deleted too.
     return "If it was moved, it has all that was stored. Keep its .checkpoints folder beside it, and `resume` goes on.";
   }
   return fmt::format("All that was stored is in the moved file, and in {}. Move either back, and `resume` goes on.",
@@ -85,7 +85,7 @@ void Writer::check_can_store() const {
 void Writer::transaction(const std::function<void()>& changes) {
   check_can_store();
   connection_.transaction(Connection::Intent::kWrite, changes);
-  if (connection_.has_moved()) check_can_store();  // This may have been the last one.
+  if (connection_.has_moved()) check_can_store();  // No later transaction may come to notice it.
 }
 
 void Writer::update_sweep(const Sweep& sweep) {

@@ -11,8 +11,8 @@ namespace hfta::storage {
 class FileLock;
 class Lease;
 
-// The one right to change a sweep. It lasts until the object is destroyed or its process dies, however that happens.
-// Other sweeps in the same file can have writers of their own. The database must outlive it.
+// Exclusive write access to one sweep, until the object is destroyed or its process dies. Other sweeps in the same file
+// can have writers of their own. The database must outlive it.
 class Writer {
  public:
   // Takes the sweep named `sweep.name`, after adding it as given if there is none. Throws Refusal if it has a writer.
@@ -25,24 +25,25 @@ class Writer {
   // Whether another machine has taken the sweep over: see lease.h.
   [[nodiscard]] bool has_lost_sweep() const;
 
-  // Throws Error if it has, or if the database is no longer at its path. Then that leaves a copy in the sweep's folder.
+  // Throws Error if the sweep was taken over, or if the database is no longer at its path. In the second case it first
+  // saves a copy of the database in the sweep's folder.
   void check_can_store() const;
 
-  // That which `add_array` will give.
+  // The number that `add_array` will return next.
   [[nodiscard]] int64_t next_array_number() const;
 
   // Stores all the changes that `changes` makes or, if anything throws, none. They are on the disk when this returns.
   // It throws as `check_can_store` does. The functions below may be called only from `changes`.
   void transaction(const std::function<void()>& changes);
 
-  // Everything but the sweep's id, name, folder and time of creation.
+  // Stores everything but the sweep's id, name, folder and time of creation.
   void update_sweep(const Sweep& sweep);
   void update_progress(double seconds, bool finished);
 
-  // The next trial, whose runs are all waiting.
+  // Adds the next trial, with all its runs waiting.
   void add_trial(const search::Trial& trial);
 
-  // Its state, and for SQL queries the last of its scores.
+  // Stores the trial's state, and its last score for SQL queries.
   void update_trial(const search::Trial& trial);
 
   // Replaces a run. Its first `unchanged_epochs` epochs of metrics must be stored already, and are not written again.
@@ -50,7 +51,7 @@ class Writer {
 
   // Stores its backend, members, device and planned bytes. Returns its number.
   int64_t add_array(const Array& array);
-  // Whether it is finished, its failure and its usage.
+  // Stores whether the array is finished, its failure and its usage.
   void update_array(const Array& array);
 
  private:

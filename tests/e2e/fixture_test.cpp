@@ -55,7 +55,7 @@ TEST_P(Fixture, ShowSaysThatWeightsAreKeptOnlyIfTheyAreThere) {
   EXPECT_THAT(folder.succeed({"show", "finished"}).out, HasSubstr("weights: not kept"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Versions, Fixture, testing::Values("schema1", "schema2", "schema3"),
+INSTANTIATE_TEST_SUITE_P(Versions, Fixture, testing::Values("schema3"),
                          [](const testing::TestParamInfo<std::string>& info) { return info.param; });
 
 }  // namespace

@@ -3,6 +3,8 @@
 import json
 import math
 import shutil
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -93,6 +95,8 @@ def test_the_calls_of_optuna_dashboard_work_and_the_study_can_go_on() -> None:
 
 
 def test_a_sweep_that_is_under_way_in_a_database_with_no_times() -> None:
-    shutil.copy(Path(__file__).parents[1] / "fixtures/schema2/hfta-tune.db", ".")
+    shutil.copy(Path(__file__).parents[1] / "fixtures/schema3/hfta-tune.db", ".")
+    with closing(sqlite3.connect("hfta-tune.db", isolation_level=None)) as database:
+        database.execute("UPDATE arrays SET started = NULL, ended = NULL")
     assert {trial.state.name for trial in exported("interrupted").trials} == {"RUNNING"}
     assert "excludes" in call("export", "--optuna", "--trial", "1", status=2).stderr

@@ -158,7 +158,9 @@ def test_a_large_sweep_is_listed_whole_and_drawn_as_a_sample(browser: Browser) -
 
 
 def test_a_database_with_no_times_is_drawn_by_trial(browser: Browser) -> None:
-    shutil.copy(Path(__file__).parents[1] / "fixtures/schema2/hfta-tune.db", ".")
+    shutil.copy(Path(__file__).parents[1] / "fixtures/schema3/hfta-tune.db", ".")
+    with closing(sqlite3.connect("hfta-tune.db", isolation_level=None)) as database:
+        database.execute("UPDATE arrays SET started = NULL, ended = NULL")
     open_report(browser, "finished")
     assert browser.texts("#history .xtitle") == ["trial"]
 

@@ -10,6 +10,8 @@
 #include <csignal>
 #include <limits>
 
+#include "storage/connection.h"
+#include "storage/schema.h"
 #include "storage/scores.h"
 #include "storage/writer.h"
 #include "tests/storage/temporary_folder.h"
@@ -28,9 +30,9 @@ Sweep sweep_named(const std::string& name) {
 }
 
 // A connection as another program would have it.
-using Stranger = std::unique_ptr<sqlite3, decltype(&sqlite3_close)>;
+using ForeignConnection = std::unique_ptr<sqlite3, decltype(&sqlite3_close)>;
 
-Stranger run_sql(const fs::path& path, const char* sql) {
+ForeignConnection run_sql(const fs::path& path, const char* sql) {
   sqlite3* handle = nullptr;
   EXPECT_EQ(sqlite3_open(path.c_str(), &handle), SQLITE_OK);
   EXPECT_EQ(sqlite3_exec(handle, sql, nullptr, nullptr, nullptr), SQLITE_OK) << sqlite3_errmsg(handle);
@@ -56,8 +58,36 @@ TEST(ForeignDatabase, ANewerSchemaIsRefusedWithBothVersions) {
 TEST(ForeignDatabase, ANewerSchemaIsSeenWhileItIsOnlyInTheLog) {
   const TemporaryFolder folder;
   (void)Database(folder / "x.db", Access::kCreate);
-  const Stranger newer = run_sql(folder / "x.db", "PRAGMA user_version = 78");
+  const ForeignConnection newer = run_sql(folder / "x.db", "PRAGMA user_version = 78");
   EXPECT_THAT([&] { const Database database(folder / "x.db"); }, ThrowsMessage<Refusal>(HasSubstr("version 78")));
+}
+
+TEST(ForeignDatabase, ASchemaFromBeforeTheFirstReleaseIsRefused) {
+  for (const std::string version : {"1", "2"}) {
+    const TemporaryFolder folder;
+    (void)Database(folder / "x.db", Access::kCreate);
+    run_sql(folder / "x.db", ("PRAGMA user_version = " + version).c_str());
+    expect_refused_untouched(folder, HasSubstr("schema version " + version + ", from before the first release"));
+  }
+}
+
+TEST(Migrations, ThoseThatAFileLacksRunInOrderAndAllOrNoneTakeEffect) {
+  const TemporaryFolder folder;
+  Connection connection(folder / "x.db", Connection::Mode::kCreate);
+  const auto number = [&](const char* sql) {
+    Query row = connection.query(sql);
+    return row.next() ? row.integer(0) : -1;
+  };
+  Migrations scripts = {"CREATE TABLE t (x); INSERT INTO t VALUES (1)"};
+  upgrade_schema(connection, scripts);
+  scripts.insert(scripts.end(), {"UPDATE t SET x = x + 1", "UPDATE t SET no_such_column = 0"});
+  EXPECT_THROW(upgrade_schema(connection, scripts), Error);
+  EXPECT_EQ(number("PRAGMA user_version"), 4);
+  EXPECT_EQ(number("SELECT x FROM t"), 1);
+  scripts.back() = "UPDATE t SET x = x * 10";
+  upgrade_schema(connection, scripts);
+  EXPECT_EQ(number("PRAGMA user_version"), 6);
+  EXPECT_EQ(number("SELECT x FROM t"), 20);
 }
 
 TEST(ForeignDatabase, AnotherProgramsFileIsLeftAlone) {
@@ -174,7 +204,7 @@ TEST(Writer, OneThatDiesInATransactionBlocksNobodyAndKeepsWhatItCommitted) {
 TEST(Writer, IsNotHeldUpByAReaderThatNeverFinishes) {
   const TemporaryFolder folder;
   (void)Database(folder / "x.db", Access::kCreate);
-  const Stranger reader = run_sql(folder / "x.db", "BEGIN; SELECT * FROM trials");
+  const ForeignConnection reader = run_sql(folder / "x.db", "BEGIN; SELECT * FROM trials");
   Database database(folder / "x.db", Access::kWrite);
   Writer writer(database, sweep_named("a"));
   writer.transaction([&] { writer.add_trial({.number = 0}); });
