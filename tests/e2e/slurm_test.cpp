@@ -1,5 +1,6 @@
 // --executor slurm on a real Slurm of the test's own.
 #include <csignal>
+#include <cstdlib>
 
 #include "tests/e2e/cluster.h"
 
@@ -9,8 +10,10 @@ namespace {
 class RealSlurm : public testing::Test {
  protected:
   void SetUp() override {
-    if (const std::string why_not = cluster.start(); !why_not.empty())
+    if (const std::string why_not = cluster.start(); !why_not.empty()) {
+      if (std::getenv("HFTA_CI") != nullptr) FAIL() << "Slurm cannot start: " << why_not;
       GTEST_SKIP() << "Slurm cannot start: " << why_not;
+    }
     // A shell, or Slurm's own patterns, would make something else of this name.
     const std::filesystem::path odd = outer.path() / "a b%j\\n$(touch ran)'\"`touch ran`";
     std::filesystem::create_directory(odd);

@@ -1,3 +1,4 @@
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +20,7 @@ def clean_start(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Non
 @pytest.fixture(scope="module")
 def browser() -> Iterator[Browser]:
     if CHROMIUM is None:
-        pytest.skip("Chromium is not on PATH, so the HTML report is not opened.")
+        stop = pytest.fail if "HFTA_CI" in os.environ else pytest.skip
+        stop("Chromium is not on PATH, so the HTML report is not opened.")
     with open_browser() as opened:
         yield opened
