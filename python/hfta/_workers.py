@@ -5,7 +5,6 @@ import pickle
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from multiprocessing import spawn
 from pathlib import Path
 from typing import Any
 
@@ -31,41 +30,33 @@ _is_worker = False
 def refuse_in_worker() -> None:
     if _is_worker:
         raise RuntimeError(
-            "a worker loads the script that defines the model, and the script called hfta.tune again. "
+            "a worker imports the module that defines the model, and that module called hfta.tune again. "
             'Put that call under `if __name__ == "__main__":`.'
         )
 
 
 def packer(arguments: tuple[Any, ...], parts: Parts) -> Callable[[bytes], None]:
     """A function that writes a file for workers, from which they make `Model(*arguments)` and have the data."""
-    advice = "Define them at the top level of a script or a module, or train with no workers."
+    import cloudpickle  # Here, so that a build that was not installed with pip needs it only for workers.
+
     try:
-        code = pickle.dumps(arguments)
+        code = cloudpickle.dumps(arguments)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise ValueError(
-            f"workers cannot import the model, its loss, a metric or the Dataset: {error}. {advice}"
+            f"the model, its loss, a metric or the Dataset cannot be sent to workers: {error}. "
+            "Define it in a module that they can import, or train with no workers."
         ) from None
-    preparation: dict[str, Any] = {"sys_path": sys.path, "sys_argv": sys.argv}
-    if b"__main__" in code:
-        script = sys.modules["__main__"]
-        if spec := getattr(script, "__spec__", None):
-            preparation["init_main_from_name"] = spec.name
-        elif os.path.isfile(getattr(script, "__file__", "")):
-            preparation["init_main_from_path"] = os.path.abspath(str(script.__file__))
-        else:
-            raise ValueError(f"workers cannot import a model, loss or metric from a notebook or a prompt. {advice}")
 
     def pack(file: bytes) -> None:
         path = os.fsdecode(file)
-        torch.save((preparation, torch.get_default_dtype(), code, parts), f"{path}.part")
+        torch.save((sys.path, sys.argv, torch.get_default_dtype(), code, parts), f"{path}.part")
         os.replace(f"{path}.part", path)
 
     return pack
 
 
 def _unpack(file: bytes) -> tuple[Model, Parts]:
-    preparation, dtype, code, parts = torch.load(os.fsdecode(file), weights_only=False)
-    spawn.prepare(preparation)  # As `multiprocessing` starts a process.
+    sys.path[:], sys.argv[:], dtype, code, parts = torch.load(os.fsdecode(file), weights_only=False)
     torch.set_default_dtype(dtype)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch makes one itself, for a row's layout.

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -27,24 +28,24 @@ class Net(nn.Linear):
         return super().forward(x)
 """
 SCRIPT = """
-import sys, torch, hfta
+import torch, hfta
 
-def net(dropout: float):
-    return torch.nn.Sequential(torch.nn.Dropout(dropout), torch.nn.Linear(3, 2))
+SCALE = 2
 
-def largest(output, target):
-    return output.amax(1)
+class Net(torch.nn.Sequential):
+    def __init__(self, dropout: float):
+        super().__init__(torch.nn.Dropout(dropout), torch.nn.Linear(3, 2))
 
-def tune(**options):
-    sweep = {"method": "grid", "parameters": {"dropout": [0.1, 0.2], "lr": [0.01, 0.1], "epochs": 2}}
-    x = torch.randn(60, 3)  # Only the coordinator has these.
-    data = x, (x[:, 0] > 0).long()
-    for one in {}, options:
-        result = hfta.tune(net, sweep, data, metrics={"largest": largest}, db=f"{len(one)}.db", **one)
-        print(result.leaderboard, result.model[1].weight.tolist())
+    def forward(self, x):
+        return SCALE * super().forward(x)
 
-if __name__ == "__main__" or "unguarded" in sys.argv:
-    tune(workers=1)
+sweep = {"method": "grid", "parameters": {"dropout": [0.1, 0.2], "lr": [0.01, 0.1], "epochs": 2}}
+x = torch.randn(60, 3)  # Only the coordinator has these.
+data = x, (x[:, 0] > 0).long()
+for options in {}, {"workers": 1}:
+    metrics = {"largest": lambda output, target: output.amax(1)}
+    result = hfta.tune(Net, sweep, data, metrics=metrics, db=f"{len(options)}.db", **options)
+    print(result.leaderboard, result.model[1].weight.tolist())
 """
 
 
@@ -60,30 +61,30 @@ def test_a_trial_that_kills_its_workers_fails_alone() -> None:
     assert (bad["state"], bad["reason"]) == ("FAIL", "a worker ended with status 7")
 
 
-def run_script(*words: str) -> subprocess.CompletedProcess[str]:
-    Path("script.py").write_text(SCRIPT)
-    return subprocess.run([sys.executable, *words], capture_output=True, text=True)
+def run_python(code: str) -> subprocess.CompletedProcess[str]:
+    """As a notebook runs it: in a `__main__` that has no file."""
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 
-def test_a_script_gives_the_same_with_workers() -> None:
-    done = run_script("script.py")
+def test_code_that_workers_cannot_import_gives_the_same_with_them() -> None:
+    done = run_python(SCRIPT)
     assert done.returncode == 0 and "warning" not in done.stderr.lower(), done.stderr
     alone, spread = done.stdout.splitlines()
     assert alone == spread and "val_largest" in alone
 
 
-def test_a_script_with_no_guard_is_told_so() -> None:
-    assert "Put that call under `if __name__" in run_script("script.py", "unguarded").stderr
+def test_a_module_that_tunes_when_it_is_imported_is_told_so() -> None:
+    Path("script.py").write_text(SCRIPT)
+    assert "Put that call under `if __name__" in run_python("import script").stderr
 
 
-def test_what_workers_cannot_import_is_refused_before_anything_is_written(monkeypatch: pytest.MonkeyPatch) -> None:
-    sweep, data = {"method": "grid", "parameters": {"epochs": 1}}, torch.randn(9, 2)
-    with pytest.raises(ValueError, match="workers cannot import the model.*top level"):
-        hfta.tune(lambda: torch.nn.Linear(2, 2), sweep, data, workers=2)
+def test_what_cannot_be_pickled_is_refused_before_anything_is_written() -> None:
+    sweep, lock = {"method": "grid", "parameters": {"epochs": 1}}, threading.Lock()
 
-    notebook = type(sys)("__main__")
-    exec("import torch\ndef net(): return torch.nn.Linear(2, 2)", vars(notebook))
-    monkeypatch.setitem(sys.modules, "__main__", notebook)
-    with pytest.raises(ValueError, match="from a notebook"):
-        hfta.tune(notebook.net, sweep, data, workers=2)
+    def net() -> torch.nn.Module:
+        with lock:
+            return torch.nn.Linear(2, 2)
+
+    with pytest.raises(ValueError, match="cannot be sent to workers.*lock"):
+        hfta.tune(net, sweep, torch.randn(9, 2), workers=2)
     assert not Path("hfta-tune.db").exists()
