@@ -39,7 +39,7 @@ target_compile_definitions(hfta_fused PUBLIC HFTA_CUDA=$<BOOL:${with_cuda}>)
 hfta_library(hfta_models FOLDERS models HEADERS torch_headers USES hfta_torch)
 hfta_library(hfta_data FOLDERS tuner/base tuner/sweep tuner/data HEADERS torch_headers UNITS /base/ /sweep/ /image/
              USES hfta_search hfta_torch yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB utf8proc::utf8proc
-                  PNG::PNG JPEG::JPEG)
+                  Iconv::Iconv zip::zip exif::exif PNG::PNG JPEG::JPEG)
 hfta_library(hfta_tuner FOLDERS tuner/task tuner/train tuner/cluster tuner/coordinate tuner/report tuner/study
              HEADERS torch_headers UNITS "/(task|train)/" /cluster/ /report/
              USES hfta_data hfta_storage hfta_fused hfta_models hfta_assets)

@@ -22,8 +22,12 @@ dependencies:
   - cli11=2.7
   - zlib=1.3
   - libutf8proc=2.11
+  - libiconv=1.18
+  - libzip=1.12
+  - libexif=0.6
   - libpng=1.6
   - libjpeg-turbo=3.2
+  - cloudpickle=3.1
   # It carries plotly.js, which the build puts into the program for its reports.
   - plotly=7.1
   # Tests and the demo. scikit-learn carries the handwritten digits.

@@ -21,11 +21,13 @@ PACKAGES = {
     "cli11",
     "fmt",
     "gtest",
+    "libexif",
     "libhwy",
     "libjpeg-turbo",
     "libpng",
     "libsqlite",
     "libutf8proc",
+    "libzip",
     "libzlib",
     "nlohmann_json",
     "rapidcheck",
@@ -34,9 +36,10 @@ PACKAGES = {
 }
 # What those load in turn. They were built for a newer libstdc++ than most systems have, and SQLite was built with ICU.
 RUNTIME = ["libstdc++.so.6", "libgcc_s.so.1", "libicudata.so.??", "libicui18n.so.??", "libicuuc.so.??"]
+RUNTIME += ["libbz2.so.1.0", "libcrypto.so.?"]  # For libzip.
 FOLDERS = ("include/", "lib/", "share/")
-# These name the environment by its full path. CMake finds libjpeg without them.
-LEFT_OUT = ("lib/pkgconfig/", "share/pkgconfig/", "lib/cmake/libjpeg-turbo/")
+# These name the environment by its full path. CMake finds libjpeg and libzip without them.
+LEFT_OUT = ("lib/pkgconfig/", "share/pkgconfig/", "lib/cmake/libjpeg-turbo/", "lib/cmake/libzip/")
 EXAMPLE_DATA = "lib/python3.12/site-packages/sklearn/datasets/data/digits.csv.gz"
 
 

@@ -7,13 +7,28 @@ find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PNG 1.6.32 REQUIRED)
 find_package(JPEG REQUIRED)
-if(NOT TARGET utf8proc::utf8proc)  # Debian's package has no file for find_package.
-  find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
-  find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
-  add_library(utf8proc::utf8proc UNKNOWN IMPORTED)
-  set_target_properties(utf8proc::utf8proc PROPERTIES IMPORTED_LOCATION ${UTF8PROC_LIBRARY}
-                                                      INTERFACE_INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDE_DIR})
+
+# For libraries whose Debian package has no file for find_package, or one that needs more packages.
+function(hfta_find_library name header)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  if(NOT TARGET ${name}::${name})
+    add_library(${name}::${name} UNKNOWN IMPORTED)
+    set_target_properties(${name}::${name} PROPERTIES IMPORTED_LOCATION ${${name}_LIBRARY}
+                                                      INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+  endif()
+endfunction()
+hfta_find_library(utf8proc utf8proc.h)
+hfta_find_library(zip zip.h)
+hfta_find_library(exif libexif/exif-data.h)
+
+# Where GNU libiconv is installed, as with conda, its header hides the C library's, so it must be linked.
+find_library(GNU_ICONV_LIBRARY iconv)
+if(GNU_ICONV_LIBRARY)
+  set(Iconv_IS_BUILT_IN FALSE)
 endif()
+find_package(Iconv REQUIRED)
+
 find_package(SQLite3 REQUIRED)
 if(NOT TARGET SQLite3::SQLite3)  # CMake before 4.3 has only the older name.
   add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)

@@ -38,12 +38,16 @@ requirements:
     - cli11
     - zlib
     - libutf8proc
+    - libiconv
+    - libzip
+    - libexif
     - libpng
     - libjpeg-turbo
     - plotly
   run:
     - python
     - numpy
+    - cloudpickle
     # find_package(hfta) looks for these too.
     - cli11
     - nlohmann_json

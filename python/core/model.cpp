@@ -79,7 +79,7 @@ void load_state(const Held& task, std::span<const fused::NamedTensor> tensors) {
 }
 
 tuner::Means score(const Held& model, const tuner::ModelRequest& request, fused::Array& array,
-                   tuner::EvaluationBatches& batches, fused::Array::OutputReader read) {
+                   tuner::BatchSource& batches, fused::Array::OutputReader read) {
   const size_t read_outputs = read ? 1 : 0;
   std::exception_ptr failure;  // Python would not give the engine's own errors back as they are.
   const auto without_gil = [&](const auto& work) {
@@ -99,14 +99,16 @@ tuner::Means score(const Held& model, const tuner::ModelRequest& request, fused:
       const py::gil_scoped_acquire gil;
       visit(batch, got.means, got.others.size() > read_outputs ? std::optional(got.others[0]) : std::nullopt);
     };
-    without_gil(
-        [&] { return array.evaluate(batches.count(), [&](int64_t index) { return batches.at(index); }, show); });
+    without_gil([&] {
+      return array.evaluate(batches.steps_per_epoch(), [&](int64_t index) { return batches.at(0, index); }, show);
+    });
   };
   const auto weights_of = [&](int64_t slot) { return without_gil([&] { return by_name(array.weights(slot)); }); };
   try {
     return in_python([&] {
       return model
-          ->attr("score")(to_python(request), py::cpp_function(sweep), batches.count(), py::cpp_function(weights_of))
+          ->attr("score")(to_python(request), py::cpp_function(sweep), batches.steps_per_epoch(),
+                          py::cpp_function(weights_of))
           .cast<tuner::Means>();
     });
   } catch (const fused::ModelError&) {

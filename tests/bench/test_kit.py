@@ -17,7 +17,8 @@ class Libraries(unittest.TestCase):
             self.assertLess(archive.stat().st_size, kit.MOST_BYTES)
             with tarfile.open(archive) as tar:
                 members = {member.name: member for member in tar}
-        for library, header in [("jpeg", "jpeglib"), ("png", "png"), ("sqlite3", "sqlite3"), ("utf8proc", "utf8proc")]:
+        headers = {name: name for name in ("png", "sqlite3", "utf8proc", "zip")}
+        for library, header in (headers | {"jpeg": "jpeglib", "exif": "libexif/exif-data"}).items():
             self.assertTrue(members[f"lib/lib{library}.so"].issym())
             self.assertIn(f"include/{header}.h", members)
         self.assertTrue(members["lib/libstdc++.so.6"].isfile())  # kit_build.py has Python load it.

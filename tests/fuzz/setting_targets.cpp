@@ -72,7 +72,11 @@ storage::Results some_results() {
 }  // namespace
 
 void text(const std::string& bytes) {
-  const std::string decoded = decode_text(bytes, "f", kSmall);
+  // The first line names the encoding, if it is the name of one.
+  const std::string name = bytes.substr(0, bytes.find('\n'));
+  const bool is_named = name.size() < bytes.size() && is_known_encoding(name);
+  const std::string decoded =
+      decode_text(bytes.substr(is_named ? name.size() + 1 : 0), "f", kSmall, is_named ? name : "");
   require(is_utf8(decoded), "text is UTF-8");
   require(decoded.find('\r') == std::string::npos && decoded.find('\0') == std::string::npos, "text is plain");
 }

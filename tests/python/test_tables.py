@@ -55,9 +55,12 @@ GERMAN = with_column(0, lambda day: ".".join(reversed(day.split("-"))), COMMAS)
 # Each is the file, and what the `data` section must add.
 FORMS: dict[str, tuple[bytes, dict[str, Any]]] = {
     "semicolons": (saved(delimiter=";"), {}),
-    "tabs in UTF-16": (saved(delimiter="\t", encoding="utf-16", lineterminator="\r\n"), {}),
+    "tabs in UTF-16": (saved(delimiter="\t", encoding="utf-16", lineterminator="\r\n"), {"encoding": "UTF-16"}),
     "quoted decimal commas": (saved(COMMAS, quoting=csv.QUOTE_ALL), {}),
-    "a German spreadsheet": (saved(GERMAN, delimiter=";", encoding="cp1252", lineterminator="\r\n"), {}),
+    "a German spreadsheet": (
+        saved(GERMAN, delimiter=";", encoding="cp1252", lineterminator="\r\n"),
+        {"encoding": "cp1252"},
+    ),
     "American dates": (saved(with_column(0, lambda day: f"{int(day[5:7])}/{int(day[8:])}/{day[:4]}")), {}),
     "a byte-order mark, gzipped": (gzip.compress(codecs.BOM_UTF8 + saved()), {}),
     "no header": (saved(above=[]), {"target": 5}),
@@ -119,6 +122,33 @@ def test_a_sweep_from_before_dates_were_read_goes_on_with_them_as_text() -> None
     assert "nothing to train" in call("resume").stderr
     assert leaderboard_of(saved()) == before
     assert "data.dates" in call("run", write_sweep(saved(), dates="day_first"), status=2).stderr
+
+
+def test_a_table_that_is_not_utf8_needs_its_encoding_once() -> None:
+    Path("table.csv").write_bytes(saved(encoding="mac_roman"))
+    Path("utf8.csv").write_bytes(saved())
+    run = ["run", "table.csv", "--target=Size", "--device=cpu", "--set=run_cap=2", "--set=parameters.epochs=1"]
+    refusal = call(*run, status=2).stderr
+    assert "table.csv:2: this line is not text in utf-8" in refusal and "encoding" in refusal and "--set" in refusal
+    assert "not a known encoding" in call(*run, "--set=data.encoding=mac os", status=2).stderr
+    assert not Path("hfta-tune.db").exists()
+    call(*run, "--set=data.encoding=macintosh")
+    assert "nothing to train" in call("resume").stderr
+    predictions = call("predict", "table.csv").stdout
+    assert "großer" in predictions and predictions == call("predict", "utf8.csv").stdout
+    Path("latin.csv").write_bytes(saved(encoding="latin1"))
+    assert predictions == call("predict", "latin.csv", "--set=data.encoding=latin1").stdout
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_sweep_that_was_stored_with_no_encoding_reads_its_table_as_before(encoding: str) -> None:
+    before = leaderboard_of(saved(encoding=encoding), encoding=encoding)
+    predictions = call("predict", "table.csv").stdout
+    with closing(sqlite3.connect("hfta-tune.db", isolation_level=None)) as database:
+        database.execute("UPDATE sweeps SET settings = json_remove(settings, '$.data.encoding')")
+    assert "nothing to train" in call("resume").stderr
+    assert leaderboard_of(saved(encoding=encoding)) == before
+    assert "großer" in predictions and call("predict", "table.csv").stdout == predictions
 
 
 def test_reading_stops_at_the_row_that_passes_the_cap_on_memory() -> None:

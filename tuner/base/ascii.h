@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-// Whatever the locale.
+// ASCII functions that, unlike those of <cctype>, ignore the locale.
 namespace hfta::tuner {
 
 [[nodiscard]] inline char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }

@@ -21,9 +21,9 @@ namespace fs = std::filesystem;
 
 constexpr size_t kChunk = size_t{1} << 16;
 
-// Sparse data can shrink nearly as much as a hostile archive, so only a large result is doubted.
-constexpr uint64_t kFreelyUnpacked = uint64_t{1} << 30;
-constexpr uint64_t kMostShrinking = 200;
+// Sparse data can compress nearly as well as a zip bomb, so the ratio is checked only for a large result.
+constexpr uint64_t kAlwaysAllowedBytes = uint64_t{1} << 30;
+constexpr uint64_t kMostCompressionRatio = 200;
 
 std::string missing_file_message(const fs::path& path) {
   std::error_code error;
@@ -44,7 +44,7 @@ void check_file_size(uint64_t size, std::string_view name, const SizeLimit& limi
                                bytes_text(static_cast<int64_t>(limit.bytes)), limit.what, limit.fix));
 }
 
-// Calls `use` with each piece.
+// Calls `use` with each chunk of the unpacked data.
 template <typename Use>
 void inflate_gzip(std::string_view archive, std::string_view name, const Use& use) {
   std::string_view rest = archive;
@@ -98,22 +98,22 @@ std::string read_bytes(const fs::path& path, const SizeLimit& limit) {
 
 void check_unpacked_size(uint64_t size, uint64_t packed, std::string_view name, const SizeLimit& limit) {
   check_file_size(size, name, limit);
-  if (size <= kFreelyUnpacked || size / kMostShrinking <= packed) return;
+  if (size <= kAlwaysAllowedBytes || size / kMostCompressionRatio <= packed) return;
   throw InputError(
       fmt::format("{}: it unpacks to more than {}, which is over {} times its size.\n"
                   "If that is right, unpack it yourself, or save it with no compression.",
-                  name, bytes_text(kFreelyUnpacked), kMostShrinking));
+                  name, bytes_text(kAlwaysAllowedBytes), kMostCompressionRatio));
 }
 
 std::string gunzip(std::string_view archive, std::string_view name, const SizeLimit& limit) {
-  // Much is only counted at first, so that an archive which is refused takes little memory.
-  constexpr size_t kKeptAtFirst = size_t{32} << 20;
+  // The first pass only measures a large archive, so that refusing one takes little memory.
+  constexpr size_t kMostBufferedBytes = size_t{32} << 20;
   std::string text;
   uint64_t size = 0;
   inflate_gzip(archive, name, [&](std::string_view piece) {
     size += piece.size();
     check_unpacked_size(size, archive.size(), name, limit);
-    if (size <= kKeptAtFirst) text += piece;
+    if (size <= kMostBufferedBytes) text += piece;
   });
   if (size == text.size()) return text;
   text.clear();

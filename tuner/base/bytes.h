@@ -12,15 +12,15 @@ namespace hfta::tuner {
 // past the limit. A file that is too large is not read.
 [[nodiscard]] std::string read_bytes(const std::filesystem::path& path, const SizeLimit& limit = kArrayFileLimit);
 
-// Throws InputError, starting with `name`, if `packed` bytes unpack to `size`, and that is past the limit or is more
-// than real data shrinks.
+// For `packed` bytes that unpack to `size`. Throws InputError, starting with `name`, if that is past the limit or if
+// the compression ratio suggests a zip bomb.
 void check_unpacked_size(uint64_t size, uint64_t packed, std::string_view name,
                          const SizeLimit& limit = kArrayFileLimit);
 
 inline constexpr std::string_view kGzipMagic = "\x1f\x8b";
 
 // Unpacks every member, as `cat a.gz b.gz` and parallel compressors write several. Throws InputError, starting with
-// `name`, for an archive that is cut short or damaged, or that `check_unpacked_size` refuses. That takes little memory.
+// `name`, for an archive that is cut short or damaged, or that `check_unpacked_size` refuses.
 [[nodiscard]] std::string gunzip(std::string_view archive, std::string_view name,
                                  const SizeLimit& limit = kArrayFileLimit);
 

@@ -4,15 +4,15 @@
 #include <string>
 #include <string_view>
 
-// Standard error. Call these from one thread. They never throw: a closed pipe must not stop a sweep.
-// Control characters are written out, so the text may hold anything of the user's.
+// Messages on standard error. Call these from one thread. They never throw: a closed pipe must not stop a sweep.
+// Control characters are escaped, so the text may hold any user input.
 namespace hfta::tuner {
 
 // Prints a line that stays.
 void say(std::string_view text);
 
-// Tells how far the sweep is, as often as you like. A terminal gets one line that is written over. A log gets a line
-// after five seconds, and then ever fewer, down to one a minute.
+// Shows progress, and may be called at any rate. A terminal gets one line that is overwritten. A log gets a line after
+// five seconds, and then at growing intervals of up to a minute.
 void show_status(std::string_view text);
 void clear_status();
 

@@ -68,7 +68,7 @@ class Descriptor {
     if (close(std::exchange(id_, -1)) != 0 && errno != EINTR) fail(shown_);
   }
 
-  // These two do what they can: a file system may have no modes, and only root can give a file away.
+  // This and the next ignore failures: a file system may have no modes, and only root can change a file's owner.
   void take_permissions_of(const fs::path& path, const struct stat& old) const {
     fchmod(id_, old.st_mode & 0777);
     // With an access control list, the group's bits are its mask, and mean something else without it.
@@ -79,10 +79,10 @@ class Descriptor {
     if (fchown(id_, old.st_uid, old.st_gid) != 0) take_group_of(old);
   }
 
-  // Rights that only the model's group has must not go to another group.
-  void take_group_of(const struct stat& model) const {
-    const mode_t only_group = model.st_mode & S_IRWXG & ~(model.st_mode << 3);
-    if (struct stat own{}; only_group != 0 && fchown(id_, -1, model.st_gid) != 0 && fstat(id_, &own) == 0) {
+  // If the group cannot be set, drops the permissions that were meant for the reference file's group alone.
+  void take_group_of(const struct stat& reference) const {
+    const mode_t only_group = reference.st_mode & S_IRWXG & ~(reference.st_mode << 3);
+    if (struct stat own{}; only_group != 0 && fchown(id_, -1, reference.st_gid) != 0 && fstat(id_, &own) == 0) {
       fchmod(id_, own.st_mode & 0777 & ~only_group);
     }
   }
@@ -95,7 +95,7 @@ class Descriptor {
     }
   }
 
-  // Sets the disk going, so that one commit of the file system's journal can later cover many files.
+  // Starts the write-back without waiting, so that one commit of the file system's journal can later cover many files.
   void start_syncing() const {
 #ifdef __linux__
     sync_file_range(id_, 0, 0, SYNC_FILE_RANGE_WRITE);
@@ -121,13 +121,13 @@ DurableFiles::~DurableFiles() {
 void DurableFiles::add(const fs::path& path, std::span<const std::string_view> pieces) {
   const fs::path temporary = temporary_path(path);
   try {
-    struct stat model{};
-    const bool replaces = stat(path.c_str(), &model) == 0;
-    const bool has_model = replaces || stat(as_private_as_.c_str(), &model) == 0;
-    const mode_t mode = replaces ? 0600 : has_model ? (model.st_mode & 0666) | 0600 : 0666;
-    unlink(temporary.c_str());  // One that is left would keep its mode.
+    struct stat reference{};
+    const bool replaces = stat(path.c_str(), &reference) == 0;
+    const bool has_reference = replaces || stat(as_private_as_.c_str(), &reference) == 0;
+    const mode_t mode = replaces ? 0600 : has_reference ? (reference.st_mode & 0666) | 0600 : 0666;
+    unlink(temporary.c_str());  // A leftover temporary file would keep its old mode.
     Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL, path, mode);
-    if (has_model) replaces ? file.take_permissions_of(path, model) : file.take_group_of(model);
+    if (has_reference) replaces ? file.take_permissions_of(path, reference) : file.take_group_of(reference);
     for (const std::string_view piece : pieces) file.write_all(piece);
     file.start_syncing();
     file.finish();

@@ -27,7 +27,7 @@ class DurableFiles {
 
   // Syncs the files, renames them, and syncs their folders. Once it returns, they survive a power cut.
   void commit();
-  // Only renames them, for files that a power cut may damage or lose.
+  // Renames the files without syncing, for those that need not survive a power cut.
   void publish();
 
  private:

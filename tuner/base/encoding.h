@@ -1,11 +1,25 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace hfta::tuner {
 
-// Valid UTF-8, without a byte-order mark, from text in UTF-8, UTF-16, UTF-32 or Windows-1252. The last is decided byte
-// by byte, so a file that was pasted together from two encodings reads well too.
-[[nodiscard]] std::string to_utf8(std::string bytes);
+inline constexpr const char* kUtf8 = "utf-8";
+
+// Whether iconv can decode the encoding of this name.
+[[nodiscard]] bool is_known_encoding(const std::string& name);
+
+// The length of the longest prefix that is valid UTF-8.
+[[nodiscard]] size_t valid_utf8_length(std::string_view bytes);
+
+struct DecodedText {
+  std::string text;  // UTF-8. It ends before the first bytes that are invalid in the encoding.
+  bool is_complete = false;
+};
+
+// `encoding` must be known. Bytes that are UTF-8 text already stay as they are, since hardly any other text is valid
+// UTF-8: so one setting serves a table from Excel and a later one in UTF-8.
+[[nodiscard]] DecodedText to_utf8(std::string bytes, const std::string& encoding);
 
 }  // namespace hfta::tuner

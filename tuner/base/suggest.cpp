@@ -46,7 +46,7 @@ std::optional<size_t> closeness(std::string_view typed, std::string_view valid) 
   if (longer > kLongestName) return std::nullopt;
   const size_t distance = edit_distance(typed, valid);
   if (distance <= (longer + 1) / 3 && (distance < shorter || distance == 0)) return distance;
-  // "accuracy" for "val_accuracy". Any slip of the fingers is likelier.
+  // "accuracy" for "val_accuracy". This ranks below any typo.
   const bool part = valid.find(typed) != std::string_view::npos || typed.find(valid) != std::string_view::npos;
   if (part && shorter >= 4) return kLongestName + distance;
   return std::nullopt;
@@ -77,6 +77,11 @@ std::string shortened(const std::string& text) {
   size_t end = std::min(text.size(), kLongest);
   while (end < text.size() && (text[end] & 0xc0) == 0x80) ++end;  // Not within a character.
   return text.substr(0, end) + (end < text.size() ? "..." : "");
+}
+
+std::string in_quotes(std::string_view text) {
+  const std::string start = fmt::format("{:.60}", text);
+  return fmt::format("{:?}", start.size() < text.size() ? start + "..." : start);
 }
 
 std::string list_names(std::span<const std::string> names, size_t most) {

@@ -15,6 +15,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
 // Files that people mistake for text, by their first bytes.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kBinaryFormats = {{
     {"PK\x03\x04", "a zip archive or a spreadsheet. Unpack it, or save it as CSV"},
@@ -39,25 +41,40 @@ void unify_line_endings(std::string& text) {
   text.resize(out);
 }
 
+// For a sweep that was stored before `encoding` was a setting: how its files were read then.
+std::string implied_encoding(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xfe\0\0"sv) || bytes.starts_with("\0\0\xfe\xff"sv)) return "utf-32";
+  return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff") ? "utf-16" : "windows-1252";
+}
+
 }  // namespace
 
 std::string read_text(const std::filesystem::path& path, const SizeLimit& limit) {
   return decode_text(read_bytes(path, limit), path.string(), limit);
 }
 
-std::string decode_text(std::string bytes, std::string_view name, const SizeLimit& limit) {
+std::string read_data_text(const std::filesystem::path& path, const std::string& encoding) {
+  return decode_text(read_bytes(path, kTextFileLimit), path.string(), kTextFileLimit, encoding);
+}
+
+std::string decode_text(std::string bytes, std::string_view name, const SizeLimit& limit,
+                        std::optional<std::string> encoding) {
   if (bytes.starts_with(kGzipMagic)) bytes = gunzip(bytes, name, limit);
   for (const auto& [magic, what] : kBinaryFormats) {
     if (bytes.starts_with(magic)) throw InputError(fmt::format("{}: this is not text: it is {}.", name, what));
   }
-  std::string text = to_utf8(std::move(bytes));
-  if (text.ends_with('\x1a')) text.pop_back();  // The end-of-file mark of old DOS programs.
+  if (encoding == "") encoding = implied_encoding(bytes);
+  auto [text, is_complete] = to_utf8(std::move(bytes), encoding.value_or(kUtf8));
   unify_line_endings(text);
-  if (const size_t zero = text.find('\0'); zero != std::string::npos) {
-    throw InputError(fmt::format("{}:{}: this is not text: it holds a zero byte.\nSave it as plain text, in UTF-8.",
-                                 name, 1 + std::count(text.data(), text.data() + zero, '\n')));
+  if (const size_t end = std::min(text.find('\0'), text.size()); !is_complete || end < text.size()) {
+    throw InputError(fmt::format(
+        "{}:{}: this line is not text in {}.\nSave the file as UTF-8{}.", name,
+        1 + std::count(text.data(), text.data() + end, '\n'), encoding.value_or(kUtf8),
+        encoding ? ", or name its `encoding` under `data`, such as windows-1252, shift_jis or utf-16" : ""));
   }
-  return text;
+  while (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  if (text.ends_with('\x1a')) text.pop_back();  // The end-of-file mark of old DOS programs.
+  return std::move(text);
 }
 
 }  // namespace hfta::tuner

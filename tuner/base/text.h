@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -8,14 +9,16 @@
 
 namespace hfta::tuner {
 
-// A user's text file as valid UTF-8, with no byte-order mark and with every line ending turned into "\n".
-// The file may be gzipped, whatever its name, and in UTF-8, UTF-16 or Windows-1252 (which covers Latin-1).
-// Throws InputError, starting with the path, for a missing or unreadable file, a folder, a damaged archive, a binary
-// file or one past the limit.
+// A user's UTF-8 file, with no byte-order mark and with every line ending turned into "\n". It may be gzipped,
+// whatever its name. Throws InputError, starting with the path, for a missing or unreadable file, a folder, a damaged
+// archive, a binary file, one past the limit, or a line that is not UTF-8.
 [[nodiscard]] std::string read_text(const std::filesystem::path& path, const SizeLimit& limit = kTextFileLimit);
 
-// The same for bytes in memory. `name` stands for them in messages.
-[[nodiscard]] std::string decode_text(std::string bytes, std::string_view name,
-                                      const SizeLimit& limit = kTextFileLimit);
+// The same for a table or a text to train on, which may also be in `encoding`: see DataSettings::encoding.
+[[nodiscard]] std::string read_data_text(const std::filesystem::path& path, const std::string& encoding);
+
+// Either of those for bytes in memory. `name` stands for them in messages.
+[[nodiscard]] std::string decode_text(std::string bytes, std::string_view name, const SizeLimit& limit = kTextFileLimit,
+                                      std::optional<std::string> encoding = std::nullopt);
 
 }  // namespace hfta::tuner

@@ -1,12 +1,11 @@
 #include "tuner/base/text_table.h"
 
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <bit>
+#include <charconv>
 #include <cmath>
-
-#include "tuner/data/table/cells.h"
 
 namespace hfta::tuner {
 namespace {
@@ -15,15 +14,18 @@ size_t count_characters(std::string_view text) {
   return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
 }
 
-// The bytes of the first character, or 0 if it is a control character or is not UTF-8. Terminals also obey U+0080 to
-// U+009F, and some of them the lone bytes with those values.
+// The bytes of the first character, or 0 if it is a control character or is not UTF-8.
 size_t printable_length(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text.front());
-  if (first < 0x80) return (first >= ' ' && first != 0x7F) || first == '\n' || first == '\t' ? 1 : 0;
-  const size_t length = std::countl_one(first);
-  if (first < 0xC2 || length > std::min<size_t>(4, text.size()) || count_characters(text.substr(0, length)) != 1)
-    return 0;
-  return first == 0xC2 && static_cast<unsigned char>(text[1]) < 0xA0 ? 0 : length;
+  utf8proc_int32_t code = 0;
+  const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+  const bool is_control = utf8proc_category(code) == UTF8PROC_CATEGORY_CC && code != '\n' && code != '\t';
+  return length < 0 || is_control ? 0 : length;
+}
+
+// A number, or what our tables print in place of one.
+bool is_number_cell(std::string_view cell) {
+  double number = 0;
+  return cell == "-" || cell == "null" || std::from_chars(cell.begin(), cell.end(), number).ptr == cell.end();
 }
 
 }  // namespace
@@ -35,7 +37,7 @@ std::string text_table(const std::vector<std::vector<std::string>>& rows) {
     size_t width = 0;
     bool numbers = true;
     for (const auto& row : rows) {
-      if (!cells.empty()) numbers = numbers && (is_number(row[column]) || is_missing_number(row[column]));
+      if (!cells.empty()) numbers = numbers && is_number_cell(row[column]);
       cells.push_back(printable(row[column]));
       width = std::max(width, count_characters(cells.back()));
     }

@@ -11,7 +11,7 @@ namespace hfta::tuner {
 // Rows of cells, the first being the heading, in columns that line up. A column of numbers is aligned to the right.
 [[nodiscard]] std::string text_table(const std::vector<std::vector<std::string>>& rows);
 
-// One line in which control characters, which a terminal would obey, are written out.
+// The text as one line, with control characters escaped so that a terminal does not act on them.
 [[nodiscard]] std::string printable(std::string_view text);
 // The same, but line feeds and tabs stay.
 [[nodiscard]] std::string printable_lines(std::string_view text);

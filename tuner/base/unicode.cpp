@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kMostComposedBytes = 1024;  // Ordering a run of accents takes quadratic time.
 
-// Empty if the text is to be treated as ASCII.
+// Nothing if the text is ASCII, too long or invalid.
 std::optional<std::string> compose(std::string_view text, int more_options) {
   if (text.size() > kMostComposedBytes || std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) {
     return std::nullopt;

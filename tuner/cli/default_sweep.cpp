@@ -101,7 +101,7 @@ void init_command(const fs::path& table, const RunFlags& flags, const InitFlags&
   if (output != "-") check_init_output(output, init.force);
   const Dataset dataset = read_starter_data(starter, flags);
   const std::string text = starter.text(outline_of(dataset), output.parent_path());
-  if (to_utf8(text) != text) {
+  if (valid_utf8_length(text) < text.size()) {
     fail(table.string(), "a sweep file cannot hold a name that is not in UTF-8.", "Rename the file or the column.");
   }
   (void)parse_sweep(text, kStarterName);  // The overrides may be at odds with the defaults.

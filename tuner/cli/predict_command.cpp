@@ -15,6 +15,7 @@
 #include "tuner/cli/flags.h"
 #include "tuner/coordinate/refit.h"
 #include "tuner/coordinate/stored_sweep.h"
+#include "tuner/data/table/load_table.h"
 #include "tuner/data/table/new_rows.h"
 #include "tuner/data/table/preprocessing.h"
 #include "tuner/report/export.h"
@@ -164,7 +165,8 @@ void predict_command(const PredictArguments& arguments) {
   reading.path = arguments.file;
   reading.place.clear();
   reading.memory = memory_to_read(arguments.flags.options);
-  const NewRows rows = parse_new_rows(read_text(reading.path), record.preprocessing.front(), reading, arguments.keep);
+  const NewRows rows = parse_new_rows(read_data_text(reading.path, reading.encoding), record.preprocessing.front(),
+                                      reading, arguments.keep);
   for (const std::string& notice : rows.columns.notices) say("note: " + notice);
 
   const Predictor predictor = arguments.refit ? refitted(sweep, leaderboard, standing, database, arguments.flags)

@@ -40,10 +40,10 @@ std::string differences(Problem& problem, const search::Trial& trial, int64_t in
   const Rows& rows = problem.fold(feed).validation;
   const std::array recipes = {problem.recipe(trial.params, index)};
   fused::Array array = problem.fuser(feed, rows)->make_array(recipes, fused::Backend::kUnfused);
-  EvaluationBatches batches = problem.scoring_batches(rows);
-  const auto score = [&] { return score_array(problem, feed, array, batches, "val_").front(); };
+  const std::unique_ptr<BatchSource> batches = problem.scoring_batches(rows);
+  const auto score = [&] { return score_array(problem, feed, array, *batches, "val_").front(); };
   array.set_weights(0, weights);
-  array.set_steps(0, epoch * problem.batches(feed).steps_per_epoch());
+  array.set_steps(0, epoch * problem.batches(feed)->steps_per_epoch());
   const storage::Metrics plain = score();
 
   const double rounding = rounding_of(recipes[0].precision);

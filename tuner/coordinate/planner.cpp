@@ -28,7 +28,7 @@ std::vector<PlannedArray> plan_arrays(Problem& problem, std::span<const Candidat
     recipes.reserve(group.size());
     for (const Candidate& run : group) recipes.push_back(problem.recipe(*run.params, run.member.run));
 
-    const auto steps_per_epoch = static_cast<double>(problem.batches(feed).steps_per_epoch());
+    const auto steps_per_epoch = static_cast<double>(problem.batches(feed)->steps_per_epoch());
     const std::shared_ptr<fused::Fuser> fuser = problem.fuser(feed, problem.fold(feed).validation);
     for (fused::ArrayPlan& plan : fuser->plan(recipes, problem.adapts_widths() ? &widths : nullptr, per_core)) {
       PlannedArray array{.plan = std::move(plan)};

@@ -17,10 +17,10 @@ TensorFile refit(const Sweep& sweep, const search::Params& params, int64_t epoch
   const std::shared_ptr<fused::Fuser> fuser = problem.fuser(feed, fold.validation);
   const std::array recipes = {problem.recipe(params, 0)};
   fused::Array array = fuser->make_array(recipes, fuser->plan(recipes).front().backend);
-  TrainingBatches batches = problem.batches(feed);
+  const std::unique_ptr<BatchSource> batches = problem.batches(feed);
   for (int64_t epoch = 0; epoch < epochs; ++epoch) {
     show_status(fmt::format("Training again: epoch {} of {}", epoch + 1, epochs));
-    for (int64_t step = 0; step < batches.steps_per_epoch(); ++step) array.train_step(batches.at(epoch, step));
+    for (int64_t step = 0; step < batches->steps_per_epoch(); ++step) array.train_step(batches->at(epoch, step));
     if (std::isfinite(array.take_train_loss().front())) continue;
     clear_status();
     throw std::runtime_error(fmt::format(

@@ -108,8 +108,9 @@ void keep_stored_reading(Sweep& sweep, const fs::path& database) {
   if (std::error_code ignored; !fs::exists(database, ignored)) return;
   try {
     const storage::Sweep record = storage::Database(database).sweep(sweep.name);
-    const bool had_no_dates = sweep_from_json(record.settings, database.string()).data->dates == DateOrder::kText;
-    if (had_no_dates && sweep.data->dates == DateOrder::kAuto) sweep.data->dates = DateOrder::kText;
+    const DataSettings stored = *sweep_from_json(record.settings, database.string()).data;
+    if (stored.dates == DateOrder::kText && sweep.data->dates == DateOrder::kAuto) sweep.data->dates = stored.dates;
+    if (sweep.data->encoding == kUtf8) sweep.data->encoding = stored.encoding;
     keep_stored_classes(*sweep.data, record);
   } catch (const storage::Error&) {  // NOLINT(bugprone-empty-catch): it has no such sweep, or will be refused later.
   }

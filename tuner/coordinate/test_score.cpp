@@ -25,8 +25,8 @@ storage::Metrics test_metrics(Problem& problem, const Feed& feed, const fused::R
     try {
       fused::Array array = fuser->make_array(recipes, backend, /*blank=*/std::array<int64_t, 1>{0});
       array.set_weights(0, read_snapshot(checkpoint).weights);
-      EvaluationBatches batches = problem.scoring_batches(rows);
-      return score_array(problem, feed, array, batches, "test_").front();
+      const std::unique_ptr<BatchSource> batches = problem.scoring_batches(rows);
+      return score_array(problem, feed, array, *batches, "test_").front();
     } catch (const std::exception& error) {
       const std::optional<fused::Backend> lighter = lighter_backend(backend, problem.kernels());
       if (!fused::is_out_of_memory(error) || !lighter) throw;

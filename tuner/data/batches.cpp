@@ -8,27 +8,27 @@
 #include <span>
 #include <stdexcept>
 
-#include "tuner/data/shuffle.h"
-#include "tuner/data/staging.h"
+#include "tuner/data/core/shuffle.h"
+#include "tuner/data/core/staging.h"
 
 namespace hfta::tuner {
 namespace {
 
-// Few enough to stay in the cache beside an array's weights, and enough to spread the cost of a gather.
+// A block is small enough to stay in the cache beside an array's weights, and large enough to amortise a gather.
 constexpr int64_t kValuesPerBlock = 16384;
-// On a GPU, enough that the calls to gather them cost little beside the steps.
+// On a GPU it is larger, so that launching the gather costs little beside the steps.
 constexpr int64_t kValuesPerBlockOnGpu = int64_t{1} << 21;
 
 Rows select(const Rows& rows, const at::Tensor& index) {
   return {.features = rows.features.index_select(0, index), .targets = rows.targets.index_select(0, index)};
 }
 
-// `some` are taken from `rows`.
+// Applies the preparation of `rows` to `some`, a subset of them.
 Batch prepared(const Rows& rows, const Rows& some, const Draws& draws) {
   return rows.prepare ? rows.prepare(some.features, some.targets, draws) : Batch{some.features, some.targets};
 }
 
-// With no size twice.
+// The full size, and that of any smaller last batch.
 std::vector<int64_t> batch_sizes(int64_t rows, int64_t batch_size) {
   std::vector<int64_t> sizes;
   if (rows >= batch_size) sizes.push_back(batch_size);
@@ -115,12 +115,12 @@ EvaluationBatches::EvaluationBatches(Rows rows, int64_t batch_size, std::optiona
 
 std::vector<int64_t> EvaluationBatches::sizes() const { return batch_sizes(rows_.size(), batch_size_); }
 
-Batch EvaluationBatches::at(int64_t index) {
+Batch EvaluationBatches::at(int64_t /*epoch*/, int64_t index) {
   const Draws draws{.first = index * batch_size_};
   if (prefetcher_) {
     if (index != requested_) request(index);
     const Rows stored = prefetcher_->take();
-    request((index + 1) % count());
+    request((index + 1) % steps_per_epoch());
     return prepared(rows_, stored, draws);
   }
   if (rows_.chosen) return prepared(rows_, select(rows_, send_to(rows_.features.device(), indices_of(index))), draws);

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "tuner/data/batch_source.h"
 #include "tuner/data/dataset.h"
 #include "tuner/data/prefetcher.h"
 
@@ -22,22 +23,18 @@ struct BatchSettings {
   std::optional<c10::Device> prefetch_to;
 };
 
-// Training batches: pass after pass over the rows, each in a new order and ending in a partial batch if rows are left.
-// Rows that need preparing make no batch of one, on which batch norm fails: a pass leaves its last row out instead.
-// An epoch starts where the last one ended, so short epochs go on through the rows. A batch depends only on the rows,
-// the settings and its position, never on which batches were asked for before.
-// Cheap to make. Give each thread its own; they can share the rows.
-class TrainingBatches {
+// Training batches from rows in memory. Each pass over the rows has a new order, and ends in a smaller batch if rows
+// are left. For rows with a Preparation, a last batch of one row is dropped, since batch norm fails on it. An epoch
+// starts where the last one ended, so short epochs still reach every row. Cheap to make, and several can share the
+// rows.
+class TrainingBatches final : public BatchSource {
  public:
   TrainingBatches(Rows rows, const BatchSettings& settings);
 
-  [[nodiscard]] int64_t steps_per_epoch() const { return steps_per_epoch_; }
-
-  // Every number of rows that a batch can have, the usual one first.
-  [[nodiscard]] std::vector<int64_t> sizes() const;
-
-  // Both count from 0. Any order works; in rising order a call takes a few microseconds, and waits for no GPU.
-  [[nodiscard]] Batch at(int64_t epoch, int64_t step);
+  [[nodiscard]] int64_t steps_per_epoch() const override { return steps_per_epoch_; }
+  [[nodiscard]] std::vector<int64_t> sizes() const override;
+  // In rising order a call takes a few microseconds, and waits for no GPU.
+  [[nodiscard]] Batch at(int64_t epoch, int64_t step) override;
 
  private:
   using Block = std::pair<int64_t, int64_t>;  // A pass, and a block in it.
@@ -65,16 +62,15 @@ class TrainingBatches {
   std::optional<Block> requested_;
 };
 
-// All the rows in order, in batches of at most `batch_size`. Their draws are the same in every call and sweep.
-class EvaluationBatches {
+// All the rows in order, in batches of at most `batch_size`. Their random keys are the same in every call and sweep.
+class EvaluationBatches final : public BatchSource {
  public:
   EvaluationBatches(Rows rows, int64_t batch_size, std::optional<c10::Device> prefetch_to = std::nullopt);
 
-  [[nodiscard]] int64_t count() const { return (rows_.size() + batch_size_ - 1) / batch_size_; }
-  // Every number of rows that a batch has, the usual one first.
-  [[nodiscard]] std::vector<int64_t> sizes() const;
-  // Any order works. Each call prefetches the next batch, and the last one the first.
-  [[nodiscard]] Batch at(int64_t index);
+  [[nodiscard]] int64_t steps_per_epoch() const override { return (rows_.size() + batch_size_ - 1) / batch_size_; }
+  [[nodiscard]] std::vector<int64_t> sizes() const override;
+  // Every epoch has the same batches. Each call prefetches the next batch, and the last one the first.
+  [[nodiscard]] Batch at(int64_t epoch, int64_t index) override;
 
  private:
   [[nodiscard]] std::vector<int64_t> indices_of(int64_t index) const;
@@ -89,7 +85,7 @@ class EvaluationBatches {
 // The size of a batch of validation or test rows.
 [[nodiscard]] int64_t usual_scoring_rows(const Rows& rows);
 
-// A new batch of `count` of the rows, for fused::Examples. Each variant draws others. Rows repeat if there are too few.
+// A new batch of `count` rows, for fused::Examples. Each variant has other rows. Rows repeat if there are too few.
 [[nodiscard]] Batch example_batch(const Rows& rows, int64_t count, int64_t variant);
 
 // A new batch of zeros on the CPU, like one of `count` rows of a table of this shape.

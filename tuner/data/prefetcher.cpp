@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "tuner/data/staging.h"
+#include "tuner/data/core/staging.h"
 
 namespace hfta::tuner {
 namespace {
@@ -53,8 +53,9 @@ Rows Prefetcher::take() {
   return device_.is_cpu() ? staged : copy_to_gpu(staged);
 }
 
-// The target's memory belongs to the work's stream, which is done with whatever lay there before once it reaches the
-// request. `record_stream` would do too, but on a GPU that has failed, it makes freeing the tensor end the process.
+// The target was allocated on the compute stream, so the copy must wait until that stream reaches the request: earlier
+// work may still use the memory. `record_stream` would do too, but on a GPU that has failed, freeing such a tensor ends
+// the process.
 Rows Prefetcher::copy_to_gpu(const Rows& staged) {
   const c10::impl::VirtualGuardImpl streams(device_.type());
   if (!copy_stream_) copy_stream_ = streams.getStreamFromGlobalPool(device_);

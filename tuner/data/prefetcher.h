@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "tuner/data/rows.h"
+#include "tuner/data/core/rows.h"
 
 namespace hfta::tuner {
 
@@ -18,7 +18,7 @@ namespace hfta::tuner {
 // all the CUDA calls.
 class Prefetcher {
  public:
-  // The rows are on the host. Requests index their tensors, and nothing is prepared.
+  // The rows are on the host. Requests index their tensors directly, and Rows::prepare is not applied.
   Prefetcher(Rows rows, c10::Device device) : rows_(std::move(rows)), device_(device) {}
 
   // Starts to gather these rows, in place of any that were not taken.
@@ -34,7 +34,7 @@ class Prefetcher {
   Rows rows_;
   c10::Device device_;
   std::optional<c10::Stream> copy_stream_;
-  std::deque<c10::Event> reached_;  // For the last few requests, the moment at which the GPU gets to them.
+  std::deque<c10::Event> reached_;  // For each recent request, when the GPU's work reaches it.
   Rows staged_, target_;
   std::future<void> gathering_;  // Last, so that its thread ends before the tensors go.
 };

@@ -9,8 +9,7 @@
 
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
-#include "tuner/data/source.h"
-#include "tuner/data/split.h"
+#include "tuner/data/core/split.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {
@@ -59,7 +58,8 @@ Split split_tensors(const TensorParts& parts, TaskKind task, DataSettings settin
   return {counts, std::span(classes.const_data_ptr<double>(), classes.numel()), settings};
 }
 
-// Rows have two tensors. So they hold the largest, which sizes a block of batches, and the indices that find the rest.
+// Rows holds only two tensors. So `features` is the largest tensor, which decides the size of a block of batches, and
+// `targets` holds row indices, with which `prepare` gathers the other tensors.
 Rows rows_of_tensors(Batch tensors, c10::Device device) {
   for (at::Tensor& tensor : tensors) tensor = tensor.to(device);
   const auto largest = std::ranges::max_element(tensors, {}, &at::Tensor::numel);
@@ -134,16 +134,16 @@ Dataset dataset_of(const std::map<Origin, Batch>& given, const DataSettings& set
     if (reread) made.train = reread_for_training(std::move(made.train), reread);
     return made;
   };
-  return Dataset(std::make_shared<const Source>(
-      Source{.shape = shape,
-             .folds = split.folds(),
-             .has_test = !split.rows(0).test.empty(),
-             .bytes = bytes * split.folds(),
-             .folds_share_host_memory = true,
-             .description = fmt::format("Data: {} in memory; {}.", counted(std::ssize(parts.begin()->second), "tensor"),
-                                        split.describe()),
-             .fingerprint = fmt::format("{:016x}", hash),
-             .fold = fold}));
+  return Dataset(std::make_shared<const LoadedData>(
+      LoadedData{.shape = shape,
+                 .folds = split.folds(),
+                 .has_test = !split.rows(0).test.empty(),
+                 .bytes = bytes * split.folds(),
+                 .folds_share_host_memory = true,
+                 .description = fmt::format("Data: {} in memory; {}.",
+                                            counted(std::ssize(parts.begin()->second), "tensor"), split.describe()),
+                 .fingerprint = fmt::format("{:016x}", hash),
+                 .fold = fold}));
 }
 
 }  // namespace hfta::tuner

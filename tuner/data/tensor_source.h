@@ -2,12 +2,13 @@
 
 #include <map>
 
+#include "tuner/data/core/origin.h"
 #include "tuner/data/dataset.h"
-#include "tuner/data/origin.h"
 
 namespace hfta::tuner {
 
-// Reads some rows of the main part anew, on the host. Each row's draws come from its key, or from the pass's.
+// Reads training rows again on the host, for data with random transforms. `keys` seed each row's transforms, and
+// `pass_key` those of the whole pass.
 using Rereader =
     std::function<Batch(const std::vector<int64_t>& rows, const std::vector<uint64_t>& keys, uint64_t pass_key)>;
 

@@ -11,30 +11,32 @@
 #include <utility>
 #include <vector>
 
+#include "tuner/base/encoding.h"
+
 namespace hfta::tuner {
 
 enum class TaskKind { kClassification, kRegression, kGeneration };
 
-// What a sweep's models make of its data. kRows takes a table or any array.
+// The kind of data that a sweep's models need. kRows is a table or any array.
 enum class DataUse { kRows, kImages, kNextToken, kMaskedTokens, kClouds, kGeneration };
 
 [[nodiscard]] inline bool is_text(DataUse use) { return use == DataUse::kNextToken || use == DataUse::kMaskedTokens; }
 
 enum class Tokens { kCharacters, kWords };
 
-// How a table's dates are read where their spelling leaves it open. With kText, none is taken for a date.
+// How to read an ambiguous date such as 01/02/2024. With kText, dates are read as plain text.
 enum class DateOrder { kAuto, kDayFirst, kMonthFirst, kYearFirst, kText };
 
 enum class ColumnUse { kNumber, kCategory, kDate, kIgnore };
 
-// Of a separator or a decimal mark, in a sweep file and in messages.
+// The word that sweep files and messages use for a separator or a decimal mark.
 [[nodiscard]] inline std::string_view name_of_mark(char mark) {
   constexpr std::string_view kMarks = ",;\t| :.";
   constexpr std::array kNames = {"comma", "semicolon", "tab", "bar", "space", "colon", "point"};
   return kNames.at(kMarks.find(mark));
 }
 
-// The most noise that a generator can take for one image.
+// The largest latent vector that a GAN's generator can take.
 inline constexpr int64_t kMostLatent = 256;
 
 // The `data` section of a sweep file.
@@ -49,6 +51,10 @@ struct DataSettings {
   uint64_t seed = 0;                  // Picks the split.
   std::string place;                  // "sweep.yaml:7", where the section is, for messages.
 
+  // Of tables and text files that are not UTF-8, as iconv names it. Empty for a sweep that was stored before this was a
+  // setting: its files are in Windows-1252, or in the UTF-16 or UTF-32 of their byte-order mark.
+  std::string encoding = kUtf8;
+
   // Each is empty, absolute, or relative to `folder()`, so that a stored sweep's files can move together.
   std::filesystem::path labels, validation_path, validation_labels, test_path, test_labels;
 
@@ -61,10 +67,10 @@ struct DataSettings {
   std::optional<std::string> positive;  // The class that comes second of two.
   bool balances_classes = false;
   std::map<std::string, double> class_weights;  // By class. The others have 1.
-  bool in_order = false;                        // The split's: training rows come first, and test rows last.
+  bool in_order = false;                        // Split in order: training rows first, test rows last.
   std::optional<std::string> order_by;          // Default: the file's order.
   std::optional<std::string> group_by;
-  std::string key_for_tables;  // One of these keys that is set, if any is, for messages.
+  std::string key_for_tables;  // The first of these keys that is set, to name if the data is no table.
 
   int64_t resize = 0;        // The side that images are given. 0 leaves them as they are.
   int64_t crop_padding = 0;  // How far a training image may shift.
@@ -77,13 +83,13 @@ struct DataSettings {
   int64_t memory = std::numeric_limits<int64_t>::max();
 
   DataUse use = DataUse::kRows;
-  std::string model = "mlp";  // One that decided `use`, for messages.
+  std::string model = "mlp";  // The model that decided `use`, for messages.
 
   [[nodiscard]] std::filesystem::path folder() const {
     std::error_code is_missing;
     return std::filesystem::is_directory(path, is_missing) ? path : path.parent_path();
   }
-  // One of the other files, usable from the current folder. Empty if it is not set.
+  // Makes a path such as `labels` or `test_path` usable from the current folder. An empty one stays empty.
   [[nodiscard]] std::filesystem::path locate(const std::filesystem::path& file) const {
     return file.empty() ? file : folder() / file;
   }

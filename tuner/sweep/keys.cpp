@@ -28,7 +28,8 @@ const std::vector<std::string> kDataKeys = {
     "path",       "target",      "task",     "header",        "separator", "decimal",         "dates",
     "missing",    "columns",     "positive", "class_weights", "split",     "order_by",        "group_by",
     "validation", "test",        "folds",    "seed",          "labels",    "validation_path", "validation_labels",
-    "test_path",  "test_labels", "resize",   "crop_padding",  "flip",      "tokens",          "context"};
+    "test_path",  "test_labels", "resize",   "crop_padding",  "flip",      "tokens",          "context",
+    "encoding"};
 
 const std::map<std::string, std::vector<std::string>> kSections = {
     {"data", kDataKeys},

@@ -24,6 +24,13 @@ void read_other_files(const Node& node, DataSettings& data) {
   }
 }
 
+std::string read_encoding(const Node& node) {
+  std::string name = lower_case(read_name(node, "data.encoding"));
+  if (is_known_encoding(name)) return name;
+  fail(node, fmt::format("data.encoding is {}, which is not a known encoding.", describe(node)),
+       "Use a name that `iconv -l` lists, such as windows-1252, latin1, shift_jis, utf-16 or utf-16le.");
+}
+
 void read_share(const Node& node, const std::string& part, const Limits& limits, double& share) {
   const Node* n = node.get(part);
   if (n == nullptr) return;
@@ -74,6 +81,7 @@ DataSettings read_data(const Node& node, uint64_t sweep_seed, Remarks& remarks) 
     data.task = static_cast<TaskKind>(read_word(*n, "data.task", {kTaskWords[0], kTaskWords[1]}));
   }
   if (const Node* n = node.get("header")) data.header = read_flag(*n, "data.header");
+  if (const Node* n = node.get("encoding")) data.encoding = read_encoding(*n);
   read_table_settings(node, data);
   read_other_files(node, data);
   read_split(node, data, remarks);
@@ -97,6 +105,7 @@ void check_data_keys(const Node& node, const DataSettings& data) {
   };
   if (!is_text(data.use)) refuse({"tokens", "context"}, "Remove it or, for text, set `model: transformer` or `bert`.");
   if (data.use != DataUse::kRows) refuse({"header", "dates", data.key_for_tables.c_str()}, "Remove it.");
+  if (data.use != DataUse::kRows && !is_text(data.use)) refuse({"encoding"}, "Remove it.");
   if (is_text(data.use) || data.use == DataUse::kClouds) refuse({"resize", "crop_padding", "flip"}, "Remove it.");
   if (is_text(data.use) || data.use == DataUse::kGeneration) {
     refuse({"target", "task", "labels", "validation_labels", "test_labels"}, "Remove it: it learns without labels.");

@@ -52,6 +52,8 @@ Node data_node(const DataSettings& data) {
   put_if(node, "target", data.target);
   if (data.task) put(node, "task", word_for(*data.task, kTaskWords));
   put_if(node, "header", data.header);
+  const bool may_read_text = !data.path.empty() && (data.use == DataUse::kRows || is_text(data.use));
+  if (may_read_text && !data.encoding.empty()) put(node, "encoding", data.encoding);
   put_table_settings(data, node);
   if (data.folds == 1 && data.validation_path.empty()) put(node, "validation", data.validation);
   put(node, "test", data.test);

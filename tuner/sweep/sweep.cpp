@@ -134,6 +134,7 @@ Sweep sweep_from_json(std::string_view json, const std::string& origin, std::spa
   Sweep sweep = read_settings(root, std::move(start));
   // Settings with no `dates` were stored when every date was text.
   if (sweep.data && root.find("data")->get("dates") == nullptr) sweep.data->dates = DateOrder::kText;
+  if (sweep.data && root.find("data")->get("encoding") == nullptr) sweep.data->encoding.clear();
   return sweep;
 }
 

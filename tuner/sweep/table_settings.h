@@ -10,7 +10,8 @@
 namespace hfta::tuner {
 
 // These say how a file is written, and change nothing but the values that are read from it.
-inline const std::vector<std::string> kSpellingKeys = {"header", "separator", "decimal", "dates", "missing"};
+inline const std::vector<std::string> kSpellingKeys = {"encoding", "header", "separator",
+                                                       "decimal",  "dates",  "missing"};
 
 // In the order of their enumerations.
 inline const std::vector<std::string> kDateWords = {"auto", "day_first", "month_first", "year_first", "text"};

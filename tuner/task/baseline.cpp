@@ -16,8 +16,8 @@ template <typename Take>
 void for_each_target(const Rows& rows, Take take) {
   constexpr int64_t kUsualRows = 256;
   EvaluationBatches batches(rows, rows.scored_at_once > 0 ? rows.scored_at_once : kUsualRows);
-  for (int64_t index = 0; index < batches.count(); ++index) {
-    const at::Tensor targets = batches.at(index).back().to(at::kDouble).contiguous();
+  for (int64_t index = 0; index < batches.steps_per_epoch(); ++index) {
+    const at::Tensor targets = batches.at(0, index).back().to(at::kDouble).contiguous();
     const int64_t each = targets.numel() / targets.size(0);
     for (int64_t at = 0; at < targets.numel(); at += each) take(std::span(targets.const_data_ptr<double>() + at, each));
   }

@@ -32,8 +32,7 @@ struct ModelCode {
   // How to score so many rows, as it learns from two batches of different sizes.
   std::function<OwnModel::Scoring(const ModelRequest&, const Batch&, const Batch&, int64_t rows)> find_scoring;
   // Evaluates an array, and shows `read` each batch once.
-  std::function<Means(const ModelRequest&, fused::Array&, EvaluationBatches&, const fused::Array::OutputReader& read)>
-      score;
+  std::function<Means(const ModelRequest&, fused::Array&, BatchSource&, const fused::Array::OutputReader& read)> score;
   std::function<std::string()> source_digest;  // A word for the code, and one for the numbers that it names.
 };
 

@@ -11,6 +11,7 @@
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
 #include "tuner/data/batches.h"
+#include "tuner/data/table/load_table.h"
 #include "tuner/data/table/preprocessing.h"
 #include "tuner/task/tasks.h"
 

@@ -75,17 +75,18 @@ std::optional<c10::Device> Problem::prefetch_to() const {
   return machine_.prefetches ? std::optional(device()) : std::nullopt;
 }
 
-TrainingBatches Problem::batches(const Feed& feed) const {
-  return {fold(feed).train,
-          {.seed = sweep_.search.seed,
-           .batch_size = feed.batch_size,
-           .steps_per_epoch = sweep_.steps_per_epoch.value_or(0),
-           .prefetch_to = prefetch_to()}};
+std::unique_ptr<BatchSource> Problem::batches(const Feed& feed) const {
+  return std::make_unique<TrainingBatches>(fold(feed).train,
+                                           BatchSettings{.seed = sweep_.search.seed,
+                                                         .batch_size = feed.batch_size,
+                                                         .steps_per_epoch = sweep_.steps_per_epoch.value_or(0),
+                                                         .prefetch_to = prefetch_to()});
 }
 
-EvaluationBatches Problem::scoring_batches(const Rows& rows) const {
+std::unique_ptr<BatchSource> Problem::scoring_batches(const Rows& rows) const {
   const bool is_at_once = sweep_.own_model && sweep_.own_model->scoring != OwnModel::Scoring::kInBatches;
-  return {rows, std::max(usual_scoring_rows(rows), is_at_once ? rows.size() : 0), prefetch_to()};
+  return std::make_unique<EvaluationBatches>(rows, std::max(usual_scoring_rows(rows), is_at_once ? rows.size() : 0),
+                                             prefetch_to());
 }
 
 Feed Problem::feed(const search::Params& params, int64_t run) const {
@@ -95,11 +96,11 @@ Feed Problem::feed(const search::Params& params, int64_t run) const {
 }
 
 fused::Recipe Problem::recipe(const search::Params& params, int64_t run) const {
-  return make_recipe(sweep_, params, run % sweep_.repeats, shape_, batches(feed(params, run)).steps_per_epoch());
+  return make_recipe(sweep_, params, run % sweep_.repeats, shape_, batches(feed(params, run))->steps_per_epoch());
 }
 
 std::shared_ptr<fused::Fuser> Problem::fuser(const Feed& feed, const Rows& scored) {
-  fused::Examples examples{.train_rows = batches(feed).sizes(), .evaluate_rows = scoring_batches(scored).sizes()};
+  fused::Examples examples{.train_rows = batches(feed)->sizes(), .evaluate_rows = scoring_batches(scored)->sizes()};
   std::shared_ptr<fused::Fuser>& fuser = fusers_[{examples.train_rows, examples.evaluate_rows}];
   if (fuser) return fuser;
   examples.make = std::bind_front(&ExampleMaker::make, std::make_shared<ExampleMaker>(folds_.front().train, device()));

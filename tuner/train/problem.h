@@ -49,9 +49,9 @@ class Problem {
   [[nodiscard]] ResidentStates& resident_states() const { return *resident_states_; }
 
   [[nodiscard]] const Fold& fold(const Feed& feed) const { return folds_.at(feed.fold); }
-  [[nodiscard]] TrainingBatches batches(const Feed& feed) const;
+  [[nodiscard]] std::unique_ptr<BatchSource> batches(const Feed& feed) const;
   // Of validation or test rows.
-  [[nodiscard]] EvaluationBatches scoring_batches(const Rows& rows) const;
+  [[nodiscard]] std::unique_ptr<BatchSource> scoring_batches(const Rows& rows) const;
   // For ModelCode::score, if that is to join the batches. Any trial's will do, since all are scored alike.
   [[nodiscard]] const std::optional<ModelRequest>& scoring_request() const { return scoring_request_; }
 

@@ -108,7 +108,7 @@ class ArrayTally {
 }  // namespace
 
 std::vector<storage::Metrics> score_array(const Problem& problem, const Feed& feed, fused::Array& array,
-                                          EvaluationBatches& batches, const std::string& prefix) {
+                                          BatchSource& batches, const std::string& prefix) {
   const std::vector<std::string> of_outputs = output_metrics(problem.sweep(), problem.task());
   std::optional<ArrayTally> tally;
   fused::Array::OutputReader read_outputs;
@@ -116,10 +116,10 @@ std::vector<storage::Metrics> score_array(const Problem& problem, const Feed& fe
     tally.emplace(problem.shape(), array.width(), std::ranges::count(of_outputs, "val_auc") > 0);
     read_outputs = std::bind_front(&ArrayTally::add, &*tally);
   }
-  const auto batch_at = [&](int64_t index) { return batches.at(index); };
+  const auto batch_at = [&](int64_t index) { return batches.at(0, index); };
   const std::optional<ModelRequest>& request = problem.scoring_request();
   const Means all = request ? problem.sweep().own_model->code->score(*request, array, batches, read_outputs)
-                            : array.evaluate(batches.count(), batch_at, read_outputs);
+                            : array.evaluate(batches.steps_per_epoch(), batch_at, read_outputs);
   std::vector<storage::Metrics> scores;
   for (int64_t slot = 0; const std::vector<double>& means : all) {
     storage::Metrics& metrics = scores.emplace_back(

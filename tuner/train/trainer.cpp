@@ -74,7 +74,7 @@ class Trainer {
     if (!array_.why_unfused().empty()) send_({.array = job_.array, .notice = unfused_notice(array_.why_unfused())});
     tell_if_too_wide_for_lanes();
     const std::chrono::duration<double> interval(problem_.sweep().checkpoints.interval);
-    const int64_t steps_per_epoch = batches_.steps_per_epoch();
+    const int64_t steps_per_epoch = batches_->steps_per_epoch();
     Clock::time_point checkpointed = Clock::now();
     double since = training_clock(problem_.device());
     const auto count_time = [&] { signals_.training_seconds += training_clock(problem_.device()) - since; };
@@ -89,14 +89,14 @@ class Trainer {
         checkpointed = Clock::now();
         since = training_clock(problem_.device());
       }
-      const Batch batch = batches_.at(steps_ / steps_per_epoch, steps_ % steps_per_epoch);
+      const Batch batch = batches_->at(steps_ / steps_per_epoch, steps_ % steps_per_epoch);
       gauge_.begin_step(batch[0].size(0));
       array_.train_step(batch);
       signals_.steps.fetch_add(1, std::memory_order_relaxed);
       if (++steps_ % steps_per_epoch == 0) {
         gauge_.pause();
         // First, so that a GPU has its work before the host waits.
-        std::vector<storage::Metrics> scores = score_array(problem_, job_.feed, array_, validation_, "val_");
+        std::vector<storage::Metrics> scores = score_array(problem_, job_.feed, array_, *validation_, "val_");
         const std::vector<double> train_loss = array_.take_train_loss();
         count_time();
         Report report = end_epoch(train_loss, std::move(scores));
@@ -285,8 +285,8 @@ class Trainer {
   int64_t stored_steps_ = 0;  // Of the last checkpoint.
   Gauge gauge_;
   fused::Array array_;  // Making it fills in those above.
-  TrainingBatches batches_;
-  EvaluationBatches validation_;
+  std::unique_ptr<BatchSource> batches_;
+  std::unique_ptr<BatchSource> validation_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "tests/tuner/base/scratch_folder.h"
 #include "tuner/base/bytes.h"
+#include "tuner/base/encoding.h"
 #include "tuner/base/error.h"
 #include "tuner/base/suggest.h"
 #include "tuner/base/text.h"
@@ -29,21 +30,57 @@ std::string refusal(const std::string& bytes) {
   return message_of<InputError>([&] { return decode_text(bytes, "f"); });
 }
 
-TEST(Text, EveryEncodingGivesTheSameUtf8) {
+std::string decoded(const std::string& bytes, const std::string& encoding) {
+  return decode_text(bytes, "f", kTextFileLimit, encoding);
+}
+
+TEST(Text, Utf8IsReadWithOrWithoutItsMarkWhateverEncodingIsNamed) {
   const std::string text = "a,é€\n1,😀\n";
   EXPECT_EQ(decode_text(text, "f"), text);
-  EXPECT_EQ(decode_text("\xef\xbb\xbf" + text, "f"), text);
-  for (const bool big_endian : {false, true}) {
-    EXPECT_EQ(decode_text(wide_bytes<char16_t>(u"\uFEFFa,é€\r\n1,😀\r\n", big_endian), "f"), text);
-    EXPECT_EQ(decode_text(wide_bytes<char32_t>(U"\uFEFFa,é€\n1,😀\n", big_endian), "f"), text);
-    EXPECT_EQ(decode_text(wide_bytes<char16_t>(u"a,b,é\n1,2,3\n", big_endian), "f"), "a,b,é\n1,2,3\n");
+  for (const char* encoding : {"utf-8", "windows-1252", "utf-16", ""}) {
+    EXPECT_EQ(decoded(text, encoding), text);
+    EXPECT_EQ(decoded("\xef\xbb\xbf" + text, encoding), text);
   }
 }
 
-TEST(Text, BytesThatAreNotUtf8AreWindows1252) {
-  EXPECT_EQ(decode_text("caf\xe9 \x80 \x93x\x94 \x9f", "f"), "café € “x” Ÿ");
-  EXPECT_EQ(decode_text("é and \xe9", "f"), "é and é");
-  EXPECT_EQ(decode_text("\xc0\xaf \xed\xa0\x80", "f"), "À¯ í\u00a0€");  // An overlong form, and a surrogate.
+TEST(Text, ANamedEncodingIsDecoded) {
+  EXPECT_EQ(decoded("caf\xe9 \x80 \x93x\x94 \x9f", "windows-1252"), "café € “x” Ÿ");
+  EXPECT_EQ(decoded("\xa3\xf3\x64\x9f", "windows-1250"), "Łódź");
+  EXPECT_EQ(decoded("\x93\x8c\x8b\x9e", "shift_jis"), "東京");
+  EXPECT_EQ(decoded("\x1b$BEl5~\x1b(B", "iso-2022-jp"), "東京");
+  EXPECT_EQ(decoded("\xf9\xec\xe5\xed", "windows-1255"), "שלום");  // Its converter holds the last letter back.
+  EXPECT_EQ(decoded(wide_bytes<char16_t>(u"a,b\n", false), "utf-16le"), "a,b\n");
+  EXPECT_EQ(decoded(wide_bytes<char16_t>(u"\uFEFFa,b\n", true), "utf-16be"), "a,b\n");
+  std::string long_text;
+  for (int i = 0; i < 5000; ++i) long_text += "€";
+  EXPECT_EQ(decoded(gzipped(std::string(5000, '\x80')), "cp1252"), long_text);
+}
+
+TEST(Text, ASweepStoredWithNoEncodingReadsWindows1252OrWhatAMarkSays) {
+  EXPECT_EQ(decoded("caf\xe9 \x80", ""), "café €");
+  for (const bool big_endian : {false, true}) {
+    EXPECT_EQ(decoded(wide_bytes<char16_t>(u"\uFEFFa,é€\r\n1,😀\r\n", big_endian), ""), "a,é€\n1,😀\n");
+    EXPECT_EQ(decoded(wide_bytes<char32_t>(U"\uFEFFa,é€\n1,😀\n", big_endian), ""), "a,é€\n1,😀\n");
+  }
+}
+
+TEST(Text, BytesThatAreNotInTheEncodingAreRefusedWithTheirLine) {
+  const auto refusal_in = [](const std::string& encoding, const std::string& bytes) {
+    return message_of<InputError>([&] { return decoded(bytes, encoding); });
+  };
+  // Latin-1, an overlong form, a surrogate, a code point past the last, and a character that is cut short.
+  for (const std::string bad : {"\xe9,", "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82"}) {
+    EXPECT_EQ(refusal("é\r\nb\r" + bad), "f:3: this line is not text in utf-8.\nSave the file as UTF-8.");
+    EXPECT_THAT(refusal_in("utf-8", "é\n" + bad), testing::AllOf(HasSubstr("f:2: "), HasSubstr("`encoding`")));
+  }
+  EXPECT_THAT(refusal_in("windows-1252", "\xe9\n\x81"), HasSubstr("f:2: this line is not text in windows-1252."));
+  EXPECT_THAT(refusal_in("utf-8", wide_bytes<char16_t>(u"a,b\n", false)), HasSubstr("f:1: this line is not text"));
+  EXPECT_THAT(refusal_in("utf-16le", wide_bytes<char16_t>(u"a\n", false) + "b"), HasSubstr("f:2: "));
+}
+
+TEST(Text, OnlyPlainNamesOfEncodingsAreKnown) {
+  EXPECT_TRUE(is_known_encoding("latin1"));
+  for (const char* name : {"", "klingon", "utf-8//IGNORE"}) EXPECT_FALSE(is_known_encoding(name)) << name;
 }
 
 TEST(Text, EveryLineEndingBecomesOneNewline) {
@@ -105,7 +142,7 @@ TEST(Text, AnArchiveThatIsCountedBeforeItIsKeptComesOutWhole) {
 TEST(Text, BinaryFilesAreNamedForWhatTheyAre) {
   EXPECT_THAT(refusal("PK\x03\x04 and so on"), HasSubstr("save it as CSV"));
   EXPECT_THAT(refusal("SQLite format 3\0..."s), HasSubstr("SQLite database"));
-  EXPECT_THAT(refusal("a,b\r1,2\r3,\0004\r"s), HasSubstr("f:3: this is not text"));
+  EXPECT_THAT(refusal("a,b\r1,2\r3,\0004\r"s), HasSubstr("f:3: this line is not text"));
 }
 
 TEST(Text, MissingFilesAndFoldersAreExplained) {

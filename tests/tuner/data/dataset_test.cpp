@@ -13,7 +13,7 @@
 
 #include "tests/tuner/data/table/tables.h"
 #include "tuner/data/batches.h"
-#include "tuner/data/split.h"
+#include "tuner/data/table/table_split.h"
 
 namespace hfta::tuner {
 namespace {
@@ -45,7 +45,7 @@ TEST(Dataset, EachFoldIsStandardisedByItsOwnTrainingRows) {
             "t.csv: 50 rows, 1 input; regression of \"amount\" (inferred); 3 folds of 40 rows in all, 10 to test");
   EXPECT_EQ(dataset.outputs(), 1);
   for (int64_t index = 0; index < 3; ++index) {
-    const FoldRows rows = Split(parsed(amounts(50)), settings).rows(index);
+    const FoldRows rows = split_table(parsed(amounts(50)), settings).rows(index);
     const auto count = static_cast<double>(rows.train.size());
     double mean = 0;
     double variance = 0;
@@ -87,7 +87,7 @@ TEST(Dataset, TextGapsAndConstantsBecomeTheInputsThatItsJsonDescribes) {
 
   const double mean = json.at("inputs")[0].at("mean");
   const double factor = json.at("inputs")[0].at("factor");
-  const std::vector<int64_t> rows = Split(parsed(text, {.target = "kind"}), {}).rows(0).train;
+  const std::vector<int64_t> rows = split_table(parsed(text, {.target = "kind"}), {}).rows(0).train;
   double sum = 0;
   for (size_t i = 0; i < rows.size(); ++i) {
     EXPECT_NEAR(feature(fold.train, i, 0), rows[i] % 5 == 0 ? 0 : (size(rows[i]) - mean) * factor, 1e-6);
@@ -102,7 +102,7 @@ TEST(Dataset, TextGapsAndConstantsBecomeTheInputsThatItsJsonDescribes) {
 }
 
 TEST(Dataset, AnInputThatVariesOnlyOutsideTheTrainingRowsIsZero) {
-  const int64_t odd_row = Split(parsed(amounts(30)), {}).rows(0).validation[0];
+  const int64_t odd_row = split_table(parsed(amounts(30)), {}).rows(0).validation[0];
   const auto line = [&](int row) { return fmt::format("{},{}.5", row == odd_row ? 1e6 : 2, row); };
   EXPECT_EQ(feature(load(table_of("x,y", 30, line)).fold(0).validation, 0, 0), 0);
 }
@@ -178,10 +178,10 @@ TEST(Batches, ABatchLargerThanTheTableIsAllOfIt) {
 
 TEST(Batches, EvaluationKeepsTheOrderAndExamplesDiffer) {
   EvaluationBatches batches(numbered_rows(5, 2), 3);
-  ASSERT_EQ(batches.count(), 2);
+  ASSERT_EQ(batches.steps_per_epoch(), 2);
   EXPECT_THAT(batches.sizes(), ElementsAre(3, 2));
-  EXPECT_THAT(numbers_in(batches.at(0)), ElementsAre(0, 1, 2));
-  EXPECT_THAT(numbers_in(batches.at(1)), ElementsAre(3, 4));
+  EXPECT_THAT(numbers_in(batches.at(0, 0)), ElementsAre(0, 1, 2));
+  EXPECT_THAT(numbers_in(batches.at(0, 1)), ElementsAre(3, 4));
   EXPECT_THAT(EvaluationBatches(numbered_rows(0, 2), 3).sizes(), IsEmpty());
 
   const Rows rows = numbered_rows(50, 2);

@@ -14,7 +14,7 @@
 #include "tuner/base/text.h"
 #include "tuner/coordinate/coordinator.h"
 #include "tuner/coordinate/stored_sweep.h"
-#include "tuner/data/split.h"
+#include "tuner/data/table/table_split.h"
 #include "tuner/report/leaderboard.h"
 
 // Uses exports as a stranger would: with the file's own metadata and plain ATen, and none of our readers or models.
@@ -106,7 +106,7 @@ parameters: {width: 9, activation: [relu, tanh], dropout: 0.2, optimizer: adam, 
     Ledger ledger(database_, writer, 4);
     ASSERT_EQ(coordinate(problem, ledger, std::chrono::steady_clock::now()).ending, Ending::kFinished);
     results_ = database_.results(1);
-    split_.emplace(parse_columns(read_text(sweep.data->path), *sweep.data), *sweep.data);
+    split_ = split_table(parse_columns(read_text(sweep.data->path), *sweep.data), *sweep.data);
   }
 
   ScratchFolder folder_;

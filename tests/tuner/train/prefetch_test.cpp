@@ -6,7 +6,7 @@
 #include "fused/cuda/nvml.h"
 #include "fused/cuda/runtime.h"
 #include "tuner/data/batches.h"
-#include "tuner/data/shuffle.h"
+#include "tuner/data/core/shuffle.h"
 #include "tuner/train/gauge.h"
 
 namespace hfta::tuner {
@@ -60,8 +60,8 @@ TEST_P(OnDevice, EvaluationBatchesAreTheRowsInOrderWhereverTheyAreKept) {
   EvaluationBatches resident(on_device(rows), 2);
   EvaluationBatches prefetched(rows, 2, GetParam());
   for (const int64_t index : {0, 1, 2, 0, 1, 2, 2, 1}) {
-    expect_rows(resident.at(index), rows, wanted[index]);
-    expect_rows(prefetched.at(index), rows, wanted[index]);
+    expect_rows(resident.at(0, index), rows, wanted[index]);
+    expect_rows(prefetched.at(0, index), rows, wanted[index]);
   }
 }
 

@@ -9,7 +9,7 @@
 #include <numeric>
 
 #include "tuner/base/suggest.h"
-#include "tuner/data/image/layout.h"
+#include "tuner/data/image/array_layout.h"
 
 namespace hfta::tuner {
 namespace {
@@ -60,13 +60,19 @@ at::Tensor tensor_of(const SharedBytes& file, const ArrayLayout& layout) {
   return tensor.permute(axes);
 }
 
+SharedBytes open_npz(const std::filesystem::path& path) {
+  SharedBytes file = open_bytes(path);
+  if (!is_zip(file)) file.fail_as_not("a NumPy .npz file");
+  return file;
+}
+
 // An image follows one label in CIFAR-10, and a coarse and a fine one in CIFAR-100.
 struct CifarKind {
   std::vector<int64_t> classes;
 
   [[nodiscard]] int64_t record() const { return std::ssize(classes) + kCifarPixels; }
 
-  // Of the whole records and of a last part of one.
+  // Whether every label is a class, also in a last record that is cut short.
   [[nodiscard]] bool labels_fit(std::string_view bytes) const {
     for (size_t start = 0; start < bytes.size(); start += record()) {
       for (size_t i = 0; i < classes.size() && start + i < bytes.size(); ++i) {
@@ -86,31 +92,31 @@ at::Tensor read_array(const std::filesystem::path& path) {
   file.fail_as_not("a NumPy .npy file or an IDX file");
 }
 
-NpzFile::NpzFile(const std::filesystem::path& path) : file_(open_bytes(path)) {
-  if (!is_zip(file_)) file_.fail_as_not("a NumPy .npz file");
-  for (ZipMember& member : list_zip(file_)) {
-    // macOS adds a twin of each file to the archives that it makes.
-    if (member.name.ends_with(kNpySuffix) && !member.name.starts_with("__MACOSX/")) members_.push_back(member);
-  }
-  if (members_.empty()) {
+NpzFile::NpzFile(const std::filesystem::path& path) : file_(open_npz(path)), archive_(file_) {
+  if (names().empty()) {
     file_.fail("this zip archive holds no NumPy array.\nUnpack it, or if torch.save wrote it, use numpy.savez.");
   }
 }
 
 std::vector<std::string> NpzFile::names() const {
   std::vector<std::string> names;
-  for (const ZipMember& member : members_) names.push_back(member.name.substr(0, member.name.rfind(kNpySuffix)));
+  for (const std::string& member : archive_.names()) {
+    // macOS adds a metadata file for each file in the archives that it makes.
+    if (!member.ends_with(kNpySuffix) || member.starts_with("__MACOSX/")) continue;
+    names.push_back(member.substr(0, member.size() - kNpySuffix.size()));
+  }
   return names;
 }
 
 at::Tensor NpzFile::read(const std::string& name) const {
-  // Of two with one name, the later replaced the earlier.
-  const auto member = std::ranges::find(members_.rbegin(), members_.rend(), name + ".npy", &ZipMember::name);
-  if (member == members_.rend()) {
+  const std::vector<std::string> members = archive_.names();
+  // Of two members with one name, the later replaced the earlier.
+  const auto member = std::find(members.rbegin(), members.rend(), name + ".npy");
+  if (member == members.rend()) {
     file_.fail(
         fmt::format("it has no array {:?}.\n{}It has: {}.", name, did_you_mean(name, names()), list_names(names())));
   }
-  const SharedBytes bytes = unzip(file_, *member);
+  const SharedBytes bytes = archive_.read(members.rend() - member - 1);
   if (!is_npy(bytes)) bytes.fail_as_not("a NumPy .npy file");
   return tensor_of(bytes, npy_layout(bytes));
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tuner/data/image/zip.h"
+#include "tuner/data/image/zip_archive.h"
 
 // Readers of binary data sets. A file is known by its contents, whatever its name, and may be gzipped. Tensors are on
 // the CPU, in the file's own type, and need not be contiguous. Those of a large plain file share its memory-mapped
@@ -33,7 +33,7 @@ class NpzFile {
 
  private:
   SharedBytes file_;
-  std::vector<ZipMember> members_;
+  ZipArchive archive_;
 };
 
 struct CifarBatch {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "tuner/data/image/array_layout.h"
 #include "tuner/data/image/arrays.h"
-#include "tuner/data/image/decoders/decoder.h"
-#include "tuner/data/image/layout.h"
+#include "tuner/data/image/decoder.h"
 #include "tuner/sweep/file_names.h"
 
 namespace hfta::tuner {

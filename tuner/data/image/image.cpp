@@ -3,11 +3,10 @@
 #include <ATen/ops/_upsample_bilinear2d_aa.h>
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
+#include <libexif/exif-data.h>
 #include <zlib.h>
 
 #include <limits>
-
-#include "tuner/base/error.h"
 
 namespace hfta::tuner {
 namespace {
@@ -22,31 +21,23 @@ std::unique_ptr<Decoder> open_decoder(const SharedBytes& file) {
   file.fail_as_not("a PNG or JPEG image");
 }
 
-// The first directory of a TIFF structure has entries of 12 bytes: a tag, a type, a count and a value.
-uint64_t orientation_in(std::string_view exif) {
-  constexpr uint64_t kTag = 0x112, kLong = 4;
-  if (exif.empty()) return kUpright;
-  const SharedBytes tiff{.view = exif};
-  const auto number = [&](uint64_t offset, uint64_t bytes) {
-    return exif.starts_with("II") ? tiff.little_endian(offset, bytes) : tiff.big_endian(offset, bytes);
-  };
-  try {
-    const uint64_t directory = number(4, 4);
-    for (uint64_t index = 0; index < number(directory, 2); ++index) {
-      const uint64_t entry = directory + 2 + 12 * index;
-      if (number(entry, 2) != kTag) continue;
-      const uint64_t value = number(entry + 8, number(entry + 2, 2) == kLong ? 4 : 2);
-      return value >= 1 && value <= 8 ? value : kUpright;
-    }
-    return kUpright;
-  } catch (const InputError&) {
-    return kUpright;  // Viewers ignore damaged EXIF data too.
-  }
+// Damaged EXIF data is ignored, as viewers do.
+uint64_t orientation_in(std::string_view tiff) {
+  if (tiff.empty()) return kUpright;
+  const std::string bytes = std::string("Exif\0\0", 6).append(tiff);
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size()), exif_data_unref);
+  const ExifEntry* entry = exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->size < 2) return kUpright;
+  const ExifByteOrder order = exif_data_get_byte_order(exif.get());
+  const uint64_t value =
+      entry->format == EXIF_FORMAT_LONG ? exif_get_long(entry->data, order) : exif_get_short(entry->data, order);
+  return value >= 1 && value <= 8 ? value : kUpright;
 }
 
 bool swaps_axes(uint64_t orientation) { return orientation > 4; }
 
-at::Tensor turned(at::Tensor pixels, uint64_t orientation) {
+at::Tensor apply_orientation(at::Tensor pixels, uint64_t orientation) {
   if (swaps_axes(orientation)) pixels = pixels.transpose(0, 1);
   const uint64_t corner = (orientation - 1) % 4;  // Where the first pixel belongs, clockwise from the top left.
   if (corner == 1 || corner == 2) pixels = pixels.flip(1);
@@ -54,7 +45,7 @@ at::Tensor turned(at::Tensor pixels, uint64_t orientation) {
 }
 
 template <typename Sample>
-void lay_on_white(const at::Tensor& pixels) {
+void blend_over_white(const at::Tensor& pixels) {
   constexpr uint64_t kFull = std::numeric_limits<Sample>::max();
   const int64_t colours = pixels.size(2) - 1;
   auto* const first = static_cast<Sample*>(pixels.data_ptr());
@@ -88,13 +79,13 @@ at::Tensor Image::decode(int64_t side) {
   at::Tensor pixels =
       at::empty({shape.height, shape.width, shape.channels()}, shape.has_16_bits ? at::kUInt16 : at::kByte);
   decoder_->decode(pixels.data_ptr());
-  if (shape.has_alpha) (shape.has_16_bits ? lay_on_white<uint16_t> : lay_on_white<uint8_t>)(pixels);
+  if (shape.has_alpha) (shape.has_16_bits ? blend_over_white<uint16_t> : blend_over_white<uint8_t>)(pixels);
   pixels = pixels.narrow(2, 0, shape.colours()).to(shape.has_16_bits ? at::kFloat : at::kByte);
   if (side > 0 && (shape.height != side || shape.width != side)) {
     const at::Tensor batch = pixels.unsqueeze(0).permute({0, 3, 1, 2});
     pixels = at::_upsample_bilinear2d_aa(batch, {side, side}, /*align_corners=*/false)[0].permute({1, 2, 0});
   }
-  return turned(pixels, orientation_);
+  return apply_orientation(pixels, orientation_);
 }
 
 }  // namespace hfta::tuner

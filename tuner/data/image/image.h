@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "tuner/data/image/decoders/decoder.h"
+#include "tuner/data/image/decoder.h"
 
 namespace hfta::tuner {
 

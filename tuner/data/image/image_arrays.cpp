@@ -54,8 +54,8 @@ void for_each_image(const ImagePaths& files, const std::function<void(size_t ind
   if (!message.empty()) throw InputError(message);
 }
 
-// One that holds every image with no loss of colour or depth. Small images of one size keep it, to save memory: each
-// batch is resized anyway.
+// A layout that holds every image with no loss of colour or depth. Small images of one size are not enlarged here, to
+// save memory: each batch is resized anyway.
 PixelLayout common_layout(const ImagePaths& files, const std::vector<PixelLayout>& layouts, int64_t resize) {
   PixelLayout common{.height = layouts[0].height,
                      .width = layouts[0].width,
@@ -75,7 +75,7 @@ PixelLayout common_layout(const ImagePaths& files, const std::vector<PixelLayout
   return common;
 }
 
-at::Tensor room_for_images(int64_t count, const PixelLayout& layout, const DataSettings& settings) {
+at::Tensor allocate_images(int64_t count, const PixelLayout& layout, const DataSettings& settings) {
   const at::ScalarType type = layout.has_16_bits ? at::kFloat : at::kByte;
   const int64_t bytes = count * layout.height * layout.width * layout.channels() * c10::elementSize(type);
   const int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
@@ -108,7 +108,7 @@ FoundArrays read_image_folders(const DataSettings& settings) {
   for_each_image(files, [&](size_t index, const Image& image) { layouts[index] = image.layout(); });
   const PixelLayout common = common_layout(files, layouts, settings.resize);
 
-  const at::Tensor images = room_for_images(std::ssize(files), common, settings);
+  const at::Tensor images = allocate_images(std::ssize(files), common, settings);
   const int64_t side = common.height == settings.resize && common.width == settings.resize ? settings.resize : 0;
   std::vector<uint64_t> checksums(files.size());
   for_each_image(files, [&](size_t index, Image& image) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tuner/data/image/collection.h"
+#include "tuner/data/image/find_arrays.h"
 
 namespace hfta::tuner {
 

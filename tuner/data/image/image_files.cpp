@@ -9,9 +9,9 @@
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
 #include "tuner/base/suggest.h"
+#include "tuner/data/image/array_name.h"
 #include "tuner/data/image/arrays.h"
-#include "tuner/data/image/collection.h"
-#include "tuner/data/image/names.h"
+#include "tuner/data/image/find_arrays.h"
 #include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::tuner {
@@ -21,22 +21,22 @@ namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
 
 // What file managers and archivers leave behind, besides names that start with a dot.
-const std::set<std::string> kClutter = {"__macosx", "@eadir", "thumbs.db", "desktop.ini"};
-const std::set<std::string> kImageEndings = {".png", ".jpg", ".jpeg"};
+const std::set<std::string> kIgnoredNames = {"__macosx", "@eadir", "thumbs.db", "desktop.ini"};
+const std::set<std::string> kImageExtensions = {".png", ".jpg", ".jpeg"};
 
 // A file that is named as an image must be one. Any other may be.
 bool counts_as_image(const fs::path& file) {
-  return kImageEndings.contains(lower_case(file.extension().string())) || kind_of_file(file) == FileKind::kImage;
+  return kImageExtensions.contains(lower_case(file.extension().string())) || kind_of_file(file) == FileKind::kImage;
 }
 
 // What a folder holds, sorted by name.
-struct Tree {
+struct FolderTree {
   fs::path path;
   Paths images, other_files;
-  std::vector<Tree> folders;
+  std::vector<FolderTree> folders;
 
-  // `above` has the folders that it lies in, since a link may lead back to one.
-  explicit Tree(fs::path folder, Paths above = {}) : path(std::move(folder)) {
+  // `above` lists its ancestors, to stop at a symbolic link that leads back to one.
+  explicit FolderTree(fs::path folder, Paths above = {}) : path(std::move(folder)) {
     std::error_code error;
     const std::set<fs::path> entries(fs::directory_iterator(path, error), {});
     if (error) throw InputError(fmt::format("{}: cannot list this folder: {}.", path.string(), error.message()));
@@ -45,7 +45,7 @@ struct Tree {
     above.push_back(real);
     for (const fs::path& entry : entries) {
       const std::string name = lower_case(entry.filename().string());
-      if (name.starts_with('.') || kClutter.contains(name)) continue;
+      if (name.starts_with('.') || kIgnoredNames.contains(name)) continue;
       if (fs::is_directory(entry, error)) {
         folders.emplace_back(entry, above);
       } else {
@@ -56,25 +56,27 @@ struct Tree {
 
   [[nodiscard]] std::string name() const { return path.filename().string(); }
   [[nodiscard]] std::optional<Origin> origin() const { return ArrayName(name()).origin; }
-  [[nodiscard]] bool has_images() const { return !images.empty() || std::ranges::any_of(folders, &Tree::has_images); }
+  [[nodiscard]] bool has_images() const {
+    return !images.empty() || std::ranges::any_of(folders, &FolderTree::has_images);
+  }
 
-  // Past the twins that unpacking an archive leaves, as in train/train.
-  [[nodiscard]] const Tree& inner() const {
+  // Skips the nested folder of the same name that unpacking an archive leaves, as in train/train.
+  [[nodiscard]] const FolderTree& inner() const {
     return images.empty() && folders.size() == 1 && folders[0].name() == name() ? folders[0].inner() : *this;
   }
 
   // Whether its folders are parts, such as train and test. "train" may be a class too, but then it holds images.
-  [[nodiscard]] bool is_divided() const {
-    const auto training = std::ranges::find(folders, std::optional(Origin::kMain), &Tree::origin);
+  [[nodiscard]] bool has_split_folders() const {
+    const auto training = std::ranges::find(folders, std::optional(Origin::kMain), &FolderTree::origin);
     if (training == folders.end() || !training->has_images()) return false;
-    const auto could_be_class = [](const Tree& folder) { return !folder.origin() && folder.has_images(); };
+    const auto could_be_class = [](const FolderTree& folder) { return !folder.origin() && folder.has_images(); };
     return training->images.empty() || std::ranges::none_of(folders, could_be_class);
   }
 
   // Of a divided folder. Null if it has no such part.
-  [[nodiscard]] const Tree* part(Origin wanted) const {
-    const Tree* found = nullptr;
-    for (const Tree& folder : folders) {
+  [[nodiscard]] const FolderTree* part(Origin wanted) const {
+    const FolderTree* found = nullptr;
+    for (const FolderTree& folder : folders) {
       if (folder.origin() != wanted || !folder.has_images()) continue;
       if (found != nullptr) {
         throw InputError(fmt::format("{}: either {} or {} could be meant.\nName each part's folder under `data`.",
@@ -85,20 +87,20 @@ struct Tree {
     return found;
   }
 
-  void add_all(Paths Tree::* kind, Paths& files) const {
+  void add_all(Paths FolderTree::* kind, Paths& files) const {
     files.insert(files.end(), (this->*kind).begin(), (this->*kind).end());
-    for (const Tree& folder : folders) folder.add_all(kind, files);
+    for (const FolderTree& folder : folders) folder.add_all(kind, files);
   }
 };
 
-Tree tree_at(const fs::path& path) {
+FolderTree tree_at(const fs::path& path) {
   const FileKind kind = kind_of_file(path);
   if (kind != FileKind::kFolder) {
     if (!fs::exists(path)) (void)read_bytes(path);  // Which says where it was looked for.
     throw InputError(
         fmt::format("{}: this is a file, but `path` is a folder of images.\nName a folder here too.", path.string()));
   }
-  Tree tree(path.has_filename() ? path : path.parent_path());
+  FolderTree tree(path.has_filename() ? path : path.parent_path());
   if (tree.has_images()) return tree;
   throw InputError(
       fmt::format("{}: this is a folder, and has no PNG or JPEG image and no NumPy .npy, IDX or CIFAR .bin file.\n"
@@ -109,43 +111,45 @@ Tree tree_at(const fs::path& path) {
 class ImageFinder {
  public:
   explicit ImageFinder(const DataSettings& settings) : has_classes_(settings.use != DataUse::kGeneration) {
-    const Tree whole = tree_at(settings.path);
-    const Tree& root = whole.inner();
-    const bool is_divided = root.is_divided();
-    add(Origin::kMain, is_divided ? *root.part(Origin::kMain) : root);
-    for (const OtherPart& other : other_parts(settings)) {
+    const FolderTree whole = tree_at(settings.path);
+    const FolderTree& root = whole.inner();
+    const bool has_split_folders = root.has_split_folders();
+    add(Origin::kMain, has_split_folders ? *root.part(Origin::kMain) : root);
+    for (const HeldOutPart& other : held_out_parts(settings)) {
       if (!other.path.empty()) {
-        const Tree tree = tree_at(other.path);
-        const Tree* part = tree.inner().is_divided() ? tree.inner().part(other.origin) : nullptr;
+        const FolderTree tree = tree_at(other.path);
+        const FolderTree* part = tree.inner().has_split_folders() ? tree.inner().part(other.origin) : nullptr;
         add(other.origin, part != nullptr ? *part : tree);
-      } else if (const Tree* part = is_divided && !other.is_drawn ? root.part(other.origin) : nullptr) {
+      } else if (const FolderTree* part =
+                     has_split_folders && !other.is_split_from_main ? root.part(other.origin) : nullptr) {
         // The test images of competitions have no classes.
-        if (!has_classes_ || std::ranges::any_of(part->inner().folders, &Tree::has_images)) add(other.origin, *part);
+        if (!has_classes_ || std::ranges::any_of(part->inner().folders, &FolderTree::has_images))
+          add(other.origin, *part);
       }
     }
-    for (const Tree& folder : root.folders) {
+    for (const FolderTree& folder : root.folders) {
       const auto is_from_it = [&](const auto& part) { return fs::equivalent(part.second.folder, folder.path); };
-      if (is_divided && folder.has_images() && std::ranges::none_of(found_.parts, is_from_it)) {
+      if (has_split_folders && folder.has_images() && std::ranges::none_of(found_.parts, is_from_it)) {
         found_.notices.push_back(fmt::format("the folder {} is left out.", folder.path.string()));
       }
     }
-    if (is_divided) loose_.insert(loose_.end(), root.images.begin(), root.images.end());
-    note(loose_, "image", "in no sub-folder");
-    note(strays_, "file", "neither PNG nor JPEG");
+    if (has_split_folders) unlabelled_images_.insert(unlabelled_images_.end(), root.images.begin(), root.images.end());
+    note(unlabelled_images_, "image", "in no sub-folder");
+    note(other_files_, "file", "neither PNG nor JPEG");
   }
 
   [[nodiscard]] ImageFiles take() { return std::move(found_); }
 
  private:
-  void add(Origin origin, const Tree& tree) {
+  void add(Origin origin, const FolderTree& tree) {
     ImagePart& part = found_.parts[origin] = {.folder = tree.path};
-    tree.add_all(&Tree::other_files, strays_);
-    if (!has_classes_) return tree.add_all(&Tree::images, part.files);
+    tree.add_all(&FolderTree::other_files, other_files_);
+    if (!has_classes_) return tree.add_all(&FolderTree::images, part.files);
 
-    const Tree& top = tree.inner();
-    loose_.insert(loose_.end(), top.images.begin(), top.images.end());
+    const FolderTree& top = tree.inner();
+    unlabelled_images_.insert(unlabelled_images_.end(), top.images.begin(), top.images.end());
     std::vector<std::string>& classes = found_.classes;
-    for (const Tree& folder : top.folders) {
+    for (const FolderTree& folder : top.folders) {
       if (!folder.has_images()) continue;
       if (folder.origin() && folder.images.empty() && ArrayName(folder.name()).words.empty()) {
         throw InputError(
@@ -159,7 +163,7 @@ class ImageFinder {
         throw InputError(fmt::format("{}: no training image has this class.\n{}The classes are: {}.",
                                      folder.path.string(), did_you_mean(folder.name(), classes), list_names(classes)));
       }
-      folder.add_all(&Tree::images, part.files);
+      folder.add_all(&FolderTree::images, part.files);
       part.labels.resize(part.files.size(), known - classes.begin());
     }
     if (part.files.empty()) {
@@ -181,7 +185,7 @@ class ImageFinder {
 
   bool has_classes_;
   ImageFiles found_;
-  Paths loose_, strays_;
+  Paths unlabelled_images_, other_files_;
 };
 
 }  // namespace

@@ -37,7 +37,7 @@ struct Mapping {
 
 std::mutex mappings_mutex;
 std::array<Mapping, 256> mappings;  // Of a fixed size, so that the handler needs no lock.
-std::string changed_and_unmapped;   // The name of such a file, until it is reported. Copies of its bytes may live on.
+std::string changed_and_unmapped;   // A file that changed before it was unmapped, until it is reported.
 struct sigaction earlier_action;
 
 // Reading past the end of a file that was cut short raises SIGBUS. Zeros let the reader go on until the next check.

@@ -3,12 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "tuner/data/image/collection.h"
+#include "tuner/data/image/find_arrays.h"
 #include "tuner/data/image/labels.h"
 
 namespace hfta::tuner {
 
-// Those of `arrays`, and then where each part comes from and whatever about it would make a score mislead.
+// The notices of `arrays`, then the file of each part, then anything that would make a score misleading.
 [[nodiscard]] std::vector<std::string> notices_of(const FoundArrays& arrays, const Labels& labels);
 
 }  // namespace hfta::tuner

@@ -24,7 +24,7 @@ struct Signature {
   std::string_view what;
 };
 
-// What people have in place of the file that they meant.
+// Formats that users give by mistake, by their magic bytes.
 constexpr std::array kSignatures = std::to_array<Signature>({
     {0, "\x93NUMPY", "a NumPy .npy file"},
     {0, "PK\x03\x04", "a zip archive, such as a NumPy .npz file"},
@@ -53,7 +53,7 @@ constexpr std::array kSignatures = std::to_array<Signature>({
     {0, "<html", "a web page. Download the file again"},
 });
 
-// Nothing where it cannot be mapped: reading it will then work, or say why not.
+// Nothing if it is small or cannot be mapped. The caller then reads it, which reports any error.
 std::optional<SharedBytes> map_large_file(const std::filesystem::path& path) {
   std::error_code not_a_file;
   if (std::filesystem::file_size(path, not_a_file) < kLeastMapped || not_a_file) return std::nullopt;

@@ -8,12 +8,12 @@
 #include <limits>
 #include <numbers>
 
-#include "tuner/data/staging.h"
+#include "tuner/data/core/staging.h"
 
 namespace hfta::tuner {
 namespace {
 
-// Sums are taken from the first value, so that a large offset costs no precision.
+// Values are summed relative to the first, so that a large offset costs no precision.
 struct ChannelSums {
   double first = 0, count = 0, sum = 0, squares = 0;
   double least = std::numeric_limits<double>::infinity();
@@ -33,13 +33,14 @@ struct ChannelSums {
   [[nodiscard]] double variance() const { return std::max(0.0, (squares - sum * sum / count) / count); }
 };
 
-std::vector<ChannelSums> sum_channels(const at::Tensor& inputs, std::span<const int64_t> rows, const Form& form) {
-  std::vector<ChannelSums> sums(form.shape().front());
-  const size_t per_channel = c10::multiply_integers(form.stored) / sums.size();
+std::vector<ChannelSums> sum_channels(const at::Tensor& inputs, std::span<const int64_t> rows,
+                                      const InputFormat& format) {
+  std::vector<ChannelSums> sums(format.shape().front());
+  const size_t per_channel = c10::multiply_integers(format.stored) / sums.size();
   const size_t rows_at_once = std::max<size_t>(1, (size_t{1} << 18) / (per_channel * sums.size()));
   for (size_t first = 0; first < rows.size(); first += rows_at_once) {
     const at::Tensor index = send_to(c10::kCPU, rows.subspan(first, std::min(rows_at_once, rows.size() - first)));
-    const at::Tensor some = form.channels_first(inputs.index_select(0, index)).to(at::kFloat).contiguous();
+    const at::Tensor some = format.channels_first(inputs.index_select(0, index)).to(at::kFloat).contiguous();
     const float* values = some.const_data_ptr<float>();
     for (int64_t row = 0; row < some.size(0); ++row) {
       for (ChannelSums& channel : sums) channel.add({std::exchange(values, values + per_channel), per_channel});
@@ -85,8 +86,9 @@ at::Tensor noise_for(int64_t rows, c10::Device device, const Draws& draws) {
 
 }  // namespace
 
-Scaling measure_scaling(const at::Tensor& inputs, std::span<const int64_t> rows, const Form& form, DataUse use) {
-  const std::vector<ChannelSums> sums = sum_channels(inputs, rows, form);
+Scaling measure_scaling(const at::Tensor& inputs, std::span<const int64_t> rows, const InputFormat& format,
+                        DataUse use) {
+  const std::vector<ChannelSums> sums = sum_channels(inputs, rows, format);
   const double least = std::ranges::min(sums, {}, &ChannelSums::least).least;
   const double most = std::ranges::max(sums, {}, &ChannelSums::most).most;
   double mean_variance = 0;
@@ -101,13 +103,13 @@ Scaling measure_scaling(const at::Tensor& inputs, std::span<const int64_t> rows,
   return scaling;
 }
 
-Preparation array_preparation(const Form& form, const Scaling& scaling, const DataSettings& settings) {
-  std::vector<int64_t> by_channel(form.axes.size() - 1, 1);
+Preparation array_preparation(const InputFormat& format, const Scaling& scaling, const DataSettings& settings) {
+  std::vector<int64_t> by_channel(format.axes.size() - 1, 1);
   by_channel.front() = -1;
   return [=](const at::Tensor& stored, const at::Tensor& targets, const Draws& draws) -> Batch {
     const c10::Device device = stored.device();
-    at::Tensor x =
-        form.channels_first(stored).to(at::kFloat, /*non_blocking=*/true, /*copy=*/true, at::MemoryFormat::Contiguous);
+    at::Tensor x = format.channels_first(stored).to(at::kFloat, /*non_blocking=*/true, /*copy=*/true,
+                                                    at::MemoryFormat::Contiguous);
     if (settings.resize > 0 && (x.size(2) != settings.resize || x.size(3) != settings.resize)) {
       x = at::_upsample_bilinear2d_aa(x, {settings.resize, settings.resize}, /*align_corners=*/false);
     }
@@ -115,7 +117,7 @@ Preparation array_preparation(const Form& form, const Scaling& scaling, const Da
       x = crop_and_flip(x, settings.crop_padding, settings.flip, draws);
     }
     x.sub_(send_to(device, scaling.mean).view(by_channel)).mul_(send_to(device, scaling.factor).view(by_channel));
-    if (form.kind == Form::Kind::kClouds) x = x.transpose(1, 2);
+    if (format.kind == InputFormat::Kind::kClouds) x = x.transpose(1, 2);
     // With one channel, strides can also pass for channels-last, which would choose other kernels for some batches.
     x = x.contiguous().view(-1).view(x.sizes());
     return {x, settings.use == DataUse::kGeneration ? noise_for(x.size(0), device, draws) : targets};

@@ -1,7 +1,5 @@
 #include "tuner/data/table/cells.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -125,11 +123,6 @@ std::string folded(std::string_view name) {
   std::string result = caseless(name);
   std::erase_if(result, [](char c) { return " _-."sv.find(c) != std::string_view::npos; });
   return result;
-}
-
-std::string in_quotes(std::string_view text) {
-  const std::string start = fmt::format("{:.60}", text);
-  return fmt::format("{:?}", start.size() < text.size() ? start + "..." : start);
 }
 
 }  // namespace hfta::tuner

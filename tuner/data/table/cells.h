@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tuner/base/ascii.h"
+#include "tuner/base/suggest.h"
 #include "tuner/sweep/data_settings.h"
 
 namespace hfta::tuner {
@@ -13,7 +14,7 @@ namespace hfta::tuner {
 // Empty, or a spelling of "no value" that is hardly ever a category: NA, N/A, NaN, null, ? and the like.
 [[nodiscard]] bool is_missing(std::string_view cell);
 
-// Those, and what means "no value" only among numbers, such as None, - and #DIV/0!.
+// The same, or a word that means "no value" only among numbers, such as None, - and #DIV/0!.
 [[nodiscard]] bool is_missing_number(std::string_view cell);
 
 // A number written with `decimal_mark`, which is '.' or ','. The other mark, a space or an apostrophe may group its
@@ -40,8 +41,5 @@ class MissingWords {
 
 // A form in which names that differ only in letter case, spaces and punctuation between words are equal.
 [[nodiscard]] std::string folded(std::string_view name);
-
-// A user's text for a message: in quotes, shortened, and with control characters escaped.
-[[nodiscard]] std::string in_quotes(std::string_view text);
 
 }  // namespace hfta::tuner

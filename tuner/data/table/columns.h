@@ -4,13 +4,13 @@
 #include <string_view>
 #include <vector>
 
-#include "tuner/data/column_decision.h"
+#include "tuner/data/core/column_decision.h"
 #include "tuner/data/table/values.h"
 #include "tuner/sweep/data_settings.h"
 
 namespace hfta::tuner {
 
-// What a table has to teach, before it is split or standardised. All columns have one length.
+// A parsed table's inputs and target, before they are split or standardised. All columns have one length.
 struct Columns {
   std::vector<Column> inputs;  // At least one.
   Column target;               // Has categories if the task is classification. No value is missing.
@@ -21,7 +21,7 @@ struct Columns {
   bool has_decimal_commas = false;
   std::vector<ColumnDecision> decisions;  // For every column of the table.
   std::vector<double> split_keys;    // Each row's group, numbered as they first appear, or its value of `order_by`.
-  std::vector<uint64_t> row_hashes;  // Equal for rows that are equal, but for identifiers and what is ignored.
+  std::vector<uint64_t> row_hashes;  // To find duplicate rows. Identifiers and ignored columns do not count.
 
   [[nodiscard]] size_t rows() const { return target.values.size(); }
   [[nodiscard]] TaskKind task() const {

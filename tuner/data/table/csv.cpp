@@ -22,7 +22,7 @@ void append_to_cell(std::string& cell, std::string_view text, Record& record) {
 
 bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
-// Also of the no-break spaces that come with text copied from a web page.
+// Also trims the no-break spaces that come with text copied from a web page.
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kNoBreakSpace = "\u00a0";
   while (!text.empty()) {
@@ -61,7 +61,8 @@ Sample sample_with(std::string_view text, char separator) {
   return sample;
 }
 
-// Records of the usual size come first. Then those whose cells show no trace of having been cut in the wrong places.
+// A score to compare separators by: the number of records of the usual size, and then how many of those have no stray
+// quote or trailing separator in a cell.
 std::pair<size_t, size_t> regularity(const Sample& sample) {
   const auto badly_cut = [](const std::string& cell) { return cell.ends_with(',') || cell.ends_with(';'); };
   std::pair<size_t, size_t> score;
@@ -138,7 +139,8 @@ void CsvReader::read_quoted(std::string& cell, Record& record) {
     line_ += std::ranges::count(text, '\n');
     rest_.remove_prefix(closed ? end + 1 : rest_.size());
   }
-  // Text after the closing quote is harmless in `"Big" Jim`. Lines later, it shows that a quote swallowed whole rows.
+  // Text after the closing quote is harmless in `"Big" Jim`. If the cell spans lines, it means that a quote was left
+  // open.
   const std::string_view after = read_plain();
   record.has_stray_quote |= !trimmed(after).empty();
   const bool swallowed = line_ > first_line && !trimmed(after).empty();
@@ -170,7 +172,7 @@ Sample sample_records(std::string_view text, std::optional<char> given) {
     if (regularity(sample) > regularity(best)) {
       best = std::move(sample);
     } else if (!best.records.empty() && regularity(sample) == regularity(best) && !is_inside_numbers(separator, best)) {
-      best.rival = separator;
+      best.runner_up = separator;
     }
   }
   return best.records.empty() ? sample_with(text, ' ') : best;

@@ -50,8 +50,8 @@ class CsvReader {
 struct Sample {
   char separator = ',';
   std::vector<Record> records;
-  size_t usual_cells = 0;     // The most common number of cells in a record.
-  std::optional<char> rival;  // Another separator that gives as regular a table, and does not lie inside numbers.
+  size_t usual_cells = 0;         // The most common number of cells in a record.
+  std::optional<char> runner_up;  // Another separator that gives as regular a table, and does not lie inside numbers.
 };
 
 // Tries tabs, semicolons, bars and commas, and takes the one that gives the most regular table; failing those, blanks.

@@ -18,15 +18,15 @@ namespace {
 
 constexpr size_t kRowsForTheTablesOrder = 1000;
 
-// Databases write a day of zeros for none, and pandas writes NaT.
+// For a missing date, databases write 0000-00-00 and pandas writes NaT.
 bool is_missing_date(std::string_view cell) {
   return is_missing_number(cell) || cell.starts_with("0000-00-00") || cell == "NaT";
 }
 
-// What some cells say about their order.
-struct Readings {
-  std::vector<DateOrder> best;     // Those in which the most cells are dates. Empty if no cell needs an order.
-  std::optional<size_t> doubtful;  // The first row that is another day in another of those.
+// The date orders that fit a column's cells.
+struct OrderCandidates {
+  std::vector<DateOrder> best;     // The orders that the most cells fit. Empty if no cell is ambiguous.
+  std::optional<size_t> doubtful;  // The first row on whose date those orders disagree.
 };
 
 // Nobody expects 01/02/24 to start with its year, or 01.02.2024 with its month, unless it cannot be otherwise.
@@ -34,7 +34,7 @@ bool is_customary(DateOrder order, char separator) {
   return order == DateOrder::kYearFirst ? separator == '-' : order == DateOrder::kDayFirst || separator != '.';
 }
 
-Readings find_readings(const Cells& cells, size_t rows) {
+OrderCandidates find_order_candidates(const Cells& cells, size_t rows) {
   std::map<DateOrder, std::pair<size_t, bool>> fits;  // How many cells, and whether it is customary.
   for (size_t row = 0; row < rows; ++row) {
     const std::optional<WrittenDate> date = parse_date(cells[row]);
@@ -45,7 +45,7 @@ Readings find_readings(const Cells& cells, size_t rows) {
   }
   std::pair<size_t, bool> most;
   for (const auto& [order, fit] : fits) most = std::max(most, fit);
-  Readings readings;
+  OrderCandidates readings;
   for (const auto& [order, fit] : fits) {
     if (fit == most) readings.best.push_back(order);
   }
@@ -81,7 +81,8 @@ DateReader::DateReader(const Table& table, DateOrder order)
   std::set<DateOrder> orders;
   for (const TextColumn& column : table.columns) {
     if (!holds_dates(column.cells, kRowsForTheTablesOrder)) continue;
-    const Readings readings = find_readings(column.cells, std::min(table.rows(), kRowsForTheTablesOrder));
+    const OrderCandidates readings =
+        find_order_candidates(column.cells, std::min(table.rows(), kRowsForTheTablesOrder));
     if (readings.best.size() == 1) orders.insert(readings.best.front());
   }
   if (orders.size() == 1) of_table_ = *orders.begin();
@@ -89,7 +90,7 @@ DateReader::DateReader(const Table& table, DateOrder order)
 
 DateOrder DateReader::order_of(const TextColumn& column, DateOrder usual) const {
   if (setting_ != DateOrder::kAuto) return setting_;
-  const Readings readings = find_readings(column.cells, column.cells.size());
+  const OrderCandidates readings = find_order_candidates(column.cells, column.cells.size());
   if (readings.best.size() == 1) return readings.best.front();
   for (const DateOrder order : {usual, of_table_}) {
     if (std::ranges::count(readings.best, order) > 0) return order;

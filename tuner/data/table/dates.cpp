@@ -57,7 +57,7 @@ int value_of_digits(std::string_view digits) {
   return value;
 }
 
-// The place from 1 of the name that the word is, or is the first three or more letters of. 0 if there is none.
+// The position, from 1, of the name that the word spells in full or abbreviates to three or more letters. 0 for none.
 int place_of_name(std::string_view word, std::span<const std::string_view> names) {
   const auto found = std::ranges::find_if(names, [&](std::string_view name) {
     return word.size() >= 3 && std::ranges::equal(word, name.substr(0, word.size()), {}, lower);
@@ -65,7 +65,7 @@ int place_of_name(std::string_view word, std::span<const std::string_view> names
   return found == names.end() ? 0 : static_cast<int>(found - names.begin()) + 1;
 }
 
-// As strptime reads one.
+// From 1969 to 2068, as in strptime.
 int year_of_two_digits(int year) { return year + (year < 69 ? 2000 : 1900); }
 
 // What follows a time: nothing, Z, UTC, +01:00 or GMT-0500. Gives its seconds ahead of UTC.
@@ -181,7 +181,7 @@ std::optional<double> WrittenDate::days(DateOrder order) const {
 std::optional<WrittenDate> parse_date(std::string_view cell) {
   constexpr int kMostHoursAlone = 999;  // A time with no day may be a duration.
   const size_t colon = cell.find(':');
-  // Where the hour starts. The sum is 0 if only digits come before the colon.
+  // Where the hour starts. If only digits come before the colon, npos + 1 wraps to 0.
   const size_t time = colon == std::string_view::npos ? colon : cell.substr(0, colon).find_last_not_of(kDigits) + 1;
   std::optional<WrittenDate> date = time == 0 ? WrittenDate() : parse_day(cell.substr(0, time));
   if (date && time != std::string_view::npos) {

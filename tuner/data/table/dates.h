@@ -25,7 +25,7 @@ struct WrittenDate {
   [[nodiscard]] std::optional<double> days(DateOrder order) const;
 };
 
-// Nothing unless the cell is a date in some order. Of numbers, only those like 20240131 are.
+// Nothing unless the cell is a valid date in some order. A plain number counts only if it is like 20240131.
 [[nodiscard]] std::optional<WrittenDate> parse_date(std::string_view cell);
 
 // The orders that a date can be read in.

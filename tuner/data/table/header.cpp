@@ -108,7 +108,7 @@ void take_header(Table& table, const DataSettings& settings) {
   // NumPy writes the names as a comment.
   if (table.columns[0].name.starts_with("# ")) table.columns[0].name.erase(0, 2);
 
-  // Names that are all numbers could equal a real row.
+  // A header of numbers alone could equal a real row, so its repeats are kept.
   const bool has_words = !std::ranges::all_of(table.columns, is_number, &TextColumn::name);
   std::vector<bool> names(table.rows());
   for (size_t row = 0; row < table.rows(); ++row) names[row] = row == 0 || (has_words && repeats_header(table, row));

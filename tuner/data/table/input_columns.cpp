@@ -35,14 +35,14 @@ bool is_named_as_identifier(const Column& column, bool has_header) {
                         folded(column.name.substr(column.name.size() - 3)) == "id");
 }
 
-// In a sorted table, one would give the target away.
+// Identifiers are left out, because in a sorted table they leak the target.
 bool is_identifier(const Column& column, bool has_header) {
   std::unordered_set<double> seen;
   return !column.dates && is_named_as_identifier(column, has_header) &&
          std::ranges::all_of(column.values, [&](double v) { return v == std::floor(v) && seen.insert(v).second; });
 }
 
-bool counts_the_rows(const Column& column) {
+bool is_row_index(const Column& column) {
   const auto breaks = [](double a, double b) { return b != a + 1; };
   return column.use() == ColumnUse::kNumber && column.values.size() > kAlwaysFewCategories &&
          std::ranges::adjacent_find(column.values, breaks) == column.values.end();
@@ -139,12 +139,12 @@ class InputReader {
     if (!is_chosen && is_identifier(column, table_.has_header)) {
       return leave_out(text, "it is an identifier");
     }
-    add_to_hashes(column);  // Rows that differ only in a name are no copies.
+    add_to_hashes(column);  // Rows that differ only in free text are not duplicates.
     if (!is_chosen && has_too_many) {
       return leave_out(
           text, fmt::format("its {} different texts in {} rows are too many for categories", categories, present));
     }
-    if (!is_chosen && counts_the_rows(column)) {
+    if (!is_chosen && is_row_index(column)) {
       table_.notices.push_back(
           fmt::format("{}: {} is an input, but rises by 1 in each row. If it numbers them, set it to `ignore` in "
                       "`columns` under `data`.",

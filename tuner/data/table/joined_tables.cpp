@@ -14,9 +14,9 @@ namespace hfta::tuner {
 namespace {
 
 // Finds a table's columns in another, one after another.
-class Counterparts {
+class ColumnMatcher {
  public:
-  Counterparts(const Table& table, const Table& other) : table_(table), other_(other) {
+  ColumnMatcher(const Table& table, const Table& other) : table_(table), other_(other) {
     for (const TextColumn& column : other.columns) {
       exact_[column.name].columns.push_back(&column);
       alike_[folded(column.name)].columns.push_back(&column);
@@ -57,16 +57,16 @@ void append_file(Table& table, const std::filesystem::path& file, Origin origin,
   settings.path = file;
   settings.header = table.has_header;
   settings.memory -= table.bytes;
-  Table other = parse_table(read_text(file), settings);
+  Table other = parse_table(read_data_text(file, settings.encoding), settings);
   take_header(other, settings);
   if (!table.has_header && other.columns.back().number != table.columns.back().number) {
     throw InputError(fmt::format("{}: it has {} columns, but {} has {}.\nGive both the same columns.", other.file,
                                  other.columns.back().number, table.file, table.columns.back().number));
   }
   table.bytes += other.bytes;
-  Counterparts counterparts(table, other);
+  ColumnMatcher matcher(table, other);
   for (TextColumn& column : table.columns) {
-    const TextColumn* added = counterparts.next(column);
+    const TextColumn* added = matcher.next(column);
     for (size_t row = 0; row < other.rows(); ++row) column.cells.push_back(added != nullptr ? added->cells[row] : "");
   }
   table.origins.resize(table.rows(), Origin::kMain);

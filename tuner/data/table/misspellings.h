@@ -5,8 +5,8 @@
 
 namespace hfta::tuner {
 
-// Adds notices for a column's categories that may be slips: those in at most `rare_rows` rows, and two that differ only
-// in letter case or punctuation. They are never merged, since only the user knows.
+// Adds notices for a column's categories that may be typos: those in at most `rare_rows` rows, and pairs that differ
+// only in letter case or punctuation. They are never merged, since they may really differ.
 void note_misspellings(Table& table, const TextColumn& text, const Column& column, size_t rare_rows);
 
 }  // namespace hfta::tuner

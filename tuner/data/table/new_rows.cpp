@@ -77,7 +77,7 @@ std::vector<double> read_known_categories(Table& table, const TextColumn& text, 
                                           ColumnReader& reader) {
   std::unordered_map<std::string_view, double> known;
   for (const std::string& category : input.categories) known.emplace(category, static_cast<double>(known.size()));
-  // A spreadsheet saves true as TRUE. Two categories that differ only so match only exactly.
+  // A spreadsheet saves true as TRUE, so case is ignored, except between categories that differ only in case.
   std::unordered_map<std::string, double> in_any_case;
   for (const auto& [category, index] : known) {
     const auto [entry, is_new] = in_any_case.emplace(caseless(category), index);
@@ -113,8 +113,8 @@ std::vector<double> read_known_categories(Table& table, const TextColumn& text, 
   return std::move(found.values);
 }
 
-// In a table of one column, no mark separates anything.
-bool is_lone_column(std::string_view text, const Columns& trained) {
+// In a table of one column, a comma or a semicolon is no separator.
+bool is_single_column(std::string_view text, const Columns& trained) {
   const std::string_view first_line = text.substr(0, text.find('\n'));
   return trained.has_header && trained.inputs.size() == 1 && folded(first_line) == folded(trained.inputs[0].name);
 }
@@ -125,9 +125,9 @@ NewRows parse_new_rows(std::string_view text, std::string_view preprocessing, Da
                        const std::vector<std::string>& keep) {
   NewRows rows{.columns = stored_columns(preprocessing)};
   Columns& columns = rows.columns;
-  // A few rows are too little to tell a header by.
+  // The new table may have too few rows to infer a header from.
   settings.header = settings.header.value_or(columns.has_header);
-  if (is_lone_column(text, columns)) settings.separator = '\t';
+  if (is_single_column(text, columns)) settings.separator = '\t';
   Table table = parse_table(text, settings, /*least_columns=*/1);
   take_header(table, settings);
   remove_totals(table);

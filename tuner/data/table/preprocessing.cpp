@@ -28,7 +28,7 @@ Moments moments(const Column& column, std::span<const int64_t> rows) {
     if (!std::isnan(column.values[row])) values.push_back(column.values[row]);
   }
   if (values.empty()) return {};
-  // Sums are taken from the first value, so that a large offset costs no precision.
+  // Values are summed relative to the first, so that a large offset costs no precision.
   const auto count = static_cast<double>(values.size());
   double sum = 0;
   for (const double value : values) sum += value - values.front();

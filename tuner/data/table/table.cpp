@@ -37,7 +37,7 @@ size_t count_title_records(const Sample& sample, bool may_have_header) {
   return after_short == sample.records.end() ? 0 : after_short - sample.records.begin();
 }
 
-// Rows have `usual` cells, or else differ from that only in empty cells beyond the first `needed`.
+// A row has `usual` cells. It may have fewer or more if those beyond the first `needed` are empty.
 struct Width {
   size_t usual = 0;
   size_t needed = 0;
@@ -55,7 +55,7 @@ Width find_width(std::span<const Record> records, size_t usual_cells) {
   return width;
 }
 
-// Such as a source, or a count of the rows. In a table of two columns, it is as likely a row that lacks a cell.
+// A footer is a line of one cell, such as a source or a row count. With two columns, it may as well be a broken row.
 bool is_footer(const Record& record, const Width& width) {
   return record.cells.size() == 1 && width.needed > 2 && !is_number(record.cells[0]);
 }
@@ -181,11 +181,11 @@ Table parse_table(std::string_view text, const DataSettings& settings, size_t le
   const size_t titles = count_title_records(sample, settings.header.value_or(true));
   const Width width = find_width(std::span(sample.records).subspan(titles), sample.usual_cells);
   Table table{.file = file, .separator = sample.separator, .width = std::max(width.usual, width.needed)};
-  if (sample.rival) {
+  if (sample.runner_up) {
     table.notices.push_back(
         fmt::format("{0}: its cells were split at each {1}, but a {2} fits as well. If that is meant, set `separator: "
                     "{2}` under `data`.",
-                    file, name_of_mark(sample.separator), name_of_mark(*sample.rival)));
+                    file, name_of_mark(sample.separator), name_of_mark(*sample.runner_up)));
   }
   if (titles > 0) {
     table.notices.push_back(

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tuner/base/error.h"
-#include "tuner/data/origin.h"
+#include "tuner/data/core/origin.h"
 #include "tuner/data/table/cells.h"
 #include "tuner/sweep/data_settings.h"
 
@@ -59,7 +59,7 @@ struct Table {
   [[nodiscard]] Origin origin(size_t row) const { return origins.empty() ? Origin::kMain : origins[row]; }
   // "data.csv:17"
   [[nodiscard]] std::string place(size_t row) const;
-  // About one cell. The cause is what follows `"1O" in column "age"`, and the fix is sentences.
+  // An error about one cell. `cause` continues `"1O" in column "age"`, and `fix` is whole sentences.
   [[nodiscard]] InputError mistake(size_t row, const TextColumn& column, std::string_view cause,
                                    std::string_view fix) const;
   void remove(const std::vector<bool>& rows);
@@ -67,9 +67,9 @@ struct Table {
   void blank(const MissingWords& words);
 };
 
-// Finds the table in a text: its separator, its start below any title, and its width. It has at least one row.
-// Names are still in that: see header.h. Throws InputError for a row that does not fit or is past a limit, and
-// before it takes more memory than the settings allow.
+// Finds the table in a text: its separator, its start below any title, and its width. It has at least one row, and any
+// header is still its first: see header.h. Throws InputError for a row that does not fit or is past a limit, and before
+// it takes more memory than the settings allow.
 [[nodiscard]] Table parse_table(std::string_view text, const DataSettings& settings, size_t least_columns = 2);
 
 // Leaves out, with a notice, a spreadsheet's last row of sums, which would pass for one huge example.

@@ -19,18 +19,18 @@ namespace hfta::tuner {
 namespace {
 
 constexpr double kNoValue = std::numeric_limits<double>::quiet_NaN();
-constexpr size_t kRowsForTheTablesMark = 1000;
+constexpr size_t kRowsSampledForDecimalMark = 1000;
 constexpr size_t kFewCategories = 20;
 
 // Counts of cells by the decimal mark that they can be read with.
-struct Marks {
+struct DecimalMarkCounts {
   int64_t point = 0;
   int64_t comma = 0;
   std::optional<size_t> either;  // The first row, such as 1,234, that reads both ways and as different numbers.
 };
 
-Marks count_marks(const Cells& cells, size_t rows) {
-  Marks marks;
+DecimalMarkCounts count_marks(const Cells& cells, size_t rows) {
+  DecimalMarkCounts marks;
   for (size_t row = 0; row < std::min(rows, cells.size()); ++row) {
     const std::string_view cell = cells[row];
     if (std::ranges::none_of(cell, [](char c) { return c == '.' || c == ','; })) continue;
@@ -107,20 +107,20 @@ bool holds_only_numbers(const Cells& cells) {
 ColumnReader::ColumnReader(Table& table, std::optional<char> decimal, bool expects_commas)
     : table_(table), decimal_(decimal) {
   for (const TextColumn& column : table.columns) {
-    const Marks marks = count_marks(column.cells, kRowsForTheTablesMark);
-    comma_lead_ += marks.comma - marks.point;
+    const DecimalMarkCounts marks = count_marks(column.cells, kRowsSampledForDecimalMark);
+    comma_votes_ += marks.comma - marks.point;
   }
-  if (comma_lead_ == 0 && expects_commas) comma_lead_ = 1;
+  if (comma_votes_ == 0 && expects_commas) comma_votes_ = 1;
 }
 
 // The setting decides, then a column's own cells, then the rest of the table, then the separator.
 char ColumnReader::decimal_mark(const TextColumn& column) {
   if (decimal_) return *decimal_;
   const bool has_comma = holds_comma(column.cells);
-  if (!has_comma && comma_lead_ <= 0) return '.';
-  const Marks marks = count_marks(column.cells, column.cells.size());
+  if (!has_comma && comma_votes_ <= 0) return '.';
+  const DecimalMarkCounts marks = count_marks(column.cells, column.cells.size());
   if (marks.point != marks.comma || !marks.either) return marks.comma > marks.point ? ',' : '.';
-  const bool comma = comma_lead_ != 0 ? comma_lead_ > 0 : table_.separator != ',';
+  const bool comma = comma_votes_ != 0 ? comma_votes_ > 0 : table_.separator != ',';
   const std::string_view cell = column.cells[*marks.either];
   const char mark = comma ? ',' : '.';
   table_.notices.push_back(fmt::format("{}: {} in {} was read as {}. If that is wrong, set `decimal: {}` under `data`.",
@@ -139,8 +139,8 @@ Column ColumnReader::read_numbers(const TextColumn& column, std::string_view fix
   result.values.reserve(column.cells.size());
   for (size_t row = 0; row < column.cells.size(); ++row) {
     const std::string_view cell = column.cells[row];
-    const auto mistake = [&](std::string_view cause, std::string_view cure) {
-      return table_.mistake(row, column, cause, cure);
+    const auto mistake = [&](std::string_view cause, std::string_view remedy) {
+      return table_.mistake(row, column, cause, remedy);
     };
     const auto value = parse_number(cell, mark);
     if (value && std::abs(*value) > std::numeric_limits<float>::max()) {

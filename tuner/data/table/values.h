@@ -41,14 +41,14 @@ void make_levels(Column& column);
 // Reads the columns of one table, which must outlive it, and adds to the table's notices.
 class ColumnReader {
  public:
-  // `decimal` is the setting. Without it, `expects_commas` decides what no cell of the table does.
+  // `decimal` is the setting. Without it, the cells decide the decimal mark, and `expects_commas` breaks a tie.
   ColumnReader(Table& table, std::optional<char> decimal, bool expects_commas = false);
 
   // Numbers if its cells are numbers, and categories if they are text. Throws InputError for a few stray texts among
-  // numbers, which are likelier a slip than a category.
+  // numbers, which are more likely typos than categories.
   [[nodiscard]] Column read(const TextColumn& column);
 
-  // Throws InputError at the first cell that is neither missing nor a number, with any `fix` as the way out.
+  // Throws InputError at the first cell that is neither missing nor a number. `fix` replaces the usual advice.
   [[nodiscard]] Column read_numbers(const TextColumn& column, std::string_view fix = {});
 
   [[nodiscard]] Column read_categories(const TextColumn& column);
@@ -56,14 +56,14 @@ class ColumnReader {
   // Categories too, but by their values if the cells are all numbers.
   [[nodiscard]] Column read_levels(const TextColumn& column);
 
-  [[nodiscard]] bool has_decimal_commas() const { return comma_lead_ > 0; }
+  [[nodiscard]] bool has_decimal_commas() const { return comma_votes_ > 0; }
 
  private:
   char decimal_mark(const TextColumn& column);
 
   Table& table_;
   std::optional<char> decimal_;
-  int64_t comma_lead_ = 0;  // Cells that need a decimal comma less those that need a point, in the first rows.
+  int64_t comma_votes_ = 0;  // Cells that need a decimal comma less those that need a point, in the first rows.
 };
 
 // Whether every cell is a number or missing.

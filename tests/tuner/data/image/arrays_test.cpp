@@ -138,6 +138,14 @@ TEST_F(ArrayFiles, ALargeFileIsMappedWhileItsTensorLivesAndNeverChanged) {
   EXPECT_TRUE(read_bytes(path) == bytes);
 }
 
+TEST_F(ArrayFiles, AnUncompressedMemberOfAnArchiveIsNotCopied) {
+  const SharedBytes archive = open_bytes(sample("stored.npz"));
+  for (size_t index = 0, start = 0; index < 2; ++index) {
+    start = archive.view.find("\x93NUMPY", start + 1);
+    EXPECT_TRUE(ZipArchive(archive).read(index).view.data() == archive.view.data() + start) << index;
+  }
+}
+
 TEST_F(ArrayFiles, CifarTenAndHundredAreToldApart) {
   const CifarBatch ten = read_cifar(file(cifar({"\x09", "\0"s, "\x04"})));
   const CifarBatch hundred = read_cifar(file(cifar({"\x13\x63", "\0\x05"s, "\x01\x0a"})));

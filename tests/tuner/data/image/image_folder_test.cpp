@@ -95,7 +95,7 @@ TEST_F(ImageFolder, AGeneratorNeedsNoClasses) {
   write_images({"faces/1.png", "faces/2.png", "faces/more/3.png", "faces/more/4.png", "faces/more/5.png"});
   const Dataset dataset = load("faces", {.use = DataUse::kGeneration});
   EXPECT_THAT(dataset.description(), HasSubstr("generation; 4 to train, 1 to validate"));
-  const at::Tensor images = EvaluationBatches(dataset.fold(0).train, 9).at(0)[0];
+  const at::Tensor images = EvaluationBatches(dataset.fold(0).train, 9).at(0, 0)[0];
   EXPECT_NEAR(images.min().item<double>(), -1, 1e-6);
   EXPECT_NEAR(images.max().item<double>(), 1, 1e-6);
 }
@@ -117,7 +117,7 @@ TEST_F(ImageFolder, OnlyLargeImagesAreStoredResized) {
   for (const auto& [resize, stored] : {std::pair{4, 4}, {16, 8}}) {
     const Fold fold = load("set", {.resize = resize}).fold(0);
     EXPECT_THAT(fold.train.features.sizes(), ElementsAre(2, stored, stored, 1));
-    EXPECT_THAT(EvaluationBatches(fold.train, 1).at(0)[0].sizes(), ElementsAre(1, 1, resize, resize));
+    EXPECT_THAT(EvaluationBatches(fold.train, 1).at(0, 0)[0].sizes(), ElementsAre(1, 1, resize, resize));
   }
 }
 

@@ -38,11 +38,11 @@ TEST(Corpus, CharactersAreSplitInOrderAndPredictTheNext) {
             "t.txt: text by characters, with a vocabulary of 8; 8 to train, 4 to validate, 4 to test");
   EXPECT_THAT(dataset.notices(), ElementsAre(HasSubstr("1 of the 4 validation characters")));
   const Fold fold = dataset.fold(0);
-  const Batch train = EvaluationBatches(fold.train, 9).at(0);
+  const Batch train = EvaluationBatches(fold.train, 9).at(0, 0);
   EXPECT_THAT(spelt(fold, train[0]), ElementsAre("aé😀", "b\nc"));
   EXPECT_THAT(spelt(fold, train[1]), ElementsAre("é😀b", "\nca"));
-  EXPECT_THAT(spelt(fold, EvaluationBatches(fold.validation, 9, c10::kCPU).at(0)[1]), ElementsAre("ba<unknown>"));
-  EXPECT_THAT(spelt(fold, EvaluationBatches(fold.test, 9).at(0)[0]), ElementsAre("cé😀"));
+  EXPECT_THAT(spelt(fold, EvaluationBatches(fold.validation, 9, c10::kCPU).at(0, 0)[1]), ElementsAre("ba<unknown>"));
+  EXPECT_THAT(spelt(fold, EvaluationBatches(fold.test, 9).at(0, 0)[0]), ElementsAre("cé😀"));
   EXPECT_THAT(message_of<InputError>([&] { return load_text("abcabcabc", settings); }),
               HasSubstr("too few for rows of 3"));
 }
@@ -76,8 +76,8 @@ TEST(Corpus, MasksAreBertsAndDependOnlyOnThePosition) {
       TrainingBatches(fold.train, {.seed = 2, .batch_size = 10}).at(0, 93)[0].equal(batch[0].narrow(0, 930, 10)));
   EXPECT_FALSE(whole.at(1, 0)[1].equal(batch[1]));
   EXPECT_TRUE(EvaluationBatches(fold.validation, 7)
-                  .at(2)[0]
-                  .equal(EvaluationBatches(fold.validation, 21).at(0)[0].narrow(0, 14, 7)));
+                  .at(0, 2)[0]
+                  .equal(EvaluationBatches(fold.validation, 21).at(0, 0)[0].narrow(0, 14, 7)));
 }
 
 TEST(SeparateTables, AreMatchedByNameAndNeverTrainedOn) {

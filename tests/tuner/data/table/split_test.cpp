@@ -1,4 +1,3 @@
-#include "tuner/data/split.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
@@ -11,8 +10,8 @@
 #include <set>
 
 #include "tests/tuner/data/table/tables.h"
-#include "tuner/data/shuffle.h"
-#include "tuner/data/table/split_checks.h"
+#include "tuner/data/core/shuffle.h"
+#include "tuner/data/table/table_split.h"
 
 namespace hfta::tuner {
 namespace {
@@ -50,7 +49,7 @@ RC_GTEST_PROP(Split, PartsCoverEachRowOnceAndAreStratified, (uint64_t seed)) {
   const Columns columns = with_classes(*rc::gen::container<std::vector<int>>(4, rc::gen::inRange(5, 90)));
   const DataSettings settings{
       .validation = *rc::gen::element(0.01, 0.2, 0.5), .test = *rc::gen::element(0.0, 0.1, 0.25), .seed = seed};
-  const FoldRows rows = Split(columns, settings).rows(0);
+  const FoldRows rows = split_table(columns, settings).rows(0);
   const auto count = static_cast<double>(columns.rows());
   std::vector<int64_t> all(columns.rows());
   std::iota(all.begin(), all.end(), 0);
@@ -61,7 +60,7 @@ RC_GTEST_PROP(Split, PartsCoverEachRowOnceAndAreStratified, (uint64_t seed)) {
   RC_ASSERT(is_stratified(columns, rows.test, all));
   RC_ASSERT(is_stratified(columns, rows.validation, rest));
 
-  const Split folds(columns, {.test = settings.test, .folds = *rc::gen::inRange(2, 8), .seed = seed});
+  const Split folds = split_table(columns, {.test = settings.test, .folds = *rc::gen::inRange(2, 8), .seed = seed});
   std::vector<int64_t> validated;
   for (int64_t fold = 0; fold < folds.folds(); ++fold) {
     const FoldRows each = folds.rows(fold);
@@ -79,13 +78,13 @@ RC_GTEST_PROP(Split, PartsCoverEachRowOnceAndAreStratified, (uint64_t seed)) {
 
 TEST(Split, FollowsItsSeed) {
   const Columns columns = with_classes({50, 50});
-  EXPECT_EQ(Split(columns, {.seed = 1}).rows(0).validation, Split(columns, {.seed = 1}).rows(0).validation);
-  EXPECT_NE(Split(columns, {.seed = 1}).rows(0).validation, Split(columns, {.seed = 2}).rows(0).validation);
+  EXPECT_EQ(split_table(columns, {.seed = 1}).rows(0).validation, split_table(columns, {.seed = 1}).rows(0).validation);
+  EXPECT_NE(split_table(columns, {.seed = 1}).rows(0).validation, split_table(columns, {.seed = 2}).rows(0).validation);
 }
 
 TEST(Split, RefusesPartsWithNoRows) {
   const auto refusal = [](const DataSettings& settings) {
-    return message_of<InputError>([&] { return Split(with_classes({2, 2}), settings); });
+    return message_of<InputError>([&] { return split_table(with_classes({2, 2}), settings); });
   };
   EXPECT_THAT(refusal({.path = "t.csv", .folds = 5, .place = "s.yaml:3"}), HasSubstr("s.yaml:3: t.csv has 4 rows"));
   EXPECT_THAT(refusal({.validation = 0.5, .test = 0.45}), HasSubstr("lower `validation` or `test`"));
@@ -123,7 +122,7 @@ std::set<double> keys_of(const Columns& columns, const std::vector<int64_t>& row
 RC_GTEST_PROP(Split, ByGroupPutsEachGroupInOnePart, ()) {
   auto [columns, settings] = with_keys();
   settings.group_by = "g";
-  const Split split(columns, settings);
+  const Split split = split_table(columns, settings);
   const size_t groups = distinct_values(columns.split_keys).size();
   size_t validated = 0;
   for (int64_t fold = 0; fold < settings.folds; ++fold) {
@@ -140,7 +139,7 @@ RC_GTEST_PROP(Split, ByGroupPutsEachGroupInOnePart, ()) {
 RC_GTEST_PROP(Split, InOrderScoresOnlyOnLaterRows, ()) {
   auto [columns, settings] = with_keys();
   settings.in_order = true;
-  const Split split(columns, settings);
+  const Split split = split_table(columns, settings);
   for (int64_t fold = 0; fold < settings.folds; ++fold) {
     const auto [train, validation, test] = split.rows(fold);
     RC_ASSERT(!train.empty() && !validation.empty() && test.empty() == (settings.test == 0));
@@ -154,7 +153,9 @@ TEST(Split, FollowsTheFilesOrderAColumnOfDatesOrGroups) {
   const std::string text = table_of("day,shop,x,y", 10, [](int row) {
     return fmt::format("2024-01-{},s{},{},{}", 20 - row, row / 2, row % 3, row % 2);
   });
-  const auto rows_of = [&](const DataSettings& settings) { return Split(parsed(text, settings), settings).rows(0); };
+  const auto rows_of = [&](const DataSettings& settings) {
+    return split_table(parsed(text, settings), settings).rows(0);
+  };
   EXPECT_THAT(rows_of({.test = 0.1, .in_order = true}).validation, ElementsAre(7, 8));
   EXPECT_THAT(rows_of({.test = 0.1, .in_order = true, .order_by = "Day"}).validation, ElementsAre(1, 2));
   const std::vector<int64_t> shop = rows_of({.group_by = "shop"}).validation;
@@ -167,7 +168,7 @@ TEST(Split, FollowsTheFilesOrderAColumnOfDatesOrGroups) {
 TEST(Split, WarnsOfRareClassesAndOfRowsInTwoParts) {
   const auto warnings = [](int rows, const std::function<std::string(int)>& line, const DataSettings& settings = {}) {
     const Columns columns = parsed(table_of("id,x,y", rows, line), settings);
-    return warn_of_split(columns, Split(columns, settings), settings);
+    return warn_of_split(columns, split_table(columns, settings), settings);
   };
   const auto with_rare = [](int rare) {
     return [rare](int row) { return fmt::format("{0},{0}.5,{1}", row, row < rare ? "fraud" : "fine"); };

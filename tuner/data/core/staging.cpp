@@ -1,4 +1,4 @@
-#include "tuner/data/staging.h"
+#include "tuner/data/core/staging.h"
 
 #include <ATen/ops/empty.h>
 

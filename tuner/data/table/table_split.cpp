@@ -1,4 +1,4 @@
-#include "tuner/data/table/split_checks.h"
+#include "tuner/data/table/table_split.h"
 
 #include <fmt/format.h>
 
@@ -12,7 +12,7 @@
 namespace hfta::tuner {
 namespace {
 
-constexpr int64_t kRareRatio = 50;  // Of the most common class's rows to a very rare one's.
+constexpr int64_t kRareRatio = 50;  // A class is very rare if another has this many times its rows.
 constexpr size_t kClassesShown = 8;
 
 void warn_of_classes(const Columns& columns, const FoldRows& rows, const std::string& fold,
@@ -43,8 +43,8 @@ void warn_of_classes(const Columns& columns, const FoldRows& rows, const std::st
        "If they matter, set `class_weights: balanced` under `data`, and rank by val_balanced_accuracy.");
 }
 
-void warn_of_copies(const Columns& columns, const FoldRows& rows, const std::string& fold, const DataSettings& settings,
-                    std::vector<std::string>& warnings) {
+void warn_of_duplicates(const Columns& columns, const FoldRows& rows, const std::string& fold,
+                        const DataSettings& settings, std::vector<std::string>& warnings) {
   std::vector<uint64_t> trained;
   trained.reserve(rows.train.size());
   for (const int64_t row : rows.train) trained.push_back(columns.row_hashes[row]);
@@ -66,12 +66,21 @@ void warn_of_copies(const Columns& columns, const FoldRows& rows, const std::str
 
 }  // namespace
 
+Split split_table(const Columns& columns, const DataSettings& settings) {
+  RowCounts counts = columns.added;
+  counts[Origin::kMain] = static_cast<int64_t>(columns.rows());
+  for (const auto& [origin, rows] : columns.added) counts[Origin::kMain] -= rows;
+  const bool has_classes = columns.task() == TaskKind::kClassification;
+  return {counts, has_classes ? std::span(columns.target.values) : std::span<const double>(), settings,
+          columns.split_keys};
+}
+
 std::vector<std::string> warn_of_split(const Columns& columns, const Split& split, const DataSettings& settings) {
   const FoldRows rows = split.rows(0);
   const std::string fold = split.folds() > 1 ? " in the first fold" : "";
   std::vector<std::string> warnings;
   if (columns.task() == TaskKind::kClassification) warn_of_classes(columns, rows, fold, settings, warnings);
-  warn_of_copies(columns, rows, fold, settings, warnings);
+  warn_of_duplicates(columns, rows, fold, settings, warnings);
   return warnings;
 }
 

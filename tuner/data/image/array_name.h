@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tuner/data/origin.h"
+#include "tuner/data/core/origin.h"
 
 namespace hfta::tuner {
 

@@ -1,3 +1,5 @@
+#include "tuner/data/image/load_arrays.h"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -5,12 +7,11 @@
 #include <nlohmann/json.hpp>
 
 #include "tuner/base/error.h"
+#include "tuner/data/core/split.h"
+#include "tuner/data/core/staging.h"
 #include "tuner/data/image/labels.h"
 #include "tuner/data/image/notices.h"
 #include "tuner/data/image/transform.h"
-#include "tuner/data/source.h"
-#include "tuner/data/split.h"
-#include "tuner/data/staging.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {
@@ -58,8 +59,8 @@ class ArrayData {
   explicit ArrayData(DataSettings settings)
       : settings_(std::move(settings)),
         arrays_(find_arrays(settings_)),
-        form_(arrays_, settings_),
-        labels_(read_labels(arrays_, form_.kind == Form::Kind::kClouds ? form_.shape()[1] : 0, settings_)),
+        format_(arrays_, settings_),
+        labels_(read_labels(arrays_, format_.kind == InputFormat::Kind::kClouds ? format_.shape()[1] : 0, settings_)),
         split_(make_split()) {
     for (auto& [origin, part] : arrays_.parts) {
       part.inputs = as_stored(part.inputs);
@@ -67,29 +68,29 @@ class ArrayData {
     }
     for (int64_t fold = 0; fold < split_.folds(); ++fold) {
       scalings_.push_back(
-          measure_scaling(arrays_.parts.at(Origin::kMain).inputs, split_.rows(fold).train, form_, settings_.use));
+          measure_scaling(arrays_.parts.at(Origin::kMain).inputs, split_.rows(fold).train, format_, settings_.use));
     }
   }
 
-  [[nodiscard]] Source facts() const {
-    Source source{.shape = {.kind = labels_.task,
-                            .row = row_shape(),
-                            .outputs = std::max<int64_t>(1, std::ssize(labels_.classes)),
-                            .labels_points = labels_points()},
-                  .folds = split_.folds(),
-                  .has_test = !split_.rows(0).test.empty(),
-                  .folds_share_host_memory = true,
-                  .description = describe(),
-                  .notices = notices_of(arrays_, labels_)};
+  [[nodiscard]] LoadedData summary() const {
+    LoadedData loaded{.shape = {.kind = labels_.task,
+                                .row = row_shape(),
+                                .outputs = std::max<int64_t>(1, std::ssize(labels_.classes)),
+                                .labels_points = labels_points()},
+                      .folds = split_.folds(),
+                      .has_test = !split_.rows(0).test.empty(),
+                      .folds_share_host_memory = true,
+                      .description = describe(),
+                      .notices = notices_of(arrays_, labels_)};
     uint64_t hash = arrays_.images ? arrays_.images->hash : 0;
     for (const auto& [origin, part] : arrays_.parts) {
       hash = search::derive(hash, static_cast<uint64_t>(origin));
       if (!arrays_.images) hash = hash_rows(hash, part.inputs);
       hash = hash_rows(hash, labels_.parts.at(origin));
-      source.bytes += source.folds * static_cast<int64_t>(part.inputs.nbytes() + labels_.parts.at(origin).nbytes());
+      loaded.bytes += loaded.folds * static_cast<int64_t>(part.inputs.nbytes() + labels_.parts.at(origin).nbytes());
     }
-    source.fingerprint = fmt::format("{:016x}", hash);
-    return source;
+    loaded.fingerprint = fmt::format("{:016x}", hash);
+    return loaded;
   }
 
   [[nodiscard]] Fold fold(int64_t index, c10::Device device) const {
@@ -120,7 +121,7 @@ class ArrayData {
         targets = targets.sub(target_mean).div(fold.target_scale).to(at::kFloat);
       whole[origin] = {.features = part.inputs.to(device),
                        .targets = targets.to(device),
-                       .prepare = array_preparation(form_, scaling, settings_),
+                       .prepare = array_preparation(format_, scaling, settings_),
                        .scored_at_once = scored_at_once()};
     }
     const auto of_main = [&](std::vector<int64_t>& indices) {
@@ -149,8 +150,8 @@ class ArrayData {
   }
 
   [[nodiscard]] std::vector<int64_t> row_shape() const {
-    std::vector<int64_t> shape = form_.shape();
-    if (form_.kind == Form::Kind::kClouds) return {shape[1], shape[0]};
+    std::vector<int64_t> shape = format_.shape();
+    if (format_.kind == InputFormat::Kind::kClouds) return {shape[1], shape[0]};
     if (settings_.resize > 0) shape[1] = shape[2] = settings_.resize;
     return shape;
   }
@@ -158,16 +159,16 @@ class ArrayData {
   // Validation should take no more memory than training at a usual batch size.
   [[nodiscard]] int64_t scored_at_once() const {
     const std::vector<int64_t> shape = row_shape();
-    if (form_.kind == Form::Kind::kVectors) return 0;
-    if (form_.kind == Form::Kind::kClouds) return std::clamp<int64_t>(16384 / shape[0], 1, 256);
+    if (format_.kind == InputFormat::Kind::kVectors) return 0;
+    if (format_.kind == InputFormat::Kind::kClouds) return std::clamp<int64_t>(16384 / shape[0], 1, 256);
     return std::clamp<int64_t>(262144 / (shape[1] * shape[2]), 8, 256);
   }
 
   [[nodiscard]] std::string describe() const {
-    const std::vector<int64_t> shape = form_.shape();
+    const std::vector<int64_t> shape = format_.shape();
     std::string what = fmt::format("rows of {} inputs", shape[0]);
-    if (form_.kind == Form::Kind::kImages) what = fmt::format("images of {}", fmt::join(shape, "x"));
-    if (form_.kind == Form::Kind::kClouds) what = fmt::format("clouds of {} points", shape[1]);
+    if (format_.kind == InputFormat::Kind::kImages) what = fmt::format("images of {}", fmt::join(shape, "x"));
+    if (format_.kind == InputFormat::Kind::kClouds) what = fmt::format("clouds of {} points", shape[1]);
     const bool is_resized = settings_.resize > 0 && (shape[1] != settings_.resize || shape[2] != settings_.resize);
     if (is_resized) what += fmt::format(", resized to {0}x{0}", settings_.resize);
     std::string task = word_for(labels_.task, kTaskWords);
@@ -182,7 +183,7 @@ class ArrayData {
 
   DataSettings settings_;
   FoundArrays arrays_;
-  Form form_;
+  InputFormat format_;
   Labels labels_;
   Split split_;
   std::vector<Scaling> scalings_;  // By fold.
@@ -190,15 +191,15 @@ class ArrayData {
 
 }  // namespace
 
-Source array_source(const DataSettings& settings) {
+LoadedData load_arrays(const DataSettings& settings) {
   if (settings.header) {
     throw InputError(fmt::format("{}{} holds arrays or images, which have no header.\nRemove `header`.", settings.at(),
                                  settings.path.string()));
   }
   const auto data = std::make_shared<const ArrayData>(settings);
-  Source source = data->facts();
-  source.fold = std::bind_front(&ArrayData::fold, data);
-  return source;
+  LoadedData loaded = data->summary();
+  loaded.fold = std::bind_front(&ArrayData::fold, data);
+  return loaded;
 }
 
 }  // namespace hfta::tuner

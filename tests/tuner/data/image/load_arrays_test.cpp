@@ -18,7 +18,7 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-class ArraySource : public testing::Test {
+class ArrayLoading : public testing::Test {
  protected:
   // Each value is its own index, plus 1.
   static std::string counted_npy(const std::vector<int64_t>& shape) {
@@ -62,19 +62,19 @@ class ArraySource : public testing::Test {
   ScratchFolder folder_;
 };
 
-TEST_F(ArraySource, ChannelsComeFirstAndAreStandardisedByTheTrainingRows) {
+TEST_F(ArrayLoading, ChannelsComeFirstAndAreStandardisedByTheTrainingRows) {
   const Dataset dataset = load_counted({30, 6, 5, 3}, {.test = 0.2});
   EXPECT_EQ(dataset.description(),
             "x.npy: images of 3x6x5; classification into 3 classes (inferred); 18 to train, 6 to validate, 6 to test");
   const Fold fold = dataset.fold(0);
   EXPECT_THAT(fold.preprocessing, HasSubstr(R"("classes":["7","8","9"])"));
-  const at::Tensor train = EvaluationBatches(fold.train, 100).at(0)[0];
+  const at::Tensor train = EvaluationBatches(fold.train, 100).at(0, 0)[0];
   EXPECT_LE(train.mean({0, 2, 3}).abs().max().item<double>(), 1e-6);
   EXPECT_LE(train.square().mean({0, 2, 3}).sub(1).abs().max().item<double>(), 1e-6);
 
   std::set<int64_t> seen;
   for (const Rows& rows : {fold.train, fold.validation, fold.test}) {
-    const Batch batch = EvaluationBatches(rows, 100).at(0);
+    const Batch batch = EvaluationBatches(rows, 100).at(0, 0);
     const at::Tensor images = unscaled(fold, batch[0]);
     for (int64_t i = 0; i < rows.size(); ++i) {
       const int64_t row = images[i][0][0][0].item<int64_t>() / 90;
@@ -86,7 +86,7 @@ TEST_F(ArraySource, ChannelsComeFirstAndAreStandardisedByTheTrainingRows) {
   EXPECT_EQ(seen.size(), 30);
 }
 
-TEST_F(ArraySource, CropsAndFlipsAreShiftsThatDependOnlyOnThePosition) {
+TEST_F(ArrayLoading, CropsAndFlipsAreShiftsThatDependOnlyOnThePosition) {
   const Fold fold = load_counted({250, 5, 6}, {.crop_padding = 1, .flip = true}).fold(0);
   const at::Tensor whole = TrainingBatches(fold.train, {.seed = 3, .batch_size = 200}).at(1, 0)[0];
   TrainingBatches small(fold.train, {.seed = 3, .batch_size = 10});
@@ -108,24 +108,24 @@ TEST_F(ArraySource, CropsAndFlipsAreShiftsThatDependOnlyOnThePosition) {
     }
   }
   EXPECT_EQ(kinds.size(), 3 * 3 * 2);
-  EXPECT_GT(unscaled(fold, EvaluationBatches(fold.validation, 50).at(0)[0]).min().item<int64_t>(), 0) << "no border";
+  EXPECT_GT(unscaled(fold, EvaluationBatches(fold.validation, 50).at(0, 0)[0]).min().item<int64_t>(), 0) << "no border";
 }
 
-TEST_F(ArraySource, HalvingAveragesNeighbours) {
+TEST_F(ArrayLoading, HalvingAveragesNeighbours) {
   const Fold fold = load_counted({10, 8, 8}, {.resize = 4}).fold(0);
-  const at::Tensor image = EvaluationBatches(fold.validation, 1).at(0)[0];
+  const at::Tensor image = EvaluationBatches(fold.validation, 1).at(0, 0)[0];
   ASSERT_THAT(image.sizes(), ElementsAre(1, 1, 4, 4));
   const at::Tensor values = unscaled(fold, image.mul(2));  // Twice the distance from the mean.
   EXPECT_NEAR(values[0][0][2][2].sub(values[0][0][1][1]).item<double>(), 2 * (2 * 8 + 2), 1);
 }
 
-TEST_F(ArraySource, NoTrainingBatchHasOneRow) {
+TEST_F(ArrayLoading, NoTrainingBatchHasOneRow) {
   TrainingBatches batches(load_counted({26, 4, 4}).fold(0).train, {.batch_size = 10});  // 21 rows.
   EXPECT_THAT(batches.sizes(), ElementsAre(10));
   EXPECT_EQ(batches.steps_per_epoch(), 2);
 }
 
-TEST_F(ArraySource, ALargeFileStaysMappedInItsOwnType) {
+TEST_F(ArrayLoading, ALargeFileStaysMappedInItsOwnType) {
   folder_.write("x.npy", npy_of({300, 64, 64}, std::vector<uint8_t>(size_t{300} * 64 * 64, 5)));
   folder_.write("y.npy", labels_npy(300));
   const Fold fold = load("x.npy").fold(0);
@@ -134,7 +134,7 @@ TEST_F(ArraySource, ALargeFileStaysMappedInItsOwnType) {
   EXPECT_EQ(fold.train.features.data_ptr(), fold.validation.features.data_ptr());
 }
 
-TEST_F(ArraySource, AMappedFileMayBeReplacedButOneThatIsRewrittenIsNamed) {
+TEST_F(ArrayLoading, AMappedFileMayBeReplacedButOneThatIsRewrittenIsNamed) {
   const std::string bytes = npy_of({300, 64, 64}, std::vector<uint8_t>(size_t{300} * 64 * 64, 5));
   folder_.write("y.npy", labels_npy(300));
   for (const std::string change : {"removed", "cut short", "written again"}) {
@@ -154,7 +154,7 @@ TEST_F(ArraySource, AMappedFileMayBeReplacedButOneThatIsRewrittenIsNamed) {
   }
 }
 
-TEST_F(ArraySource, AFolderGivesItsPartsAndLabelsByTheirNames) {
+TEST_F(ArrayLoading, AFolderGivesItsPartsAndLabelsByTheirNames) {
   const auto idx = [](const std::string& sizes, const std::string& bytes) {
     std::string header = {0, 0, 8, static_cast<char>(sizes.size())};
     for (const char size : sizes) header += {0, 0, 0, size};
@@ -167,7 +167,7 @@ TEST_F(ArraySource, AFolderGivesItsPartsAndLabelsByTheirNames) {
   folder_.write("README.txt", "Two kinds of square.\n");
   const Dataset dataset = load("");
   EXPECT_THAT(dataset.description(), HasSubstr("3 classes (inferred); 4 to train, 1 to validate, 2 to test"));
-  EXPECT_EQ(EvaluationBatches(dataset.fold(0).test, 9).at(0)[1][0].item<int64_t>(), 2);
+  EXPECT_EQ(EvaluationBatches(dataset.fold(0).test, 9).at(0, 0)[1][0].item<int64_t>(), 2);
   EXPECT_EQ(load("train-images-idx3-ubyte.gz", {.test_path = "t10k-images-idx3-ubyte.gz"}).fingerprint(),
             dataset.fingerprint());
   EXPECT_NE(load("train-images-idx3-ubyte.gz", {.validation_path = "t10k-images-idx3-ubyte.gz"}).fingerprint(),
@@ -176,7 +176,7 @@ TEST_F(ArraySource, AFolderGivesItsPartsAndLabelsByTheirNames) {
   EXPECT_NE(load("").fingerprint(), dataset.fingerprint());
 }
 
-TEST_F(ArraySource, CifarBatchesAreJoined) {
+TEST_F(ArrayLoading, CifarBatchesAreJoined) {
   const auto record = [](char label) { return label + std::string(3072, static_cast<char>(20 * label)); };
   folder_.write("data_batch_1.bin", record(0) + record(1) + record(1));
   folder_.write("data_batch_2.bin", record(0) + record(2));
@@ -186,11 +186,11 @@ TEST_F(ArraySource, CifarBatchesAreJoined) {
   EXPECT_THAT(dataset.description(),
               AllOf(HasSubstr("images of 3x32x32"), HasSubstr("4 to train, 1 to validate, 2 to test")));
   const Fold fold = dataset.fold(0);
-  const Batch batch = EvaluationBatches(fold.test, 2, c10::kCPU).at(0);
+  const Batch batch = EvaluationBatches(fold.test, 2, c10::kCPU).at(0, 0);
   EXPECT_TRUE(unscaled(fold, batch[0]).eq(batch[1].mul(20).view({2, 1, 1, 1})).all().item<bool>());
 }
 
-TEST_F(ArraySource, AnArchiveGivesItsPartsAndLabelsByTheirNames) {
+TEST_F(ArrayLoading, AnArchiveGivesItsPartsAndLabelsByTheirNames) {
   DataSettings settings{.path = HFTA_SOURCE_DIR "/tests/tuner/data/image/samples/parts.npz"};
   EXPECT_THAT(Dataset(settings).description(),
               HasSubstr("classification into 3 classes (inferred); 6 to train, 2 to validate, 3 to test"));
@@ -202,7 +202,7 @@ TEST_F(ArraySource, AnArchiveGivesItsPartsAndLabelsByTheirNames) {
   EXPECT_THAT(message_of<InputError>([&] { return Dataset(settings); }), HasSubstr(R"(Did you mean "weight_train"?)"));
 }
 
-TEST_F(ArraySource, AnArchivesTestRowsMayValidateAndANoteSaysIfTheyAlsoTest) {
+TEST_F(ArrayLoading, AnArchivesTestRowsMayValidateAndANoteSaysIfTheyAlsoTest) {
   const Dataset dataset(
       {.path = HFTA_SOURCE_DIR "/tests/tuner/data/image/samples/two_parts.npz", .validation_path = "two_parts.npz"});
   EXPECT_THAT(dataset.description(), HasSubstr("6 to train, 3 to validate, 3 to test"));
@@ -212,7 +212,7 @@ TEST_F(ArraySource, AnArchivesTestRowsMayValidateAndANoteSaysIfTheyAlsoTest) {
               testing::Not(note));
 }
 
-TEST_F(ArraySource, TestRowsWithNoLabelsAreLeftOutAndOddOnesAreNoted) {
+TEST_F(ArrayLoading, TestRowsWithNoLabelsAreLeftOutAndOddOnesAreNoted) {
   folder_.write("x_train.npy", counted_npy({9, 2}));
   folder_.write("y_train.npy", labels_npy(9));
   folder_.write("x_test.npy", npy_of({2, 2}, std::vector<uint8_t>(4)));
@@ -223,28 +223,28 @@ TEST_F(ArraySource, TestRowsWithNoLabelsAreLeftOutAndOddOnesAreNoted) {
                                               HasSubstr("of another type"), HasSubstr("no training row: 10.")));
 }
 
-TEST_F(ArraySource, LabelsMayBeTheOnlyArrayOfAnArchive) {
+TEST_F(ArrayLoading, LabelsMayBeTheOnlyArrayOfAnArchive) {
   const std::filesystem::path samples = HFTA_SOURCE_DIR "/tests/tuner/data/image/samples";
   EXPECT_THAT(load_counted({6, 4}, {.labels = samples / "labels.npz"}).fold(0).preprocessing,
               HasSubstr(R"("classes":["3","5"])"));
   EXPECT_THAT(refusal_of({6, 4}, {.labels = samples / "parts.npz"}), HasSubstr("which of these holds the labels"));
 }
 
-TEST_F(ArraySource, CloudsKeepTheirProportionsAndMayLabelPoints) {
+TEST_F(ArrayLoading, CloudsKeepTheirProportionsAndMayLabelPoints) {
   folder_.write("points.npy", counted_npy({10, 3, 4}));
   std::vector<int64_t> parts(40, 5);
   parts[1] = 6;
   folder_.write("parts.npy", npy_of({10, 4}, parts));
   const Dataset dataset = load("points.npy", {.labels = "parts.npy", .use = DataUse::kClouds});
   EXPECT_TRUE(dataset.shape().labels_points);
-  const Batch batch = EvaluationBatches(dataset.fold(0).train, 8).at(0);
+  const Batch batch = EvaluationBatches(dataset.fold(0).train, 8).at(0, 0);
   ASSERT_THAT(batch[0].sizes(), ElementsAre(8, 4, 3));
   EXPECT_THAT(batch[1].sizes(), ElementsAre(8, 4));
   EXPECT_LE(batch[0].mean({0, 1}).abs().max().item<double>(), 1e-6);
   EXPECT_NEAR(batch[0].square().mean().item<double>(), 1, 1e-6);
 }
 
-TEST_F(ArraySource, AGeneratorGetsImagesFromMinusOneToOneAndNormalNoise) {
+TEST_F(ArrayLoading, AGeneratorGetsImagesFromMinusOneToOneAndNormalNoise) {
   folder_.write("x.npy", counted_npy({100, 8, 8}));
   TrainingBatches batches(load("x.npy", {.use = DataUse::kGeneration}).fold(0).train, {.batch_size = 80});
   const Batch batch = batches.at(0, 0);
@@ -255,7 +255,7 @@ TEST_F(ArraySource, AGeneratorGetsImagesFromMinusOneToOneAndNormalNoise) {
   EXPECT_FALSE(batch[1].equal(batches.at(1, 0)[1]));
 }
 
-TEST_F(ArraySource, MistakesAreNamed) {
+TEST_F(ArrayLoading, MistakesAreNamed) {
   EXPECT_THAT(refusal_of({9, 4}, {.use = DataUse::kImages, .model = "lenet"}),
               HasSubstr("[9, 4], but lenet needs images"));
   EXPECT_THAT(refusal_of({9, 4}, {.flip = true}), HasSubstr("flip need images"));

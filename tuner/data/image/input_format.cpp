@@ -1,4 +1,4 @@
-#include "tuner/data/image/form.h"
+#include "tuner/data/image/input_format.h"
 
 #include <fmt/ranges.h>
 
@@ -16,7 +16,7 @@ constexpr int64_t kMostColours = 4;
       fmt::format("{}: its shape is [{}], {}", part.inputs_name, fmt::join(part.inputs.sizes(), ", "), why));
 }
 
-// Of [rows, a, b, c]. Colours are few, and most images with many channels are square.
+// For [rows, a, b, c]. The channel axis is the one of at most four, or else the one that leaves a square.
 bool has_channels_last(const LabelledArray& part) {
   const at::IntArrayRef sizes = part.inputs.sizes();
   if ((sizes[1] <= kMostColours) != (sizes[3] <= kMostColours)) return sizes[3] <= kMostColours;
@@ -45,7 +45,7 @@ void check_image_size(const LabelledArray& part, const std::vector<int64_t>& sha
 
 }  // namespace
 
-Form::Form(const FoundArrays& arrays, const DataSettings& settings) {
+InputFormat::InputFormat(const FoundArrays& arrays, const DataSettings& settings) {
   const LabelledArray& main = arrays.parts.at(Origin::kMain);
   for (const auto& [origin, part] : arrays.parts) {
     if (part.inputs.numel() == 0) refuse_shape(part, "so it is empty.\nSave it again.");
@@ -80,11 +80,11 @@ Form::Form(const FoundArrays& arrays, const DataSettings& settings) {
   }
 }
 
-at::Tensor Form::channels_first(const at::Tensor& rows) const {
+at::Tensor InputFormat::channels_first(const at::Tensor& rows) const {
   return (rows.dim() < std::ssize(axes) ? rows.unsqueeze(1) : rows).permute(axes);
 }
 
-std::vector<int64_t> Form::shape() const {
+std::vector<int64_t> InputFormat::shape() const {
   std::vector<int64_t> sizes = stored;
   if (sizes.size() + 1 < axes.size()) sizes.insert(sizes.begin(), 1);
   std::vector<int64_t> permuted;

@@ -1,3 +1,5 @@
+#include "tuner/data/text/load_text.h"
+
 #include <ATen/ops/empty.h>
 #include <ATen/ops/where.h>
 #include <fmt/format.h>
@@ -10,8 +12,7 @@
 
 #include "tuner/base/error.h"
 #include "tuner/base/text.h"
-#include "tuner/data/source.h"
-#include "tuner/data/staging.h"
+#include "tuner/data/core/staging.h"
 #include "tuner/data/text/vocabulary.h"
 #include "tuner/sweep/words.h"
 
@@ -40,10 +41,10 @@ std::string cut_tail(std::string& text, int64_t count, Tokens kind) {
 }
 
 Texts read_texts(const DataSettings& settings) {
-  Texts texts = {read_text(settings.path)};
+  Texts texts = {read_data_text(settings.path, settings.encoding)};
   const auto total = static_cast<double>(count_tokens(texts[kTrainingText], settings.tokens));
   const auto part = [&](const std::filesystem::path& file, double share) {
-    if (!file.empty()) return read_text(settings.locate(file));
+    if (!file.empty()) return read_data_text(settings.locate(file), settings.encoding);
     return share > 0 ? cut_tail(texts[kTrainingText], std::llround(share * total), settings.tokens) : "";
   };
   texts[kTestText] = part(settings.test_path, settings.test);
@@ -103,17 +104,17 @@ Rows rows_of_text(const at::Tensor& tokens, const DataSettings& settings, int64_
 
 }  // namespace
 
-Source text_source(const DataSettings& settings) {
+LoadedData load_text(const DataSettings& settings) {
   const Texts texts = read_texts(settings);
   const Vocabulary vocabulary(texts[kTrainingText], settings.tokens);
   const int64_t size = std::ssize(vocabulary.tokens());
   const std::string& unit = word_for(settings.tokens, kTokenWords);
   const bool masks = settings.use == DataUse::kMaskedTokens;
-  Source source{.shape = {.row = {settings.context}, .outputs = size},
-                .has_test = settings.test > 0 || !settings.test_path.empty(),
-                .folds_share_host_memory = true};
+  LoadedData loaded{.shape = {.row = {settings.context}, .outputs = size},
+                    .has_test = settings.test > 0 || !settings.test_path.empty(),
+                    .folds_share_host_memory = true};
   if (masks) {
-    source.shape.labelled_share =
+    loaded.shape.labelled_share =
         static_cast<double>(masks_per_row(settings.context)) / static_cast<double>(settings.context);
   }
 
@@ -122,14 +123,14 @@ Source text_source(const DataSettings& settings) {
   uint64_t hash = 0;
   for (size_t part = 0; part < parts.size(); ++part) {
     const std::vector<int32_t> numbers = vocabulary.encode(texts[part]);
-    if (std::ssize(numbers) <= settings.context && (part != kTestText || source.has_test)) {
+    if (std::ssize(numbers) <= settings.context && (part != kTestText || loaded.has_test)) {
       throw InputError(
           fmt::format("{}the {} text of {} has {} {}, which is too few for rows of {}.\n"
                       "Add text, or lower `context` under `data`.",
                       settings.at(), names[part], settings.path.string(), numbers.size(), unit, settings.context));
     }
     if (const auto unknown = std::ranges::count(numbers, Vocabulary::kUnknown); unknown > 0 && part != kTrainingText) {
-      source.notices.push_back(
+      loaded.notices.push_back(
           fmt::format("{} of the {} {} {} are not in the vocabulary, and count as one unknown token.", unknown,
                       numbers.size(), names[part], unit));
     }
@@ -137,7 +138,7 @@ Source text_source(const DataSettings& settings) {
     for (const int32_t number : numbers) hash = search::derive(hash, number);
     parts[part] = at::empty({std::ssize(numbers)}, at::kInt);
     std::ranges::copy(numbers, parts[part].data_ptr<int32_t>());
-    source.bytes += static_cast<int64_t>(parts[part].nbytes());
+    loaded.bytes += static_cast<int64_t>(parts[part].nbytes());
   }
   if (size < Vocabulary::kFirstOfText + 2) {
     throw InputError(
@@ -145,23 +146,23 @@ Source text_source(const DataSettings& settings) {
                     "Add text or, if it has no spaces, set `tokens: characters` under `data`.",
                     settings.path.string(), unit));
   }
-  source.fingerprint = fmt::format("{:016x}", hash);
-  source.description = fmt::format("{}: text by {}, with a vocabulary of {}; {} to train, {} to validate{}",
+  loaded.fingerprint = fmt::format("{:016x}", hash);
+  loaded.description = fmt::format("{}: text by {}, with a vocabulary of {}; {} to train, {} to validate{}",
                                    settings.path.filename().string(), unit, size, parts[kTrainingText].numel(),
                                    parts[kValidationText].numel(),
-                                   source.has_test ? fmt::format(", {} to test", parts[kTestText].numel()) : "");
+                                   loaded.has_test ? fmt::format(", {} to test", parts[kTestText].numel()) : "");
 
   const nlohmann::ordered_json json = {{"task", masks ? "masked_tokens" : "next_token"},
                                        {"target", {{"classes", vocabulary.tokens()}}},
-                                       {"input", {{"shape", source.shape.row}, {"tokens", unit}}}};
-  source.fold = [parts, settings, size, preprocessing = json.dump()](int64_t /*index*/, c10::Device device) {
+                                       {"input", {{"shape", loaded.shape.row}, {"tokens", unit}}}};
+  loaded.fold = [parts, settings, size, preprocessing = json.dump()](int64_t /*index*/, c10::Device device) {
     const auto rows = [&](TextPart part) { return rows_of_text(parts[part].to(device), settings, size); };
     return Fold{.train = rows(kTrainingText),
                 .validation = rows(kValidationText),
                 .test = rows(kTestText),
                 .preprocessing = preprocessing};
   };
-  return source;
+  return loaded;
 }
 
 }  // namespace hfta::tuner

@@ -1,4 +1,4 @@
-#include "tuner/data/image/layout.h"
+#include "tuner/data/image/array_layout.h"
 
 #include <fmt/format.h>
 

@@ -1,3 +1,5 @@
+#include "tuner/data/table/load_table.h"
+
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
 
@@ -6,13 +8,12 @@
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
 #include "tuner/base/text.h"
-#include "tuner/data/source.h"
-#include "tuner/data/split.h"
+#include "tuner/data/core/split.h"
 #include "tuner/data/table/cells.h"
 #include "tuner/data/table/classes.h"
 #include "tuner/data/table/columns.h"
 #include "tuner/data/table/preprocessing.h"
-#include "tuner/data/table/split_checks.h"
+#include "tuner/data/table/table_split.h"
 
 namespace hfta::tuner {
 namespace {
@@ -71,7 +72,7 @@ void check_table_settings(const DataSettings& settings) {
   }
 }
 
-// `weighed` are the rows that balanced class weights go by.
+// Balanced class weights are computed from the rows `weighed`.
 TaskShape shape_of_table(const Columns& columns, std::span<const int64_t> weighed, const DataSettings& settings) {
   TaskShape shape = shape_of_columns(columns);
   shape.class_weights = weigh_classes(columns.target, weighed, settings);
@@ -82,7 +83,7 @@ int64_t bytes_of_fold(const Columns& columns) {
   return static_cast<int64_t>(columns.rows() * (count_inputs(columns) * sizeof(float) + sizeof(int64_t)));
 }
 
-Source unsplit_table(const std::shared_ptr<const Columns>& columns, const DataSettings& settings) {
+LoadedData unsplit_table(const std::shared_ptr<const Columns>& columns, const DataSettings& settings) {
   FoldRows rows{.train = std::vector<int64_t>(columns->rows())};
   std::iota(rows.train.begin(), rows.train.end(), 0);
   return {
@@ -97,12 +98,13 @@ TaskShape shape_of_columns(const Columns& columns) {
   return {.kind = columns.task(), .row = {count_inputs(columns)}, .outputs = columns.target.inputs()};
 }
 
-Source table_source(const DataSettings& settings) {
+LoadedData load_table(const DataSettings& settings) {
   check_table_settings(settings);
-  const auto columns = std::make_shared<const Columns>(parse_columns(read_text(settings.path), settings));
-  const Split split(*columns, settings);
+  const auto columns =
+      std::make_shared<const Columns>(parse_columns(read_data_text(settings.path, settings.encoding), settings));
+  const Split split = split_table(*columns, settings);
   FoldRows last = split.rows(split.folds() - 1);
-  // All folds have one loss, so its weights go by all their rows.
+  // All folds share one loss, so its class weights are computed from the rows of all.
   if (split.folds() > 1) last.train.insert(last.train.end(), last.validation.begin(), last.validation.end());
   return {.shape = shape_of_table(*columns, last.train, settings),
           .folds = split.folds(),

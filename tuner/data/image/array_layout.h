@@ -9,7 +9,7 @@
 
 namespace hfta::tuner {
 
-// What a header says of the numbers that fill the rest of its file.
+// How the numbers after an array file's header are stored.
 struct ArrayLayout {
   uint64_t offset = 0;
   c10::ScalarType type = c10::kByte;

@@ -14,26 +14,26 @@ namespace hfta::tuner {
 using Batch =
     std::vector<at::Tensor>;  // {features, targets}, contiguous, with the rows on axis 0. Nobody may write to them.
 
-// The random numbers of some consecutive rows of a pass.
+// The random keys, for augmentation and masking, of consecutive rows in one pass over the data.
 struct Draws {
   uint64_t pass_key = 0;
-  int64_t first = 0;  // The place of the first of them in the pass.
+  int64_t first = 0;  // The position of the first of these rows in the pass.
   bool for_training = false;
 
   [[nodiscard]] uint64_t key(int64_t row) const { return search::derive(pass_key, first + row); }
 };
 
-// Makes a model's inputs and targets from rows as they are stored, on whichever device they are, and never waits for
-// it. A row's result depends only on that row and its key. Thread-safe.
+// Turns stored rows into a model's inputs and targets, on their own device and without synchronising it. A row's result
+// depends only on that row and its key. Thread-safe.
 using Preparation = std::function<Batch(const at::Tensor& features, const at::Tensor& targets, const Draws& draws)>;
 
 // Some rows of the data. Each row of a tensor is contiguous. Nobody may write to them, so threads can share them.
 struct Rows {
   at::Tensor features;  // A table's are float32 [rows, inputs].
   at::Tensor targets;   // Classes are int64 [rows], or [rows, points]. Amounts are float32 [rows, 1].
-  std::shared_ptr<const std::vector<int64_t>> chosen;  // The rows of the tensors that are meant. Null for all.
+  std::shared_ptr<const std::vector<int64_t>> chosen;  // Indices of a subset of the tensors' rows. Null for all.
   Preparation prepare;                                 // Empty if they are ready as they are.
-  int64_t scored_at_once = 0;  // The most that one batch of validation should have. 0 if that matters little.
+  int64_t scored_at_once = 0;                          // The largest batch size for evaluation, or 0 for the default.
 
   [[nodiscard]] int64_t size() const { return chosen ? std::ssize(*chosen) : features.size(0); }
   // Where a row is in the tensors.

@@ -1,4 +1,4 @@
-#include "tuner/data/image/collection.h"
+#include "tuner/data/image/find_arrays.h"
 
 #include <ATen/ops/cat.h>
 #include <fmt/format.h>
@@ -9,9 +9,9 @@
 
 #include "tuner/base/error.h"
 #include "tuner/base/suggest.h"
+#include "tuner/data/image/array_name.h"
 #include "tuner/data/image/arrays.h"
 #include "tuner/data/image/image_arrays.h"
-#include "tuner/data/image/names.h"
 
 namespace hfta::tuner {
 namespace {
@@ -46,10 +46,10 @@ at::Tensor read_labels_file(const fs::path& path) {
                   path.string(), list_names(names)));
 }
 
-// The arrays of an .npz file or the array files of a folder. A single file is in its folder, beside its labels.
-class Collection {
+// The arrays of an .npz file, the array files of a folder, or a single file and the label files beside it.
+class ArrayCollection {
  public:
-  Collection(fs::path path, const DataSettings& settings) : path_(std::move(path)), settings_(settings) {
+  ArrayCollection(fs::path path, const DataSettings& settings) : path_(std::move(path)), settings_(settings) {
     const FileKind kind = kind_of_file(path_);
     if (kind == FileKind::kArchive) {
       for (const std::string& name : archive_.emplace(path_).names()) names_.emplace_back(name);
@@ -61,24 +61,24 @@ class Collection {
                       "Remove it. To name a file of labels, write `labels`.",
                       settings.at(), path_.string()));
     }
-    if (kind != FileKind::kFolder) only_.emplace(path_.filename().string());
-    folder_ = only_ ? path_.parent_path() : path_;
+    if (kind != FileKind::kFolder) single_file_.emplace(path_.filename().string());
+    folder_ = single_file_ ? path_.parent_path() : path_;
     std::set<std::string> files;
     std::error_code unlisted;
     for (const fs::path& file : fs::directory_iterator(folder_ / ".", unlisted)) files.insert(file.filename());
     for (const fs::path file : files) {
       const bool is_also_unpacked = file.extension() == ".gz" && files.contains(file.stem());
       if (is_also_unpacked || file.string().starts_with('.')) continue;
-      if (only_ && ArrayName(file).holds != Holds::kLabels) continue;
+      if (single_file_ && ArrayName(file).holds != Holds::kLabels) continue;
       const FileKind its_kind = kind_of_file(folder_ / file);
       if (its_kind == FileKind::kArray || its_kind == FileKind::kCifar) names_.emplace_back(file);
     }
   }
 
-  [[nodiscard]] bool is_folder_without_arrays() const { return !only_ && names_.empty(); }
+  [[nodiscard]] bool is_folder_without_arrays() const { return !single_file_ && names_.empty(); }
 
   // Whether it has inputs that are named for this part.
-  [[nodiscard]] bool has(Origin origin) const { return !only_ && !inputs_named(origin).empty(); }
+  [[nodiscard]] bool has(Origin origin) const { return !single_file_ && !inputs_named(origin).empty(); }
 
   // Whether it has those inputs, and nothing that could label them.
   [[nodiscard]] bool lacks_labels(Origin origin) const {
@@ -144,10 +144,10 @@ class Collection {
 
   // One name, or several of CIFAR files.
   [[nodiscard]] Names inputs_for(Origin origin) const {
-    if (only_) return {*only_};
+    if (single_file_) return {*single_file_};
     Names found = inputs_named(origin);
     if (found.empty()) found = inputs_named(std::nullopt);
-    // What a file's maker held out for one use may be given for the other.
+    // A file given as validation data may hold only test rows, and the reverse.
     if (found.empty() && origin != Origin::kMain) {
       found = inputs_named(origin == Origin::kTest ? Origin::kValidation : Origin::kTest);
     }
@@ -170,14 +170,14 @@ class Collection {
              (settings_.target ? is_target(name) : name.holds == Holds::kLabels);
     });
     const Names alike = names_where(of_part, [&](const ArrayName& name) { return name.subject == inputs.subject; });
-    return alike.empty() && !only_ ? of_part : alike;
+    return alike.empty() && !single_file_ ? of_part : alike;
   }
 
   [[nodiscard]] ArrayName labels_for(const ArrayName& inputs, Origin origin) const {
     if (settings_.target && origin == Origin::kMain) {
       const bool has_parts = std::ranges::any_of(
           names_, [&](const ArrayName& name) { return is_target(name) && name.origin == inputs.origin; });
-      if (!has_parts) return ArrayName(*settings_.target);  // Reading it says if there is none.
+      if (!has_parts) return ArrayName(*settings_.target);  // Reading it fails clearly if it is absent.
     }
     const Names found = labels_named_for(inputs);
     if (found.size() == 1) return found.front();
@@ -194,17 +194,17 @@ class Collection {
   const DataSettings& settings_;
   std::optional<NpzFile> archive_;
   fs::path folder_;
-  std::optional<ArrayName> only_;  // The single file. `names_` then has only labels.
+  std::optional<ArrayName> single_file_;  // The single file. `names_` then has only labels.
   Names names_;
 };
 
-FoundArrays read_parts(const Collection& main, const DataSettings& settings) {
+FoundArrays read_parts(const ArrayCollection& main, const DataSettings& settings) {
   FoundArrays found;
   found.parts[Origin::kMain] = main.read(Origin::kMain, settings.locate(settings.labels));
-  for (const auto& [origin, path, labels, is_drawn] : other_parts(settings)) {
+  for (const auto& [origin, path, labels, is_split_from_main] : held_out_parts(settings)) {
     if (!path.empty()) {
-      found.parts[origin] = Collection(path, settings).read(origin, labels);
-    } else if (is_drawn || !main.has(origin)) {
+      found.parts[origin] = ArrayCollection(path, settings).read(origin, labels);
+    } else if (is_split_from_main || !main.has(origin)) {
       continue;
     } else if (origin == Origin::kTest && main.lacks_labels(origin)) {  // As in a competition.
       found.notices.emplace_back("the test rows have no labels, and are left out.");
@@ -217,7 +217,7 @@ FoundArrays read_parts(const Collection& main, const DataSettings& settings) {
 
 }  // namespace
 
-std::array<OtherPart, 2> other_parts(const DataSettings& settings) {
+std::array<HeldOutPart, 2> held_out_parts(const DataSettings& settings) {
   return {
       {{Origin::kValidation, settings.locate(settings.validation_path), settings.locate(settings.validation_labels),
         settings.folds > 1},
@@ -225,7 +225,7 @@ std::array<OtherPart, 2> other_parts(const DataSettings& settings) {
 }
 
 FoundArrays find_arrays(const DataSettings& settings) {
-  const Collection main(settings.path, settings);
+  const ArrayCollection main(settings.path, settings);
   return main.is_folder_without_arrays() ? read_image_folders(settings) : read_parts(main, settings);
 }
 

@@ -7,7 +7,7 @@
 #include <new>
 #include <vector>
 
-#include "tuner/data/image/decoders/decoder.h"
+#include "tuner/data/image/decoder.h"
 
 // clang-format off: each needs what comes before it.
 #include <jpeglib.h>
@@ -18,7 +18,7 @@ namespace hfta::tuner {
 namespace {
 
 // After these warnings, libjpeg makes pixels up. The others are about quirks of cameras and editors.
-constexpr std::array kWarningsOfLoss = {JWRN_JPEG_EOF, JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE, JWRN_MUST_RESYNC};
+constexpr std::array kDataLossWarnings = {JWRN_JPEG_EOF, JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE, JWRN_MUST_RESYNC};
 
 class JpegDecoder : public Decoder {
  public:
@@ -27,7 +27,7 @@ class JpegDecoder : public Decoder {
     jpeg_.err = jpeg_std_error(&errors_);
     errors_.error_exit = on_error;
     errors_.emit_message = [](j_common_ptr jpeg, int /*level*/) {
-      if (std::ranges::count(kWarningsOfLoss, jpeg->err->msg_code) > 0) on_error(jpeg);
+      if (std::ranges::count(kDataLossWarnings, jpeg->err->msg_code) > 0) on_error(jpeg);
     };
   }
   JpegDecoder(const JpegDecoder&) = delete;
@@ -35,7 +35,7 @@ class JpegDecoder : public Decoder {
   ~JpegDecoder() override { jpeg_destroy_decompress(&jpeg_); }
 
   void read_header() {
-    guarded([&] {
+    catch_errors([&] {
       jpeg_create_decompress(&jpeg_);
       jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(file_.view.data()), file_.view.size());
       jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, UINT16_MAX);
@@ -62,13 +62,13 @@ class JpegDecoder : public Decoder {
   void decode(void* pixels) override {
     const PixelLayout shape = layout();
     std::vector<JSAMPLE> inks(jpeg_.out_color_space == JCS_CMYK ? 4 * shape.width : 0);
-    guarded([&] {
+    catch_errors([&] {
       jpeg_start_decompress(&jpeg_);
       for (int64_t y = 0; y < shape.height; ++y) {
         JSAMPLE* line = static_cast<JSAMPLE*>(pixels) + y * shape.width * shape.channels();
         JSAMPLE* decoded = inks.empty() ? line : inks.data();
         jpeg_read_scanlines(&jpeg_, &decoded, 1);
-        // CMYK files hold what each ink leaves of the light, as Adobe's programs began by writing them.
+        // CMYK files store inverted values, by Adobe's convention: 255 is no ink.
         for (size_t x = 0; x < inks.size() / 4; ++x) {
           for (size_t c = 0; c < 3; ++c) line[3 * x + c] = (inks[4 * x + c] * inks[4 * x + 3] + 127) / 255;
         }
@@ -79,8 +79,8 @@ class JpegDecoder : public Decoder {
  private:
   // libjpeg jumps out of `calls` at an error, so they may hold nothing that has a destructor.
   template <typename Calls>
-  void guarded(const Calls& calls) {
-    if (setjmp(way_out_) == 0) return calls();
+  void catch_errors(const Calls& calls) {
+    if (setjmp(jump_buffer_) == 0) return calls();
     if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
     if (errors_.msg_code == JWRN_JPEG_EOF) file_.fail_as_cut_short();
     std::array<char, JMSG_LENGTH_MAX> error{};
@@ -89,12 +89,14 @@ class JpegDecoder : public Decoder {
                            error.data()));
   }
 
-  static void on_error(j_common_ptr jpeg) { std::longjmp(static_cast<JpegDecoder*>(jpeg->client_data)->way_out_, 1); }
+  static void on_error(j_common_ptr jpeg) {
+    std::longjmp(static_cast<JpegDecoder*>(jpeg->client_data)->jump_buffer_, 1);
+  }
 
   const SharedBytes& file_;
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
-  std::jmp_buf way_out_{};
+  std::jmp_buf jump_buffer_{};
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "tuner/data/image/names.h"
+#include "tuner/data/image/array_name.h"
 
 #include <cctype>
 #include <map>

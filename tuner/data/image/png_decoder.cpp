@@ -6,7 +6,7 @@
 #include <cstring>
 #include <new>
 
-#include "tuner/data/image/decoders/decoder.h"
+#include "tuner/data/image/decoder.h"
 
 namespace hfta::tuner {
 namespace {
@@ -22,7 +22,7 @@ class PngDecoder : public Decoder {
     png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, [](png_structp, png_const_charp) {});
     info_ = png_create_info_struct(png_);
     if (info_ == nullptr) throw std::bad_alloc();
-    guarded([&] {
+    catch_errors([&] {
       png_set_read_fn(png_, this, on_read);
       png_read_info(png_, info_);
       png_set_expand(png_);  // Palettes, samples of under 8 bits and transparent colours.
@@ -49,7 +49,7 @@ class PngDecoder : public Decoder {
 
   void decode(void* pixels) override {
     const int64_t height = layout().height;
-    guarded([&] {
+    catch_errors([&] {
       for (int64_t line = 0; line < passes_ * height; ++line) {
         png_read_row(png_, static_cast<png_bytep>(pixels) + line % height * png_get_rowbytes(png_, info_), nullptr);
       }
@@ -59,7 +59,7 @@ class PngDecoder : public Decoder {
  private:
   // libpng jumps out of `calls` at an error, so they may hold nothing that has a destructor.
   template <typename Calls>
-  void guarded(const Calls& calls) {
+  void catch_errors(const Calls& calls) {
     if (setjmp(png_jmpbuf(png_)) == 0) return calls();
     if (is_cut_short_) file_.fail_as_cut_short();
     file_.fail(fmt::format("this PNG image is damaged: {}.\nCopy it again, or remove it.", error_.data()));

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <span>
 
-// Small things for a device, sent with no wait for it.
+// Asynchronous copies of small tensors to a device.
 namespace hfta::tuner {
 
-// A tensor on the host from which a copy to `device` need not be waited for: it is pinned if that is a GPU.
+// A host tensor to copy to `device` from. For a GPU it is pinned, so that the copy is asynchronous.
 [[nodiscard]] at::Tensor staging_tensor(at::IntArrayRef sizes, at::ScalarType dtype, c10::Device device);
 
 // A new tensor of one axis.

@@ -3,10 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "tuner/data/split.h"
+#include "tuner/data/core/split.h"
 #include "tuner/data/table/columns.h"
 
 namespace hfta::tuner {
+
+[[nodiscard]] Split split_table(const Columns& columns, const DataSettings& settings);
 
 // What makes the scores on a split misleading: classes that are very rare or that a part lacks, and rows that are
 // scored and have a copy among the training rows. With folds, it is about the first.

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "tuner/data/origin.h"
+#include "tuner/data/core/origin.h"
 #include "tuner/sweep/data_settings.h"
 
 namespace hfta::tuner {
@@ -24,7 +24,7 @@ struct LabelledArray {
 struct FoundArrays {
   struct Images {
     std::vector<std::string> classes;  // The labels are indices of these.
-    uint64_t hash = 0;                 // Of the files and the classes. Another machine may decode to other last bits.
+    uint64_t hash = 0;                 // Of the files and the classes. Decoded pixels may vary by machine.
   };
 
   std::map<Origin, LabelledArray> parts;  // Has kMain.
@@ -33,13 +33,13 @@ struct FoundArrays {
 };
 
 // What the settings say of the validation or the test rows.
-struct OtherPart {
+struct HeldOutPart {
   Origin origin;
   std::filesystem::path path, labels;  // Usable from the current folder, or empty.
-  bool is_drawn;                       // Whether they are taken from the main rows, so that none are looked for.
+  bool is_split_from_main;             // If so, no file or folder is searched for them.
 };
 
-[[nodiscard]] std::array<OtherPart, 2> other_parts(const DataSettings& settings);
+[[nodiscard]] std::array<HeldOutPart, 2> held_out_parts(const DataSettings& settings);
 
 // Reads the files, .npz archives or folders that the settings name, and finds labels and any validation and test rows
 // by their names: see docs/images-and-text.md. Throws InputError where that leaves no choice, or more than one.

@@ -1,4 +1,4 @@
-#include "tuner/data/split.h"
+#include "tuner/data/core/split.h"
 
 #include <fmt/format.h>
 
@@ -7,8 +7,8 @@
 
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
-#include "tuner/data/shuffle.h"
-#include "tuner/data/table/cells.h"
+#include "tuner/base/suggest.h"
+#include "tuner/data/core/shuffle.h"
 
 namespace hfta::tuner {
 namespace {
@@ -20,34 +20,22 @@ int64_t share_of(int64_t rows, double share) {
   return share > 0 ? std::max<int64_t>(1, std::llround(share * static_cast<double>(rows))) : 0;
 }
 
-// Moves `count` evenly spaced rows out of `order`, so each run of one class gives its share.
+// Moves `count` evenly spaced rows out of `order`. As that is sorted by class, the sample is stratified.
 std::vector<int64_t> take_evenly(std::vector<int64_t>& order, int64_t count) {
   const auto size = static_cast<int64_t>(order.size());
   std::vector<int64_t> taken;
   std::vector<int64_t> left;
-  int64_t owed = size / 2;
+  int64_t deficit = size / 2;
   for (const int64_t row : order) {
-    owed += count;
-    (owed >= size ? taken : left).push_back(row);
-    owed %= size;
+    deficit += count;
+    (deficit >= size ? taken : left).push_back(row);
+    deficit %= size;
   }
   order = std::move(left);
   return taken;
 }
 
-RowCounts counts_of(const Columns& columns) {
-  RowCounts counts = columns.added;
-  counts[Origin::kMain] = static_cast<int64_t>(columns.rows());
-  for (const auto& [origin, rows] : columns.added) counts[Origin::kMain] -= rows;
-  return counts;
-}
-
 }  // namespace
-
-Split::Split(const Columns& columns, const DataSettings& settings)
-    : Split(counts_of(columns),
-            columns.task() == TaskKind::kClassification ? std::span(columns.target.values) : std::span<const double>(),
-            settings, columns.split_keys) {}
 
 Split::Split(RowCounts counts, std::span<const double> classes, const DataSettings& settings,
              std::span<const double> keys)
@@ -69,19 +57,19 @@ Split::Split(RowCounts counts, std::span<const double> classes, const DataSettin
   }
 
   if (settings.group_by) {
-    manner_ = ", by the groups of " + in_quotes(*settings.group_by);
-    deal_blocks(Blocks::by_group(keys.first(rows), classes, settings.seed), settings, test, validation);
+    method_text_ = ", by the groups of " + in_quotes(*settings.group_by);
+    assign_groups(RowGroups::by_group(keys.first(rows), classes, settings.seed), settings, test, validation);
   } else if (in_order_) {
-    manner_ = settings.order_by ? ", in the order of " + in_quotes(*settings.order_by) : ", in the file's order";
-    deal_blocks(Blocks::in_order(rows, keys), settings, test, validation);
+    method_text_ = settings.order_by ? ", in the order of " + in_quotes(*settings.order_by) : ", in the file's order";
+    assign_groups(RowGroups::in_order(rows, keys), settings, test, validation);
   } else {
-    deal_rows(classes, settings.seed, test, validation);
+    assign_rows(classes, settings.seed, test, validation);
   }
   parts_.insert(parts_.end(), counts[Origin::kValidation], 0);
   parts_.insert(parts_.end(), counts[Origin::kTest], kTest);
 }
 
-void Split::deal_rows(std::span<const double> classes, uint64_t seed, int64_t test, int64_t validation) {
+void Split::assign_rows(std::span<const double> classes, uint64_t seed, int64_t test, int64_t validation) {
   std::vector<int64_t> order = shuffled(std::ssize(parts_), seed, "split");
   if (!classes.empty()) std::ranges::stable_sort(order, {}, [&](int64_t row) { return classes[row]; });
   for (const int64_t row : take_evenly(order, test)) parts_[row] = kTest;
@@ -92,23 +80,23 @@ void Split::deal_rows(std::span<const double> classes, uint64_t seed, int64_t te
   }
 }
 
-void Split::deal_blocks(Blocks blocks, const DataSettings& settings, int64_t test, int64_t validation) {
+void Split::assign_groups(RowGroups row_groups, const DataSettings& settings, int64_t test, int64_t validation) {
   const int64_t validated = folds_ > 1 || validation > 0 ? folds_ : 0;
   // In order, the first fold trains on what precedes it.
   const int64_t only_trained = folds_ == 1 || in_order_ ? 1 : 0;
   const int64_t needed = validated + only_trained + (test > 0 ? 1 : 0);
-  if (blocks.count() < needed) {
+  if (row_groups.count() < needed) {
     throw InputError(
         fmt::format("{}{} has {}, but the split needs at least {}.\n{}", settings.at(), settings.path.string(),
-                    counted(blocks.count(), in_order_ ? "place" : "group") + (in_order_ ? " in its order" : ""), needed,
-                    folds_ > 1 ? "Lower `folds`, or add rows." : "Name a column with more different values."));
+                    counted(row_groups.count(), in_order_ ? "place" : "group") + (in_order_ ? " in its order" : ""),
+                    needed, folds_ > 1 ? "Lower `folds`, or add rows." : "Name a column with more different values."));
   }
   if (test > 0) {
-    for (const int64_t row : blocks.take(test, needed - 1)) parts_[row] = kTest;
+    for (const int64_t row : row_groups.take(test, needed - 1)) parts_[row] = kTest;
   }
   for (int64_t fold = validated - 1; fold >= 0; --fold) {
     const int64_t others = fold + only_trained;
-    for (const int64_t row : blocks.take(folds_ > 1 ? blocks.rows() / (others + 1) : validation, others))
+    for (const int64_t row : row_groups.take(folds_ > 1 ? row_groups.rows() / (others + 1) : validation, others))
       parts_[row] = fold;
   }
 }
@@ -126,7 +114,7 @@ std::string Split::describe() const {
   const FoldRows first = rows(0);
   return (folds_ > 1 ? fmt::format("{} folds of {} rows in all", folds_, parts_.size() - first.test.size())
                      : fmt::format("{} to train, {} to validate", first.train.size(), first.validation.size())) +
-         (first.test.empty() ? "" : fmt::format(", {} to test", first.test.size())) + manner_;
+         (first.test.empty() ? "" : fmt::format(", {} to test", first.test.size())) + method_text_;
 }
 
 }  // namespace hfta::tuner

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "tuner/data/blocks.h"
-#include "tuner/data/table/columns.h"
+#include "tuner/data/core/origin.h"
+#include "tuner/data/core/row_groups.h"
 #include "tuner/sweep/data_settings.h"
 
 namespace hfta::tuner {
@@ -19,16 +19,15 @@ struct FoldRows {
   std::vector<int64_t> test;
 };
 
-// A division of rows: at random, where each class gets its share of each part to within a row; by group; or in order.
-// The test rows are drawn first, so they stay the same when `validation` or `folds` changes.
+// Divides rows into training, validation and test parts: at random, stratified by class; by group; or in order. The
+// test rows are drawn first, so they stay the same when `validation` or `folds` changes.
 class Split {
  public:
-  // Throws InputError if a part that the settings ask for would have no rows.
-  // Only the main rows are divided, and `classes` is empty or has theirs. Those of other origins are numbered after
-  // them. The same holds for `keys`, which are Columns::split_keys.
+  // Only the rows of Origin::kMain are divided; those of other origins are numbered after them. `classes` has each
+  // row's class and `keys` its value of `group_by` or `order_by`, or they are empty. Throws InputError if a part would
+  // have no rows.
   Split(RowCounts counts, std::span<const double> classes, const DataSettings& settings,
         std::span<const double> keys = {});
-  Split(const Columns& columns, const DataSettings& settings);
 
   [[nodiscard]] int64_t folds() const { return folds_; }
   [[nodiscard]] FoldRows rows(int64_t fold) const;
@@ -36,12 +35,12 @@ class Split {
   [[nodiscard]] std::string describe() const;
 
  private:
-  void deal_rows(std::span<const double> classes, uint64_t seed, int64_t test, int64_t validation);
-  void deal_blocks(Blocks blocks, const DataSettings& settings, int64_t test, int64_t validation);
+  void assign_rows(std::span<const double> classes, uint64_t seed, int64_t test, int64_t validation);
+  void assign_groups(RowGroups row_groups, const DataSettings& settings, int64_t test, int64_t validation);
 
   int64_t folds_;
   bool in_order_;
-  std::string manner_;          // For `describe`.
+  std::string method_text_;     // For `describe`.
   std::vector<int64_t> parts_;  // For each row, the fold that validates on it, or a negative mark.
 };
 

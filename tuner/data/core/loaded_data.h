@@ -1,0 +1,56 @@
+#pragma once
+
+#include <c10/util/accumulate.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tuner/data/core/column_decision.h"
+#include "tuner/data/core/rows.h"
+#include "tuner/sweep/data_settings.h"
+
+namespace hfta::tuner {
+
+// The inputs and outputs that a model needs for this data.
+struct TaskShape {
+  TaskKind kind = TaskKind::kClassification;
+  // Of one row of a batch: [inputs], [channels, height, width], [points, 3] or [tokens].
+  std::vector<int64_t> row;
+  int64_t outputs = 0;                // The number of classes or of tokens, or 1.
+  bool labels_points = false;         // Whether each point of a cloud has a class.
+  double labelled_share = 1;          // Of a row's tokens. The others have the label -100.
+  std::vector<double> class_weights;  // For the training loss. Empty if all are 1.
+  bool needs_outputs = false;         // Whether an evaluation ends with the model's output for each row.
+
+  [[nodiscard]] int64_t inputs() const { return c10::multiply_integers(row); }
+};
+
+// One way to divide the rows. All three parts are standardised with the statistics of `train`.
+struct Fold {
+  Rows train;
+  Rows validation;
+  Rows test;                // The same rows in every fold. There may be none.
+  double target_scale = 1;  // An error in `targets` times this is an error in the target's own units.
+  // JSON that says how a row becomes a model's input, and its output a class or a number: see docs/data.md.
+  std::string preprocessing;
+};
+
+// What the loader of a table, of arrays or of text returns. Dataset wraps it, and its functions document these fields.
+struct LoadedData {
+  TaskShape shape;
+  int64_t folds = 1;
+  bool has_test = false;
+  int64_t bytes = 0;
+  bool folds_share_host_memory = false;  // Whether making a fold on the CPU copies nothing large.
+  std::string description;
+  std::vector<std::string> notices;
+  std::vector<std::string> warnings;
+  std::vector<ColumnDecision> columns;
+  std::vector<std::string> classes;
+  std::string fingerprint;
+  std::function<Fold(int64_t index, c10::Device device)> fold;
+  std::function<LoadedData()> unsplit;
+};
+
+}  // namespace hfta::tuner

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tuner/data/core/loaded_data.h"
+
+namespace hfta::tuner {
+
+// Reads, checks and splits arrays or folders of images. Throws InputError for any mistake in the files or the settings.
+[[nodiscard]] LoadedData load_arrays(const DataSettings& settings);
+
+}  // namespace hfta::tuner
