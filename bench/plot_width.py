@@ -11,7 +11,7 @@ from matplotlib import pyplot
 
 # The background is clear, so every colour must show on a light page and on a dark one.
 INK = "#7d8590"
-LINES = {"lanes": ("Lane kernels", "#e0690f", "o"), "aten": ("Fused through ATen", "#2f81f7", "s")}
+LINES = {"lanes": ("Lane kernels", "#e0690f", "o"), "rows": ("Fused through ATen", "#2f81f7", "s")}
 STYLE = {
     **dict.fromkeys(["text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
     "axes.spines.right": False,
@@ -49,7 +49,7 @@ def main() -> None:
             axes.plot(list(rates[kernels]), medians, label=label, color=colour, marker=marker, markersize=4)
         axes.axhline(median(rates["LibTorch"][1]), label="Plain LibTorch, one at a time", color=INK, linestyle="--")
         axes.set_xscale("log", base=2)
-        axes.set_xticks(list(rates["aten"]), map(str, rates["aten"]))
+        axes.set_xticks(list(rates["rows"]), map(str, rates["rows"]))
         axes.set_ylim(bottom=0)
         axes.locator_params(axis="y", nbins=4)
         axes.yaxis.set_major_formatter("{x:,.0f}")

@@ -57,7 +57,7 @@ def odd_sizes(hidden: int) -> Variants:
 def widths() -> Variants:
     return {"LibTorch": "--threads=1 --trials=1 --serial"} | {
         f"{kernels} {width}": f"--threads=1 --kernels={kernels} --trials={width} --width={width}"
-        for kernels in ("aten", "lanes")
+        for kernels in ("rows", "lanes")
         for width in (1, 2, 4, 8, 16)
     }
 
@@ -69,8 +69,8 @@ def beside_libtorch(sizes: str) -> Variants:
 
 def unfused_blocks() -> Variants:
     flags = "--hidden=8 --batch-size=8 --trials=8 --width=8 --threads=1"
-    in_aten = {f"{count} unfused": f"{flags} --kernels=aten --unfused-blocks={count}" for count in range(9)}
-    return {"LibTorch": f"{flags} --serial", "lanes": f"{flags} --kernels=lanes"} | in_aten
+    on_rows = {f"{count} unfused": f"{flags} --kernels=rows --unfused-blocks={count}" for count in range(9)}
+    return {"LibTorch": f"{flags} --serial", "lanes": f"{flags} --kernels=lanes"} | on_rows
 
 
 STUDIES = {

@@ -53,8 +53,8 @@ Trace trace_of(const Recipe& recipe, const Examples& examples, const FuserOption
   };
   Fuser fuser(options, placed);
   std::vector<Recipe> recipes = {recipe};
-  const Backend backend = options.device.is_cpu() ? Backend::kUnfused : fuser.plan(recipes).front().backend;
-  if (backend != Backend::kUnfused) {
+  const std::string backend = options.device.is_cpu() ? kUnfused : fuser.plan(recipes).front().backend;
+  if (backend != kUnfused) {
     recipes.push_back(recipe);
     recipes.front().optimizers.front().lr *= 3;
   }

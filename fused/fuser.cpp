@@ -1,7 +1,5 @@
 #include "fused/fuser.h"
 
-#include <ATen/Parallel.h>
-
 #include <algorithm>
 #include <stdexcept>
 
@@ -12,72 +10,81 @@
 #include "fused/plan/listing.h"
 #include "fused/plan/merge.h"
 #include "fused/plan/widths.h"
+#include "fused/registry.h"
 
 namespace hfta::fused {
 namespace {
 
-// `wanted`, or the best backend that can run these recipes as one array. If that is none, it comes with the reason.
-std::pair<Backend, std::string> backend_for(std::span<const Recipe> recipes, const Captures& captures, Backend wanted,
-                                            CaptureCache& cache, const FuserOptions& options) {
+// The one with this name if it is a candidate and can run the trials here, and otherwise the last.
+const Backend& usable_backend(const std::string& name, const Backends& candidates, const Captures& captures) {
+  return **std::ranges::find_if(candidates, [&](const Backend* one) {
+    const auto can_run = [&](const auto& capture) { return capture->structure && one->can_run(*capture->structure); };
+    const bool has_room = one->largest_pack() == 0 || std::ssize(captures) <= one->largest_pack();
+    return one == candidates.back() || (one->name() == name && has_room && std::ranges::all_of(captures, can_run));
+  });
+}
+
+// Why these recipes cannot be one fused array, or an empty string.
+std::string why_unfusable(std::span<const Recipe> recipes, const Captures& captures, const Backend& backend,
+                          CaptureCache& cache) {
   for (const auto& capture : captures) {
-    if (!capture->structure) return {Backend::kUnfused, capture->refusal};
+    if (!capture->structure) return capture->refusal;
   }
-  const std::vector<Section> sections = line_up(captures).sections;
-  const Structure& first = *captures[0]->structure;
-  const Backend backend =
-      usable_backend(first, sections.size() == 1 ? wanted : Backend::kAten, std::ssize(recipes), options);
-  for (const Section& section : sections) {
+  for (const Section& section : lay_out_store(captures).sections) {
     const auto& capture = captures[section.first];
-    if (!can_share_an_array(first, *capture->structure)) return {Backend::kUnfused, "their graphs differ too much"};
-    std::string objection = cache.objection(recipes[section.first], capture, backend);
-    if (!objection.empty()) return {Backend::kUnfused, std::move(objection)};
+    if (!can_share_an_array(*captures[0]->structure, *capture->structure)) return "their graphs differ too much";
+    if (std::string refusal = cache.refusal(recipes[section.first], capture, backend); !refusal.empty()) return refusal;
   }
-  return {backend, ""};
+  return {};
 }
 
 }  // namespace
 
-Fuser::Fuser(FuserOptions options, Examples examples) : options_(options) {
+Fuser::Fuser(FuserOptions options, Examples examples) : options_(std::move(options)) {
   if (examples.train_rows.empty()) throw std::invalid_argument("Examples::train_rows must list a batch size");
-  cache_ = std::make_unique<CaptureCache>(std::move(examples), options.device);
+  cache_ = std::make_unique<CaptureCache>(std::move(examples), options_.device);
 }
 
 Fuser::~Fuser() = default;
 
 std::vector<ArrayPlan> Fuser::plan(std::span<const Recipe> recipes, const WidthController* widths,
                                    int64_t trials_per_core) {
-  FuserOptions options = options_;
+  PlanOptions options{options_};
   if (trials_per_core > 0) options.trials_per_core = trials_per_core;
   options.device = options.plans_for.value_or(options.device);
+  options.backends = backends_for(options.device, options.kernels);
+  const Backend* checker = options.plans_for ? backends_for(options_.device, options.kernels).back() : nullptr;
   // A GPU takes one thread's work at a time, and cuBLAS would keep a workspace for each.
   const Captures captures = capture_all(recipes, *cache_, options_.device.is_cpu() ? options.threads : 1);
   std::vector<ArrayPlan> plans;
   for (const std::vector<size_t>& members : group_recipes(recipes, captures, options)) {
-    std::ranges::move(cut_into_arrays(members, recipes, captures, *cache_, options, widths), std::back_inserter(plans));
+    std::ranges::move(cut_into_arrays(members, recipes, captures, *cache_, options, widths, checker),
+                      std::back_inserter(plans));
   }
   merge_narrow_arrays(plans, captures, options, widths);
   for (ArrayPlan& plan : plans) {
-    if (plan.reason.empty()) try_within_memory([&] { list_operators(plan, captures, options_.device); });
+    if (!plan.reason.empty()) continue;
+    const Backend& backend = **std::ranges::find(options.backends, plan.backend, &Backend::name);
+    try_within_memory([&] { list_operators(plan, captures, backend, options_.device); });
   }
   return plans;
 }
 
-Array Fuser::make_array(std::span<const Recipe> recipes, Backend backend, std::span<const int64_t> blank) {
+Array Fuser::make_array(std::span<const Recipe> recipes, const std::string& backend, std::span<const int64_t> blank) {
   if (recipes.empty()) throw std::invalid_argument("an array needs at least one recipe");
+  const Backends candidates = backends_for(options_.device, options_.kernels);
   Captures captures;
   std::string why_unfused;
-  if (backend != Backend::kUnfused) {
+  if (backend != kUnfused) {
     for (const Recipe& recipe : recipes) captures.push_back(cache_->capture_of(recipe));
-    std::tie(backend, why_unfused) = backend_for(recipes, captures, backend, *cache_, options_);
+    why_unfused = why_unfusable(recipes, captures, usable_backend(backend, candidates, captures), *cache_);
+    if (!why_unfused.empty()) captures.clear();
   }
-  ArrayParts parts = assemble(recipes, std::move(captures), backend, options_.device, blank);
+  const Backend& usable = captures.empty() ? *candidates.back() : usable_backend(backend, candidates, captures);
+  ArrayParts parts =
+      assemble(recipes, std::move(captures), usable, options_.device, driver_for(options_.device), blank);
   parts.why_unfused = std::move(why_unfused);
   return Array(std::move(parts));
-}
-
-void use_one_core() {
-  at::internal::lazy_init_num_threads();  // Or the first operator would undo the next line.
-  at::set_num_threads(1);
 }
 
 }  // namespace hfta::fused

@@ -27,7 +27,7 @@ at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels, dou
 }
 
 at::Tensor accuracy(const at::Tensor& logits, const at::Tensor& labels) {
-  return logits.argmax(1).eq(labels).mean(at::kDouble);
+  return logits.argmax(1).eq(labels).mean(logits.is_cpu() ? at::kDouble : at::kFloat);
 }
 
 at::Tensor squared_error(const at::Tensor& predictions, const at::Tensor& targets) {

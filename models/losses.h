@@ -9,7 +9,7 @@ namespace hfta::models {
 // logits are [rows, classes], and labels are [rows] of int64. With `class_weights`, the mean is weighted by them.
 [[nodiscard]] at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing = 0,
                                        const std::optional<at::Tensor>& class_weights = {});
-// In float64, so that equal counts of right answers give equal scores.
+// On a CPU it is float64, so that it tells the exact count of right answers. Not every device has that type.
 [[nodiscard]] at::Tensor accuracy(const at::Tensor& logits, const at::Tensor& labels);
 
 // Both are [rows, 1].

@@ -43,7 +43,7 @@ endif()
 
 # For ./dev fuzz, which instruments the whole build. It holds only the readers, so that no more is compiled.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=fuzzer-no-link")
-  set(readers report/query.cpp report/leaderboard.cpp train/backend_names.cpp task/snapshot.cpp
+  set(readers report/query.cpp report/leaderboard.cpp task/snapshot.cpp
               cluster/messages.cpp cluster/slurm/answers.cpp)
   list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/tuner/)
   hfta_program(hfta-fuzz FOLDERS fuzz FILES ${readers} EXCEPT fuzz/*_test.cpp USES hfta_data hfta_storage)

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "fused/backend/device_lock.h"
+#include "fused/core/device_lock.h"
 
 namespace hfta::bench {
 namespace {
@@ -38,7 +38,7 @@ class SerialLearner : public Learner {
   }
 
   std::vector<double> train(std::span<const fused::Batch> batches) override {
-    const fused::cuda::Turn turn(device_, precision_);  // Allows TF32 where an array would.
+    const fused::DeviceLock device_lock(device_, precision_);  // Allows TF32 where an array would.
     at::Tensor loss;
     for (const fused::Batch& batch : batches) {
       for (size_t phase = 0; phase < optimizers_.size(); ++phase) {

@@ -10,9 +10,10 @@
 
 #include "bench/throughput/trainer.h"
 #include "fused/core/allocator.h"
+#include "fused/core/device.h"
 #include "fused/core/errors.h"
 #include "fused/core/host.h"
-#include "fused/cuda/runtime.h"
+#include "fused/registry.h"
 
 namespace hfta::bench {
 namespace {
@@ -121,13 +122,10 @@ void serve(const Flags& flags) {
 c10::Device device_named(const std::string& name) {
   const c10::Device device(name);
   if (device.is_cpu()) return device;
-  if (!device.is_cuda()) throw std::runtime_error("--device is cpu, cuda or cuda:N, not " + name);
   const c10::DeviceIndex index = std::max<c10::DeviceIndex>(device.index(), 0);
-  if (index >= fused::cuda::count_gpus()) {
-    throw std::runtime_error(fused::cuda::is_built() ? "there is no GPU " + name
-                                                     : "this build has no CUDA: see docs/building.md");
-  }
-  return {c10::kCUDA, index};
+  if (index >= fused::count_devices(device.type()))
+    throw std::runtime_error("there is no GPU " + name + " for this build: see docs/building.md");
+  return {device.type(), index};
 }
 
 int run(int argc, char** argv) {
@@ -137,8 +135,6 @@ int run(int argc, char** argv) {
   for (const auto& [name, workload] : workloads()) names.push_back(name);
   std::string device = "cpu";
   CLI::App app("Measures trial-steps per second, and prints a line of JSON per workload.");
-  const std::map<std::string, fused::Kernels> kernels = {
-      {"auto", fused::Kernels::kAuto}, {"lanes", fused::Kernels::kLanes}, {"aten", fused::Kernels::kAten}};
   app.add_option("--workloads", flags.workloads, "Separated by commas. Default: those up to lm")
       ->delimiter(',')
       ->check(CLI::IsMember(names));
@@ -146,7 +142,7 @@ int run(int argc, char** argv) {
   app.add_option("--device", device, "cpu or cuda[:N]");
   app.add_option("--precision", flags.precision, "Default: fp32")->check(CLI::IsMember(kPrecisions));
   app.add_option("--kernels", flags.fuser.kernels, "As in hfta-tune run")
-      ->transform(CLI::CheckedTransformer(kernels).description("auto|lanes|aten"));
+      ->check(CLI::IsMember(fused::kernel_choices()));
   app.add_option("--threads", flags.fuser.threads, "Default: one per core")->check(CLI::PositiveNumber);
   app.add_option("--width", flags.fuser.width, "Most trials per array")->check(CLI::PositiveNumber);
   app.add_option("--trials", flags.trials, "In place of the workload's")->check(CLI::PositiveNumber);

@@ -112,13 +112,13 @@ Trainer::Trainer(const Workload& workload, const fused::FuserOptions& options, c
 Trainer::Learners Trainer::make_arrays(std::span<const fused::Recipe> recipes, fused::Fuser& fuser, bool as_one) {
   std::vector<fused::ArrayPlan> plans = fuser.plan(recipes);
   for (const fused::ArrayPlan& plan : plans) {
-    if (plan.backend == fused::Backend::kUnfused) throw std::runtime_error("not fused: " + plan.reason);
+    if (plan.backend == fused::kUnfused) throw std::runtime_error("not fused: " + plan.reason);
   }
-  if (as_one && plans.size() > 1) {  // Lanes take neither a partial array nor a wide one.
+  if (as_one && plans.size() > 1) {
     plans.resize(1);
     plans[0].members.resize(recipes.size());
     std::iota(plans[0].members.begin(), plans[0].members.end(), 0);
-    if (plans[0].backend == fused::Backend::kLanes) plans[0].backend = fused::Backend::kAten;
+    if (plans[0].backend == "lanes") plans[0].backend = "rows";
   }
   Learners arrays;
   for (const fused::ArrayPlan& plan : plans) {
@@ -126,7 +126,7 @@ Trainer::Learners Trainer::make_arrays(std::span<const fused::Recipe> recipes, f
     for (const size_t member : plan.members) members.push_back(recipes[member]);
     arrays.push_back(make_learner(fuser.make_array(members, plan.backend)));
     widest_array_ = std::max(widest_array_, std::ssize(members));
-    if (plan.backend == fused::Backend::kLanes) trials_on_lanes_ += std::ssize(members);
+    if (plan.backend == "lanes") trials_on_lanes_ += std::ssize(members);
   }
   return arrays;
 }

@@ -3,15 +3,12 @@
 
 namespace hfta::fused {
 
-Kernel convolution_rule(const FusedGraph& graph, const Node& node) {
+Kernel rule_for(const op::Convolution& convolution, const FusedGraph& graph, const Node& node) {
   const ValueId x = node.tensor(0), weight = node.tensor(1), bias = node.tensor(2);
-  if (graph.values[x].sizes.size() != graph.values[weight].sizes.size() || has_empty_input(graph, node)) return {};
   const OperatorCall convolve(graph, node);
   const size_t groups_at = convolve.place_of("groups");
-  const int64_t groups = std::get<c10::IValue>(node.arguments[groups_at]).toInt();
-  const bool transposed = node.op == "aten::convolution" ? node.is(convolve.place_of("transposed"), true)
-                                                         : node.op.starts_with("aten::conv_transpose");
-
+  const int64_t groups = convolution.groups;
+  const bool transposed = convolution.is_transposed;
   // One wide layer needs no copy of a shared input per trial. With groups, its channels would be in the wrong order.
   const bool wide = !graph.is_per_trial(x) && groups == 1;
   return [=, &graph, &node, trials = graph.width()](Frame& frame) {
@@ -25,12 +22,11 @@ Kernel convolution_rule(const FusedGraph& graph, const Node& node) {
   };
 }
 
-Kernel pooling_rule(const FusedGraph& graph, const Node& node) {
-  const auto axes = static_cast<size_t>(node.op[node.op.find_first_of("123")] - '0');
-  if (graph.values[node.tensor(0)].sizes.size() != axes + 2 || has_empty_input(graph, node)) return {};
-  return [&graph, &node, pool = OperatorCall(graph, node)](Frame& frame) {
+Kernel rule_for(const op::Pool& pool, const FusedGraph& graph, const Node& node) {
+  if (graph.values[node.tensor(0)].sizes.size() != pool.axes + 2) return {};
+  return [&graph, &node, call = OperatorCall(graph, node)](Frame& frame) {
     // Indices count within one channel, so they need no change.
-    const std::vector<at::Tensor> results = pool({{0, trials_into_channels(frame.values[node.tensor(0)])}});
+    const std::vector<at::Tensor> results = call({{0, trials_into_channels(frame.values[node.tensor(0)])}});
     for (size_t i = 0; i < results.size(); ++i) {
       frame.values[node.results[i]] = trials_out_of_channels(results[i], graph.width());
     }

@@ -1,7 +1,5 @@
 #include "fused/backend/folding.h"
 
-#include <ATen/ops/tensor.h>
-
 #include <algorithm>
 
 #include "fused/graph/schemas.h"
@@ -25,12 +23,8 @@ at::Tensor aligned(const FusedGraph& graph, const Frame& frame, ValueId id, size
   return value;
 }
 
-bool has_empty_input(const Graph& graph, const Node& node) {
-  return std::ranges::any_of(node.inputs(), [&](ValueId id) { return graph.values[id].count() == 0; });
-}
-
 OperatorCall::OperatorCall(const FusedGraph& graph, const Node& node)
-    : op_(operator_named(node.op)), arguments_(graph.arguments(node, 0, [](ValueId) { return at::Tensor(); })) {}
+    : op_(operator_named(node.name)), arguments_(graph.arguments(node, 0, [](ValueId) { return at::Tensor(); })) {}
 
 size_t OperatorCall::place_of(const char* name) const { return op_.schema().argumentIndexWithName(name).value(); }
 
@@ -39,15 +33,6 @@ std::vector<at::Tensor> OperatorCall::operator()(const Arguments& replaced) cons
   for (const auto& [place, value] : replaced) stack[place] = value;
   op_.callBoxed(stack);
   return tensors_in(stack);
-}
-
-at::Tensor TrialNumbers::like(const at::Tensor& like) const {
-  if (!tensor_.defined() || tensor_.scalar_type() != like.scalar_type()) {
-    tensor_ = at::tensor(numbers_, at::kDouble).to(like.options());
-  }
-  std::vector<int64_t> sizes(like.dim(), 1);
-  sizes[0] = std::ssize(numbers_);
-  return tensor_.view(sizes);
 }
 
 }  // namespace hfta::fused

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "fused/core/trial_numbers.h"
 #include "fused/graph/fused_graph.h"
 
 // What the rules for layers share. Most fold the trials into an axis that the operator already has, and call it once.
@@ -23,9 +24,6 @@ namespace hfta::fused {
 // Undefined for kNoValue.
 [[nodiscard]] at::Tensor aligned(const FusedGraph& graph, const Frame& frame, ValueId id, size_t axes);
 
-// Whether any tensor that the node takes has no elements.
-[[nodiscard]] bool has_empty_input(const Graph& graph, const Node& node);
-
 // A node's own operator, to be called with other tensors. Its numbers are those of the first trial.
 class OperatorCall {
  public:
@@ -41,19 +39,6 @@ class OperatorCall {
  private:
   c10::OperatorHandle op_;
   std::vector<c10::IValue> arguments_;
-};
-
-// One number per trial. It goes to the device on first use and stays there, so that later steps can be replayed.
-class TrialNumbers {
- public:
-  explicit TrialNumbers(std::vector<double> numbers) : numbers_(std::move(numbers)) {}
-
-  // As [trials, 1, ...], with the type and device of `like`, to broadcast against it.
-  [[nodiscard]] at::Tensor like(const at::Tensor& like) const;
-
- private:
-  std::vector<double> numbers_;
-  mutable at::Tensor tensor_;
 };
 
 }  // namespace hfta::fused

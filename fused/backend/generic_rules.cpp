@@ -28,7 +28,7 @@ std::vector<at::Tensor> call(const c10::OperatorHandle& op, const Node& node, st
   call_on(device, op, /*draws=*/false, stack);
   std::vector<at::Tensor> results = tensors_in(stack);
   results.insert(results.end(), written.begin(), written.end());
-  TORCH_CHECK(results.size() == node.results.size(), node.op, " gave ", results.size(), " tensors, not ",
+  TORCH_CHECK(results.size() == node.results.size(), node.name, " gave ", results.size(), " tensors, not ",
               node.results.size(), " as when it was captured");
   return results;
 }
@@ -70,7 +70,7 @@ void run_batched(const c10::OperatorHandle& op, const FusedGraph& graph, const N
 // No table says which calls have a rule, since an operator may be made of others. So try it on zeros, with LibTorch's
 // own loop switched off.
 bool has_batching_rule(const c10::OperatorHandle& op, const FusedGraph& graph, const Node& node, c10::Device device) {
-  std::string key = node.op + device.str();
+  std::string key = node.name + device.str();
   for (const Argument& argument : node.arguments) {
     if (const auto* literal = std::get_if<c10::IValue>(&argument)) key += c10::str(*literal, ";");
   }
@@ -78,9 +78,9 @@ bool has_batching_rule(const c10::OperatorHandle& op, const FusedGraph& graph, c
     const Value& value = graph.values[id];
     key += c10::str(at::IntArrayRef(value.sizes), value.dtype, value.needs_gradient, graph.is_per_trial(id));
   }
-  static std::mutex turn;
+  static std::mutex mutex;
   static std::map<std::string, bool> known;
-  const std::scoped_lock lock(turn);
+  const std::scoped_lock lock(mutex);
   if (const auto found = known.find(key); found != known.end()) return found->second;
 
   Frame frame = graph.new_frame(device);
@@ -107,7 +107,7 @@ bool has_batching_rule(const c10::OperatorHandle& op, const FusedGraph& graph, c
 }  // namespace
 
 Kernel shared_kernel(const FusedGraph& graph, const Node& node) {
-  return [&graph, &node, op = operator_named(node.op)](Frame& frame) {
+  return [&graph, &node, op = operator_named(node.name)](Frame& frame) {
     const auto value_of = [&](ValueId id) { return frame.values[id]; };
     const auto copy_of = [&](ValueId id) { return frame.values[id].clone(at::MemoryFormat::Contiguous); };
     keep(frame, node, call(op, node, graph.arguments(node, 0, value_of), copy_of));
@@ -115,13 +115,13 @@ Kernel shared_kernel(const FusedGraph& graph, const Node& node) {
 }
 
 Kernel batching_kernel(const FusedGraph& graph, const Node& node, c10::Device device) {
-  const c10::OperatorHandle op = operator_named(node.op);
+  const c10::OperatorHandle op = operator_named(node.name);
   if (node.random_site >= 0 || graph.varies(node) || !has_batching_rule(op, graph, node, device)) return {};
   return [&graph, &node, op](Frame& frame) { run_batched(op, graph, node, frame); };
 }
 
 Kernel loop_kernel(const FusedGraph& graph, const Node& node) {
-  return [&graph, &node, op = operator_named(node.op)](Frame& frame) {
+  return [&graph, &node, op = operator_named(node.name)](Frame& frame) {
     std::map<ValueId, std::vector<at::Tensor>> slices;
     for (const ValueId id : node.inputs()) {
       if (graph.is_per_trial(id)) slices[id] = frame.values[id].unbind(0);

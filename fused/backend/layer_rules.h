@@ -2,30 +2,26 @@
 
 #include "fused/graph/fused_graph.h"
 
-// Our rules for the layers of a network, in ATen calls on any device. aten_rules.cpp lists the operators that each is
-// for. A rule gives an empty kernel for a call that it does not cover, such as one with no axis of rows.
 namespace hfta::fused {
 
-// Plain and transposed, over one to three axes: one convolution with a group for each trial and group.
-[[nodiscard]] Kernel convolution_rule(const FusedGraph& graph, const Node& node);
+// Our rules for the layers of a network, in ATen calls on any device, for nodes with no empty input. A rule gives an
+// empty kernel for a call that it does not cover.
 
-// Any pool whose name says over how many axes it works, as `max_pool2d` does, with or without indices.
-[[nodiscard]] Kernel pooling_rule(const FusedGraph& graph, const Node& node);
+// One convolution with a group for each trial and group.
+[[nodiscard]] Kernel rule_for(const op::Convolution& convolution, const FusedGraph& graph, const Node& node);
+[[nodiscard]] Kernel rule_for(const op::Pool& pool, const FusedGraph& graph, const Node& node);
 
 // Trials may differ in `eps`, and in batch norm's momentum.
-[[nodiscard]] Kernel batch_norm_rule(const FusedGraph& graph, const Node& node);
-[[nodiscard]] Kernel group_norm_rule(const FusedGraph& graph, const Node& node);
-[[nodiscard]] Kernel layer_norm_rule(const FusedGraph& graph, const Node& node);
+[[nodiscard]] Kernel rule_for(const op::BatchNorm& norm, const FusedGraph& graph, const Node& node);
+[[nodiscard]] Kernel rule_for(const op::GroupNorm& norm, const FusedGraph& graph, const Node& node);
+[[nodiscard]] Kernel rule_for(const op::LayerNorm& norm, const FusedGraph& graph, const Node& node);
 
-[[nodiscard]] Kernel embedding_rule(const FusedGraph& graph, const Node& node);
+[[nodiscard]] Kernel rule_for(const op::Embedding& embedding, const FusedGraph& graph, const Node& node);
+// Trials may differ in its scale.
+[[nodiscard]] Kernel rule_for(const op::Attention& attention, const FusedGraph& graph, const Node& node);
 
-// scaled_dot_product_attention with no dropout. Trials may differ in its scale.
-[[nodiscard]] Kernel attention_rule(const FusedGraph& graph, const Node& node);
-
-// Cross-entropy or the negative log-likelihood, in any of their forms. Trials may differ in label smoothing.
-[[nodiscard]] Kernel class_loss_rule(const FusedGraph& graph, const Node& node);
-
-// A loss that compares each element with its target, and then takes a mean or a sum.
-[[nodiscard]] Kernel elementwise_loss_rule(const FusedGraph& graph, const Node& node);
+// Trials may differ in label smoothing.
+[[nodiscard]] Kernel rule_for(const op::ClassLoss& loss, const FusedGraph& graph, const Node& node);
+[[nodiscard]] Kernel rule_for(const op::ElementLoss& loss, const FusedGraph& graph, const Node& node);
 
 }  // namespace hfta::fused

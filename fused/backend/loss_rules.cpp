@@ -11,26 +11,28 @@ namespace hfta::fused {
 namespace {
 
 class ClassLossKernel {
+  using enum op::ClassLoss::Position;
+
  public:
-  ClassLossKernel(const FusedGraph& graph, const Node& node)
+  ClassLossKernel(const op::ClassLoss& loss, const FusedGraph& graph, const Node& node)
       : graph_(graph),
         node_(node),
-        takes_logits_(node.op == "aten::cross_entropy_loss"),
-        smooths_(takes_logits_ && std::ranges::max(graph.numbers(node.arguments[kSmoothing])) > 0),
+        loss_(loss),
+        smooths_(loss_.takes_logits && std::ranges::max(graph.numbers(node.arguments[kSmoothing])) > 0),
         smoothing_(smooths_ ? graph.numbers(node.arguments[kSmoothing]) : std::vector<double>()) {}
 
   void operator()(Frame& frame) const {
     at::Tensor logs = graph_.for_each_trial(frame, node_.tensor(kInput));
-    if (takes_logits_) logs = logs.log_softmax(class_axis());
+    if (loss_.takes_logits) logs = logs.log_softmax(class_axis());
     logs = as_rows(logs);
-    const at::Tensor weights = aligned(graph_, frame, node_.tensor(kWeights), 2);
+    const at::Tensor weights = aligned(graph_, frame, node_.tensor(kClassWeights), 2);
     const at::Tensor targets = graph_.for_each_trial(frame, node_.tensor(kTargets));
     const Terms terms = targets.is_floating_point() ? for_probabilities(logs, as_rows(targets), weights)
                                                     : for_labels(logs, targets.reshape({graph_.width(), -1}), weights);
     at::Tensor& loss = frame.values[node_.results[0]];
-    if (node_.is(kReduction, at::Reduction::None)) {
+    if (loss_.reduction == at::Reduction::None) {
       loss = terms.logs.neg().reshape(with_trials(graph_.width(), graph_.values[node_.results[0]].sizes));
-    } else if (node_.is(kReduction, at::Reduction::Sum)) {
+    } else if (loss_.reduction == at::Reduction::Sum) {
       loss = terms.logs.sum(1).neg();
     } else {
       loss = terms.weights.defined() ? terms.logs.sum(1).neg().div(terms.weights.sum(1)) : terms.logs.mean(1).neg();
@@ -38,8 +40,6 @@ class ClassLossKernel {
   }
 
  private:
-  enum Place : size_t { kInput, kTargets, kWeights, kReduction, kIgnored, kSmoothing };
-
   // Each row's weighted log-likelihood, and what the row counts for in a mean, if not 1. Both are [trials, rows].
   struct Terms {
     at::Tensor logs, weights;
@@ -53,7 +53,7 @@ class ClassLossKernel {
   }
 
   [[nodiscard]] Terms for_labels(at::Tensor logs, const at::Tensor& labels, const at::Tensor& weights) const {
-    const at::Tensor skipped = labels.eq(std::get<c10::IValue>(node_.arguments[kIgnored]).toInt());
+    const at::Tensor skipped = labels.eq(loss_.ignored);
     const at::Tensor places = labels.masked_fill(skipped, 0);
     const auto pick = [&](const at::Tensor& x) { return x.gather(2, places.unsqueeze(2)).squeeze(2); };
     if (weights.defined()) logs = logs.mul(weights);
@@ -76,24 +76,25 @@ class ClassLossKernel {
 
   const FusedGraph& graph_;
   const Node& node_;
-  bool takes_logits_, smooths_;
+  op::ClassLoss loss_;
+  bool smooths_;
   TrialNumbers smoothing_;
 };
 
 }  // namespace
 
-Kernel class_loss_rule(const FusedGraph& graph, const Node& node) {
+Kernel rule_for(const op::ClassLoss& loss, const FusedGraph& graph, const Node& node) {
   const at::ScalarType targets = graph.values[node.tensor(1)].dtype;
-  if (has_empty_input(graph, node) || !(targets == at::kLong || at::isFloatingType(targets))) return {};
-  return ClassLossKernel(graph, node);
+  if (!(targets == at::kLong || at::isFloatingType(targets))) return {};
+  return ClassLossKernel(loss, graph, node);
 }
 
-Kernel elementwise_loss_rule(const FusedGraph& graph, const Node& node) {
+Kernel rule_for(const op::ElementLoss& loss, const FusedGraph& graph, const Node& node) {
   const std::vector<int64_t>& shape = graph.values[node.tensor(0)].sizes;
-  if (graph.varies(node) || has_empty_input(graph, node) || graph.values[node.tensor(1)].sizes != shape) return {};
+  if (graph.varies(node) || graph.values[node.tensor(1)].sizes != shape) return {};
   const OperatorCall compare(graph, node);
   const size_t reduction_at = compare.place_of("reduction");
-  const int64_t reduction = std::get<c10::IValue>(node.arguments[reduction_at]).toInt();
+  const int64_t reduction = loss.reduction;
   return [=, &graph, &node, axes = shape.size()](Frame& frame) {
     OperatorCall::Arguments replaced = {{reduction_at, int64_t{at::Reduction::None}}};
     for (size_t place = 0; place < reduction_at; ++place) {  // The input, the target and any weights.

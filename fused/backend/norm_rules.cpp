@@ -49,6 +49,8 @@ at::Tensor per_channel(const FusedGraph& graph, const Frame& frame, ValueId id, 
 }
 
 class BatchNormKernel {
+  using enum op::BatchNorm::Position;
+
  public:
   BatchNormKernel(const FusedGraph& graph, const Node& node)
       : graph_(graph),
@@ -65,14 +67,12 @@ class BatchNormKernel {
   }
 
  private:
-  enum Place : size_t { kInput, kWeight, kBias, kMean, kVariance, kTraining, kMomentum, kEps };
-
   [[nodiscard]] bool updates_statistics() const { return !node_.writes.empty(); }
 
   at::Tensor in_one_call(Frame& frame, const at::Tensor& x) const {
-    const auto joined = [&](Place place) { return end_to_end(graph_, frame, node_.tensor(place)); };
+    const auto joined = [&](size_t place) { return end_to_end(graph_, frame, node_.tensor(place)); };
     // Where momenta differ, a momentum of 1 gives the batch's own statistics, and we blend them in.
-    const auto statistic = [&](Place place) {
+    const auto statistic = [&](size_t place) {
       if (!updates_statistics()) return joined(place);
       return momentum_varies_ ? at::zeros_like(joined(place)) : joined(place).clone();
     };
@@ -89,11 +89,11 @@ class BatchNormKernel {
   }
 
   at::Tensor from_definition(Frame& frame, const at::Tensor& x) const {
-    const auto channels = [&](Place place) { return per_channel(graph_, frame, node_.tensor(place), x); };
+    const auto channels = [&](size_t place) { return per_channel(graph_, frame, node_.tensor(place), x); };
     std::vector<int64_t> axes = axes_from(2, x);
     axes[0] = 1;
     const Moments moments =
-        node_.is(kTraining, true) ? moments_of(x, axes) : Moments{channels(kMean), channels(kVariance)};
+        node_.as<op::BatchNorm>()->from_batch ? moments_of(x, axes) : Moments{channels(kMean), channels(kVariance)};
     if (updates_statistics()) {
       const double count = static_cast<double>(x.numel()) / static_cast<double>(moments.mean.numel());
       const at::Tensor unbiased = moments.variance.detach().mul(count / (count - 1));
@@ -119,17 +119,16 @@ class BatchNormKernel {
 
 }  // namespace
 
-Kernel batch_norm_rule(const FusedGraph& graph, const Node& node) {
-  if (has_empty_input(graph, node) || node.writes.size() == 1) return {};
+Kernel rule_for(const op::BatchNorm& /*norm*/, const FusedGraph& graph, const Node& node) {
   return BatchNormKernel(graph, node);
 }
 
-Kernel group_norm_rule(const FusedGraph& graph, const Node& node) {
-  if (has_empty_input(graph, node)) return {};
-  const ValueId input = node.tensor(0), weight = node.tensor(2), bias = node.tensor(3);
-  const int64_t trials = graph.width(), groups = std::get<c10::IValue>(node.arguments[1]).toInt();
+Kernel rule_for(const op::GroupNorm& norm, const FusedGraph& graph, const Node& node) {
+  const ValueId input = node.tensor(op::GroupNorm::kInput), weight = node.tensor(op::GroupNorm::kWeight),
+                bias = node.tensor(op::GroupNorm::kBias);
+  const int64_t trials = graph.width(), groups = norm.groups;
   if (graph.varies(node)) {
-    return [=, &graph, &node, eps = TrialNumbers(graph.numbers(node.arguments[4]))](Frame& frame) {
+    return [=, &graph, &node, eps = TrialNumbers(graph.numbers(node.arguments[op::GroupNorm::kEps]))](Frame& frame) {
       const at::Tensor x = graph.for_each_trial(frame, input);
       const at::Tensor grouped = x.reshape({trials, x.size(1), groups, -1});
       const at::Tensor y = standardised(grouped, moments_of(grouped, 3), eps).reshape(x.sizes());
@@ -138,25 +137,27 @@ Kernel group_norm_rule(const FusedGraph& graph, const Node& node) {
     };
   }
   return [=, &graph, &node, normalise = OperatorCall(graph, node)](Frame& frame) {
-    const at::Tensor y = normalise({{0, trials_into_channels(graph.for_each_trial(frame, input))},
-                                    {1, trials * groups},
-                                    {2, end_to_end(graph, frame, weight)},
-                                    {3, end_to_end(graph, frame, bias)}})[0];
+    const at::Tensor y = normalise({{op::GroupNorm::kInput, trials_into_channels(graph.for_each_trial(frame, input))},
+                                    {op::GroupNorm::kGroups, trials * groups},
+                                    {op::GroupNorm::kWeight, end_to_end(graph, frame, weight)},
+                                    {op::GroupNorm::kBias, end_to_end(graph, frame, bias)}})[0];
     frame.values[node.results[0]] = trials_out_of_channels(y, trials);
   };
 }
 
-Kernel layer_norm_rule(const FusedGraph& graph, const Node& node) {
-  if (has_empty_input(graph, node)) return {};
-  const size_t axes = graph.values[node.tensor(0)].sizes.size();
-  const int64_t normalised = std::ssize(std::get<c10::IValue>(node.arguments[1]).toListRef());
+Kernel rule_for(const op::LayerNorm& norm, const FusedGraph& graph, const Node& node) {
+  const size_t axes = graph.values[node.tensor(op::LayerNorm::kInput)].sizes.size();
+  const int64_t normalised = norm.axes;
   return [=, &graph, &node, normalise = OperatorCall(graph, node), eps_varies = graph.varies(node),
-          eps = TrialNumbers(graph.numbers(node.arguments[4]))](Frame& frame) {
-    const at::Tensor x = graph.for_each_trial(frame, node.tensor(0));
+          eps = TrialNumbers(graph.numbers(node.arguments[op::LayerNorm::kEps]))](Frame& frame) {
+    const at::Tensor x = graph.for_each_trial(frame, node.tensor(op::LayerNorm::kInput));
     const at::Tensor y = eps_varies ? standardised(x, moments_of(x, axes_from(x.dim() - normalised, x)), eps)
-                                    : normalise({{0, x}, {2, c10::IValue()}, {3, c10::IValue()}})[0];
+                                    : normalise({{op::LayerNorm::kInput, x},
+                                                 {op::LayerNorm::kWeight, c10::IValue()},
+                                                 {op::LayerNorm::kBias, c10::IValue()}})[0];
     frame.values[node.results[0]] =
-        scaled_and_shifted(y, aligned(graph, frame, node.tensor(2), axes), aligned(graph, frame, node.tensor(3), axes));
+        scaled_and_shifted(y, aligned(graph, frame, node.tensor(op::LayerNorm::kWeight), axes),
+                           aligned(graph, frame, node.tensor(op::LayerNorm::kBias), axes));
   };
 }
 

@@ -22,11 +22,10 @@ at::Tensor gradient_shares(const at::Tensor& tokens, const at::Tensor& table, in
 }  // namespace
 
 // Each trial looks in its own table, so a token that is out of range is an error, and never another trial's row.
-Kernel embedding_rule(const FusedGraph& graph, const Node& node) {
-  if (has_empty_input(graph, node)) return {};
+Kernel rule_for(const op::Embedding& embedding, const FusedGraph& graph, const Node& node) {
   const ValueId indices = node.tensor(1);
-  const int64_t padding = std::get<c10::IValue>(node.arguments[2]).toInt();
-  const bool by_frequency = node.is(3, true);
+  const int64_t padding = embedding.padding;
+  const bool by_frequency = embedding.scales_by_frequency;
   const std::vector<int64_t> result = with_trials(graph.width(), graph.values[node.results[0]].sizes);
   return [=, &graph, &node](Frame& frame) {
     const at::Tensor table = graph.for_each_trial(frame, node.tensor(0));
@@ -41,9 +40,8 @@ Kernel embedding_rule(const FusedGraph& graph, const Node& node) {
   };
 }
 
-Kernel attention_rule(const FusedGraph& graph, const Node& node) {
-  enum Place : size_t { kQuery, kKey, kValue, kMask, kDropout, kCausal, kScale };
-  if (node.random_site >= 0 || has_empty_input(graph, node)) return {};
+Kernel rule_for(const op::Attention& /*attention*/, const FusedGraph& graph, const Node& node) {
+  using enum op::Attention::Position;
   const std::vector<int64_t>& result = graph.values[node.results[0]].sizes;
   const ValueId mask = node.tensor(kMask);
 

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
-#include "fused/backend/device_lock.h"
 #include "fused/capture/record.h"
 #include "fused/capture/shared.h"
 #include "fused/capture/tracker.h"
+#include "fused/core/device_lock.h"
 #include "fused/core/errors.h"
 #include "fused/core/out_of_memory.h"
 #include "fused/core/random.h"
@@ -94,7 +94,7 @@ Task build_task(const Recipe& recipe, c10::Device device) {
 Capture capture(const Recipe& recipe, const Examples& examples, c10::Device device) {
   Capture result;
   try {
-    const cuda::Turn turn(device, Precision::kFp32);
+    const DeviceLock device_lock(device, Precision::kFp32);
     const Task task = build_task(recipe, device);
     Structure structure{.weights = describe_weights(task), .precision = recipe.precision};
     for (const WeightInfo& weight : structure.weights) result.weight_count += weight.count();

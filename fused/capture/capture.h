@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "fused/fuser.h"
+#include "fused/core/recipe.h"
+#include "fused/core/weights.h"
 #include "fused/graph/graph.h"
-#include "fused/state/store.h"
 
 namespace hfta::fused {
 
@@ -37,6 +37,8 @@ struct Capture {
   int64_t weight_count = 0;
   bool may_depend_on_seed = false;  // If not, it holds for every recipe with the same key.
 };
+
+using Captures = std::vector<std::shared_ptr<const Capture>>;
 
 // The recipe's task at its starting weights, which are on the CPU. Its shared tensors stay where they are.
 [[nodiscard]] Task build_task(const Recipe& recipe);

@@ -1,11 +1,11 @@
 #include "fused/capture/devices.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <algorithm>
 #include <set>
 
+#include "fused/core/device.h"
 #include "fused/graph/schemas.h"
 
 namespace hfta::fused {
@@ -40,8 +40,10 @@ bool takes_any_device(const c10::OperatorHandle& op) {
   return gives_view || changes_metadata(op) || names.contains(op.schema().name());
 }
 
+bool is_accelerator(c10::Device device) { return !device.is_cpu() && !device.is_meta(); }
+
 bool is_elsewhere(const at::Tensor& tensor, c10::Device device) {
-  return tensor.defined() && (tensor.is_cpu() || tensor.is_cuda()) && tensor.device() != device &&
+  return tensor.defined() && !tensor.is_meta() && tensor.device() != device &&
          !tensor.unsafeGetTensorImpl()->is_wrapped_number();
 }
 
@@ -55,21 +57,18 @@ c10::IValue moved_to(c10::Device device, const c10::IValue& value) {
 
 }  // namespace
 
-c10::Device with_index(c10::Device device) {
-  return device.is_cpu() || device.has_index() ? device : c10::impl::VirtualGuardImpl(device.type()).getDevice();
-}
-
 void name_device(c10::Device device, const c10::OperatorHandle& op, bool draws, std::vector<c10::IValue>& arguments) {
   if (std::ranges::any_of(arguments, &c10::IValue::isGenerator)) return;
   for (size_t place = 0; place < arguments.size(); ++place) {
-    const bool names_gpu = arguments[place].isDevice() && arguments[place].toDevice().is_cuda();
+    const bool names_gpu = arguments[place].isDevice() && is_accelerator(arguments[place].toDevice());
     if (names_gpu || (draws && op.schema().arguments()[place].name() == "device")) arguments[place] = device;
   }
 }
 
 void call_on(c10::Device device, const c10::OperatorHandle& op, bool draws, std::vector<c10::IValue>& stack) {
   const std::vector<at::Tensor> given = tensors_in(stack);
-  const bool touches_gpu = std::ranges::any_of(given, [](const at::Tensor& x) { return x.defined() && x.is_cuda(); });
+  const bool touches_gpu =
+      std::ranges::any_of(given, [](const at::Tensor& x) { return x.defined() && is_accelerator(x.device()); });
   if (!touches_gpu && (!draws || device.is_cpu())) return op.callBoxed(stack);
 
   if (const auto own = std::ranges::find_if(stack, &c10::IValue::isGenerator); own != stack.end()) {

@@ -11,9 +11,6 @@ class OperatorHandle;
 // Runs a model's calls on the device that trains it, whichever device its code was written for.
 namespace hfta::fused {
 
-// A GPU with no number is the current one.
-[[nodiscard]] c10::Device with_index(c10::Device device);
-
 // Makes `device` of any GPU that the arguments name. A call that `draws` makes its result there too.
 void name_device(c10::Device device, const c10::OperatorHandle& op, bool draws, std::vector<c10::IValue>& arguments);
 

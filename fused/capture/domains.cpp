@@ -37,11 +37,11 @@ at::Tensor Domain::is_outside(const at::Tensor& tensor) const {
   return also ? outside.logical_and(tensor.ne(*also)) : outside;
 }
 
-at::Tensor Domain::mended(const at::Tensor& tensor, const at::Tensor& outside) const {
+at::Tensor Domain::moved_inside(const at::Tensor& tensor, const at::Tensor& outside) const {
   return tensor.masked_fill(outside, tensor.is_floating_point() ? 1 : 0);
 }
 
-std::string Domain::complaint(const std::string& op) const {
+std::string Domain::error_for(const std::string& op) const {
   return fmt::format("`{}` is given {} that is not from {:g} to {:g}", base_name(op),
                      low.isFloatingPoint() ? "a number" : "an index", low.toDouble(), high.toDouble());
 }
@@ -83,7 +83,7 @@ void check_domains(const std::string& op, Arguments arguments) {
   for (const Domain& domain : domains_of(op, arguments)) {
     const c10::IValue& argument = arguments[domain.place];
     const at::Tensor tensor = (domain.item ? argument.toListRef()[*domain.item] : argument).toTensor();
-    TORCH_CHECK(!domain.is_outside(tensor).any().item<bool>(), domain.complaint(op));
+    TORCH_CHECK(!domain.is_outside(tensor).any().item<bool>(), domain.error_for(op));
   }
 }
 

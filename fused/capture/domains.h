@@ -20,14 +20,14 @@ struct Domain {
   // Where the tensor's numbers are not in it. A NaN never is.
   [[nodiscard]] at::Tensor is_outside(const at::Tensor& tensor) const;
   // The tensor, with a number that is in it wherever `outside` holds.
-  [[nodiscard]] at::Tensor mended(const at::Tensor& tensor, const at::Tensor& outside) const;
-  [[nodiscard]] std::string complaint(const std::string& op) const;
+  [[nodiscard]] at::Tensor moved_inside(const at::Tensor& tensor, const at::Tensor& outside) const;
+  [[nodiscard]] std::string error_for(const std::string& op) const;
 };
 
 // `op` is as in "aten::gather". Only the tensors' shapes and types are read.
 [[nodiscard]] std::vector<Domain> domains_of(const std::string& op, Arguments arguments);
 
-// Throws the complaint if an argument is outside its domain. It waits for the tensors' device.
+// Throws that error if an argument is outside its domain. It waits for the tensors' device.
 void check_domains(const std::string& op, Arguments arguments);
 
 }  // namespace hfta::fused

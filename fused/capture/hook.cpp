@@ -12,6 +12,7 @@
 #include "fused/capture/devices.h"
 #include "fused/capture/domains.h"
 #include "fused/capture/dropouts.h"
+#include "fused/core/device.h"
 #include "fused/core/random.h"
 #include "fused/graph/schemas.h"
 
@@ -22,33 +23,6 @@ namespace {
 constexpr c10::DispatchKey kKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
 
 thread_local Hook* current = nullptr;
-
-at::Tensor dropout(const at::Tensor& input, double rate, bool in_place, uint64_t key) {
-  TORCH_CHECK(rate >= 0 && rate <= 1, "a dropout rate must be from 0 to 1, but it is ", rate);
-  const at::Tensor factors = dropout_factors(key, rate, input.sizes(), input.options());
-  return in_place ? input.mul_(factors) : input.mul(factors);
-}
-
-std::vector<c10::IValue> run(const c10::OperatorHandle& op, std::vector<c10::IValue> stack, uint64_t pass, int64_t site,
-                             c10::Device device) {
-  const std::string& name = op.schema().name();
-  if (!device.is_cpu()) check_domains(name_of(op), stack);
-  if (name == "aten::binary_cross_entropy" && at::autocast::is_autocast_enabled(c10::kCUDA)) {
-    // CUDA's autocast refuses it, where the CPU's runs it in float32.
-    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCUDA);
-    for (c10::IValue& argument : stack) {
-      if (argument.isTensor() && argument.toTensor().defined()) argument = argument.toTensor().to(at::kFloat);
-    }
-    call_on(device, op, /*draws=*/false, stack);
-  } else if (site < 0) {
-    call_on(device, op, /*draws=*/false, stack);
-  } else if (name == "aten::dropout" || name == "aten::dropout_") {
-    return {dropout(stack[0].toTensor(), stack[1].toDouble(), name.ends_with('_'), site_key(pass, site))};
-  } else {
-    with_generator(device, site_key(pass, site), [&] { call_on(device, op, /*draws=*/true, stack); });
-  }
-  return stack;
-}
 
 // LibTorch's own backward kernels keep some tensors on the CPU on purpose, so only a call that is refused is moved.
 void call_or_move(c10::Device device, const c10::OperatorHandle& op, std::vector<c10::IValue>& stack) {
@@ -82,10 +56,11 @@ bool run_with_plain_number(const c10::OperatorHandle& op, std::vector<c10::IValu
 
 }  // namespace
 
-Hook::Hook(uint64_t pass, c10::Device device, Observer observer)
+Hook::Hook(uint64_t pass, c10::Device device, Observer observer, DropoutFactors factors)
     : pass_(pass),
       device_(with_index(device)),
       observer_(std::move(observer)),
+      factors_(factors),
       outer_(std::exchange(current, this)),
       was_saving_plainly_(at::SavedTensorDefaultHooks::set_tracing(true)),
       key_(kKey) {}
@@ -95,6 +70,34 @@ Hook::Hook(ForBackward /*tag*/, c10::Device device) : Hook(0, device) { only_mov
 Hook::~Hook() {
   at::SavedTensorDefaultHooks::set_tracing(was_saving_plainly_);
   current = outer_;
+}
+
+std::vector<c10::IValue> Hook::run(const Call& call) const {
+  const c10::OperatorHandle& op = call.op;
+  std::vector<c10::IValue> stack = call.arguments;
+  const std::string& name = op.schema().name();
+  if (!device_.is_cpu()) check_domains(name_of(op), stack);
+  if (name == "aten::binary_cross_entropy" && at::autocast::is_autocast_enabled(c10::kCUDA)) {
+    // CUDA's autocast refuses it, where the CPU's runs it in float32.
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCUDA);
+    for (c10::IValue& argument : stack) {
+      if (argument.isTensor() && argument.toTensor().defined()) argument = argument.toTensor().to(at::kFloat);
+    }
+    call_on(device_, op, /*draws=*/false, stack);
+  } else if (call.random_site < 0) {
+    call_on(device_, op, /*draws=*/false, stack);
+  } else if (name == "aten::dropout" || name == "aten::dropout_") {
+    const at::Tensor& x = stack[0].toTensor();
+    const double rate = stack[1].toDouble();
+    TORCH_CHECK(rate >= 0 && rate <= 1, "a dropout rate must be from 0 to 1, but it is ", rate);
+    const at::Tensor factors = factors_like(x, [&](const at::TensorOptions& options) {
+      return factors_(site_key(pass_, call.random_site), rate, x.sizes(), options);
+    });
+    return {name.ends_with('_') ? x.mul_(factors) : x.mul(factors)};
+  } else {
+    with_generator(device_, site_key(pass_, call.random_site), [&] { call_on(device_, op, /*draws=*/true, stack); });
+  }
+  return stack;
 }
 
 void Hook::intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack) {
@@ -113,7 +116,7 @@ void Hook::intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* st
   Call call{.op = op, .arguments = torch::jit::pop(*stack, op.schema().arguments().size())};
   if (draws(op, call.arguments)) call.random_site = hook->sites_++;
   name_device(hook->device_, op, call.random_site >= 0, call.arguments);
-  call.run = [&] { return run(op, call.arguments, hook->pass_, call.random_site, hook->device_); };
+  call.run = [&] { return hook->run(call); };
   for (c10::IValue& result : hook->observer_ ? hook->observer_(call) : call.run()) stack->push_back(std::move(result));
 }
 

@@ -7,13 +7,15 @@
 #include <functional>
 #include <vector>
 
+#include "fused/core/random.h"
+
 namespace c10 {
 class OperatorHandle;
 }
 
 namespace hfta::fused {
 
-// A call that a model makes to ATen. The calls that an operator makes in its turn are not seen, except
+// A call that a model makes to ATen. The calls that an operator itself makes are not seen, except
 // that those of dropouts.h are seen in place of their operator.
 struct Call {
   const c10::OperatorHandle& op;
@@ -31,7 +33,8 @@ class Hook {
  public:
   using Observer = std::function<std::vector<c10::IValue>(const Call&)>;
 
-  explicit Hook(uint64_t pass, c10::Device device = c10::kCPU, Observer observer = {});
+  explicit Hook(uint64_t pass, c10::Device device = c10::kCPU, Observer observer = {},
+                DropoutFactors factors = dropout_factors);
   // For a backward pass, which may run a model's own code too. It only moves tensors.
   struct ForBackward {};
   Hook(ForBackward tag, c10::Device device);
@@ -43,9 +46,12 @@ class Hook {
   static void intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack);
 
  private:
+  [[nodiscard]] std::vector<c10::IValue> run(const Call& call) const;
+
   uint64_t pass_;
   c10::Device device_;
   Observer observer_;
+  DropoutFactors factors_;
   bool only_moves_ = false;
   int64_t sites_ = 0;
   Hook* outer_;

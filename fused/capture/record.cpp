@@ -122,7 +122,7 @@ class Recorder {
       tracker_.before_write(written.back(), constant);
     }
 
-    Node node{.op = name_of(call.op), .grad_mode = c10::GradMode::is_enabled(), .random_site = call.random_site};
+    Node node{.name = name_of(call.op), .grad_mode = c10::GradMode::is_enabled(), .random_site = call.random_site};
     if (!constant) {
       for (const c10::IValue& argument : call.arguments) node.arguments.push_back(argument_of(argument));
     }
@@ -145,7 +145,7 @@ class Recorder {
     const std::vector<ValueId> returned_values = node.results;
     std::vector<ValueId> written_values;
     if (const auto twin = functional_twin(call.op); twin && (reshapes || writes == std::vector<size_t>{0})) {
-      node.op = *twin;
+      node.name = *twin;
       written_values = node.results;
     } else {
       node.writes = writes;

@@ -3,15 +3,15 @@
 #include <map>
 #include <mutex>
 
-#include "fused/capture/devices.h"
+#include "fused/core/device.h"
 
 namespace hfta::fused {
 
 void move_shared(std::span<const at::Tensor> tensors, c10::Device device) {
   using Key = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
   static auto& originals = *new std::map<Key, at::Tensor>;  // Never freed, as CUDA and Python may be gone by then.
-  static std::mutex turn;
-  const std::scoped_lock lock(turn);
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
   std::erase_if(originals, [](const auto& entry) { return entry.first.expired(); });
   for (const at::Tensor& tensor : tensors) {
     if (tensor.device() == with_index(device)) continue;

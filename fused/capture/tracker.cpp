@@ -85,10 +85,10 @@ ValueId Tracker::add_constant(const at::Tensor& tensor) {
   return graph_.constants.back();
 }
 
-ValueId Tracker::add_node(std::string op, std::vector<Argument> arguments, Value result) {
+ValueId Tracker::add_node(std::string name, std::vector<Argument> arguments, Value result) {
   const auto id = static_cast<ValueId>(graph_.values.size());
   graph_.values.push_back(std::move(result));
-  graph_.nodes.push_back({.op = std::move(op), .arguments = std::move(arguments), .results = {id}});
+  graph_.nodes.push_back({.name = std::move(name), .arguments = std::move(arguments), .results = {id}});
   return id;
 }
 

@@ -62,7 +62,7 @@ class Tracker {
 
   [[nodiscard]] Memory* memory_of(const at::Tensor& tensor);
   ValueId add_constant(const at::Tensor& tensor);
-  ValueId add_node(std::string op, std::vector<Argument> arguments, Value result);
+  ValueId add_node(std::string name, std::vector<Argument> arguments, Value result);
   ValueId reshape(ValueId id, at::IntArrayRef sizes);
 
   Graph& graph_;

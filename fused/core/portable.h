@@ -5,6 +5,6 @@
 #define HFTA_DEVICE __device__ __forceinline__
 #define HFTA_UNROLL _Pragma("unroll")
 #else
-#define HFTA_DEVICE inline
+#define HFTA_DEVICE inline __attribute__((always_inline))
 #define HFTA_UNROLL
 #endif

@@ -18,14 +18,23 @@ struct PassKeys {
   int64_t stream = 0;
 };
 
-// What dropout multiplies one trial's tensor by. The result is like `options`.
+// The functions below give what dropout multiplies by, in ATen calls on any device. A back end may have kernels that
+// give the same numbers. `options` is float32 or float64.
+
+// For one trial.
 [[nodiscard]] at::Tensor dropout_factors(uint64_t key, double rate, at::IntArrayRef sizes,
                                          const at::TensorOptions& options);
+using DropoutFactors = decltype(&dropout_factors);
 
-// The same for every slot, as [width, sizes...], with no help from the host. `rates` is [width] of float64, on the
-// array's device.
-[[nodiscard]] at::Tensor dropout_factors(const PassKeys& keys, int64_t site, const at::Tensor& rates,
-                                         at::IntArrayRef sizes, const at::TensorOptions& options);
+// For every slot of an array, as [width, sizes...], with no help from the host.
+using DropoutDraw = std::function<at::Tensor(const PassKeys&, at::IntArrayRef sizes, const at::TensorOptions& options)>;
+[[nodiscard]] DropoutDraw dropout_draw_in_aten(const std::vector<double>& rates, int64_t site);
+
+// Calls `draw` with options that those take, and gives its result the type of `x`.
+template <typename Draw>
+at::Tensor factors_like(const at::Tensor& x, const Draw& draw) {
+  return draw(x.options().dtype(x.scalar_type() == at::kDouble ? at::kDouble : at::kFloat)).to(x.scalar_type());
+}
 
 // Runs `draw` alone with the device's default generator, seeded with `seed`, and then puts back its state.
 void with_generator(c10::Device device, uint64_t seed, const std::function<void()>& draw);

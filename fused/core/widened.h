@@ -5,9 +5,9 @@
 
 namespace hfta::fused {
 
-// A dense tensor's numbers as float64. A complex one gives two, on a new last axis.
+// A dense tensor's numbers as float64, on the host. A complex one gives two, on a new last axis.
 [[nodiscard]] inline at::Tensor widened(const at::Tensor& tensor) {
-  return (tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor).to(at::kDouble);
+  return (tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor).cpu().to(at::kDouble);
 }
 
 }  // namespace hfta::fused

@@ -1,6 +1,6 @@
 // The products of linear layers, embeddings and convolutions.
 #include "fused/cuda/kernels/product.h"
-#include "fused/cuda/launch_on_gpu.h"
+#include "fused/cuda/runtime/launch_on_gpu.h"
 
 namespace hfta::fused::cuda {
 

@@ -1,25 +1,21 @@
 // The kernels that every step may use, and those of single layers.
 #include "fused/cuda/kernels/attention.h"
-#include "fused/cuda/kernels/copy.h"
 #include "fused/cuda/kernels/dropout.h"
 #include "fused/cuda/kernels/layer_norm.h"
 #include "fused/cuda/kernels/loss.h"
 #include "fused/cuda/kernels/update.h"
-#include "fused/cuda/launch_on_gpu.h"
+#include "fused/cuda/runtime/launch_on_gpu.h"
 
 namespace hfta::fused::cuda {
 
-HFTA_COMPILE_KERNEL(ForEach<CopyWords>);
-HFTA_COMPILE_KERNEL(DropoutFactors<float>);
-HFTA_COMPILE_KERNEL(DropoutFactors<double>);
+HFTA_COMPILE_KERNEL(DrawDropout<float>);
+HFTA_COMPILE_KERNEL(DrawDropout<double>);
 HFTA_COMPILE_KERNEL(SumSquares<float>);
 HFTA_COMPILE_KERNEL(SumSquares<double>);
 HFTA_COMPILE_KERNEL(PlanStep<float>);
 HFTA_COMPILE_KERNEL(PlanStep<double>);
 HFTA_COMPILE_KERNEL(TakeStep<float>);
 HFTA_COMPILE_KERNEL(TakeStep<double>);
-HFTA_COMPILE_KERNEL(ForEach<Tally<float>>);
-HFTA_COMPILE_KERNEL(ForEach<Tally<double>>);
 
 HFTA_COMPILE_KERNEL(Attention);
 HFTA_COMPILE_KERNEL(CrossEntropy);

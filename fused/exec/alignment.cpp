@@ -11,12 +11,12 @@ namespace {
 
 std::string weight_text(const WeightInfo& weight) { return fmt::format("{:?} of phase {}", weight.name, weight.phase); }
 
-// Whether a gradient reaches a value is part of it. Or a trial's neighbour would give its idle weights a gradient of
+// Whether a gradient reaches a value is part of it. Or a trial's neighbour would give its unused weights a gradient of
 // zero, and weight decay would move them.
-std::string value_text(const Structure& structure, const Script& script, ValueId id) {
+std::string value_text(const Structure& structure, const StepList& list, ValueId id) {
   if (id == kNoValue) return "none;";
-  const Value& value = script.graph->values[id];
-  const auto [kind, index] = script.origins[id];
+  const Value& value = list.graph->values[id];
+  const auto [kind, index] = list.origins[id];
   const std::string source = kind == Origin::kWeight  ? weight_text(structure.weights[index])
                              : kind == Origin::kBatch ? std::to_string(index)
                                                       : "";
@@ -24,23 +24,23 @@ std::string value_text(const Structure& structure, const Script& script, ValueId
                      static_cast<int>(kind), source);
 }
 
-std::string step_text(const Structure& structure, const Script& script, const Node& step) {
+std::string step_text(const Structure& structure, const StepList& list, const Node& step) {
   const auto list_text = [&](const std::vector<ValueId>& ids) {
     std::string text;
-    for (const ValueId id : ids) text += value_text(structure, script, id);
+    for (const ValueId id : ids) text += value_text(structure, list, id);
     return "[" + text + "]";
   };
-  if (step.op == Script::kUpdate) {
+  if (step.name == StepList::kUpdate) {
     const WeightInfo& buffer = structure.weights[std::get<c10::IValue>(step.arguments[1]).toInt()];
     return fmt::format("{} {}{} = {}", weight_text(buffer), c10::toString(buffer.dtype), buffer.sizes,
                        list_text(step.inputs()));
   }
   std::string text =
-      fmt::format("{} {} {} {} {}", step.op, step.writes, step.grad_mode, step.random_site, list_text(step.results));
+      fmt::format("{} {} {} {} {}", step.name, step.writes, step.grad_mode, step.random_site, list_text(step.results));
   for (const Argument& argument : step.arguments) {
     text += std::visit(c10::overloaded([](const c10::IValue& literal) { return c10::str(literal, ";"); },
-                                       [&](const TensorArgument& one) { return value_text(structure, script, one.id); },
-                                       [&](const ListArgument& list) { return list_text(list.ids); },
+                                       [&](const TensorArgument& one) { return value_text(structure, list, one.id); },
+                                       [&](const ListArgument& many) { return list_text(many.ids); },
                                        [](const NumberArgument& /*number*/) { return std::string("#;"); }),
                        argument);
   }
@@ -49,7 +49,7 @@ std::string step_text(const Structure& structure, const Script& script, const No
 
 }  // namespace
 
-Script::Script(const Structure& structure, size_t pass)
+StepList::StepList(const Structure& structure, size_t pass)
     : graph(&structure.passes[pass].graph), origins(graph->values.size()), steps(graph->nodes) {
   const auto mark = [&](const std::vector<ValueId>& ids, Origin::Kind kind) {
     for (size_t index = 0; index < ids.size(); ++index) origins[ids[index]] = {kind, index};
@@ -59,7 +59,7 @@ Script::Script(const Structure& structure, size_t pass)
   mark(graph->constants, Origin::kConstant);
 
   const auto add_step = [&](const char* op, ValueId id, size_t place) {
-    steps.push_back({.op = op, .arguments = {TensorArgument{id}, c10::IValue(static_cast<int64_t>(place))}});
+    steps.push_back({.name = op, .arguments = {TensorArgument{id}, c10::IValue(static_cast<int64_t>(place))}});
   };
   for (size_t place = 0; place < graph->outputs.size(); ++place) add_step(kOutput, graph->outputs[place], place);
   for (const BufferUpdate& update : graph->updates) add_step(kUpdate, update.value, update.weight);
@@ -70,8 +70,8 @@ Script::Script(const Structure& structure, size_t pass)
   }
 }
 
-std::vector<int64_t> match(const Script& left, const Script& right) {
-  const std::vector<Script::Signature>&a = left.signatures, &b = right.signatures;
+std::vector<int64_t> match(const StepList& left, const StepList& right) {
+  const std::vector<StepList::Signature>&a = left.signatures, &b = right.signatures;
   std::vector longest(a.size() + 1, std::vector<int32_t>(b.size() + 1));  // From a[i] and b[j] on.
   for (size_t i = a.size(); i-- > 0;) {
     for (size_t j = b.size(); j-- > 0;) {
@@ -89,29 +89,29 @@ std::vector<int64_t> match(const Script& left, const Script& right) {
   return matches;
 }
 
-std::vector<JointStep> align(std::span<const Script> scripts) {
+std::vector<JointStep> align(std::span<const StepList> lists) {
   std::vector<std::vector<int64_t>> matches;
-  for (size_t script = 0; script + 1 < scripts.size(); ++script) {
-    matches.push_back(match(scripts[script], scripts[script + 1]));
+  for (size_t list = 0; list + 1 < lists.size(); ++list) {
+    matches.push_back(match(lists[list], lists[list + 1]));
   }
-  matches.emplace_back(scripts.back().steps.size(), kNoMatch);
+  matches.emplace_back(lists.back().steps.size(), kNoMatch);
 
   std::vector<JointStep> joint_steps;
-  std::vector<int64_t> done(scripts.size());
-  // Takes a script's next step with its matches. Each script to the right first catches up, and has no match to the
+  std::vector<int64_t> done(lists.size());
+  // Takes a list's next step with its matches. Each list to the right first catches up, and has no match to the
   // left while it does, since matches keep their order.
   const auto take = [&](const auto& self, size_t first) -> void {
-    JointStep joint{.first_script = first};
-    for (size_t script = first;; ++script) {
-      const int64_t step = done[script]++;
-      joint.steps.push_back(&scripts[script].steps[step]);
-      if (matches[script][step] == kNoMatch) break;
-      while (done[script + 1] < matches[script][step]) self(self, script + 1);
+    JointStep joint{.first_list = first};
+    for (size_t list = first;; ++list) {
+      const int64_t step = done[list]++;
+      joint.steps.push_back(&lists[list].steps[step]);
+      if (matches[list][step] == kNoMatch) break;
+      while (done[list + 1] < matches[list][step]) self(self, list + 1);
     }
     joint_steps.push_back(std::move(joint));
   };
-  for (size_t script = 0; script < scripts.size(); ++script) {
-    while (done[script] < std::ssize(scripts[script].steps)) take(take, script);
+  for (size_t list = 0; list < lists.size(); ++list) {
+    while (done[list] < std::ssize(lists[list].steps)) take(take, list);
   }
   return joint_steps;
 }

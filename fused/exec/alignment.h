@@ -17,7 +17,7 @@ struct Origin {
 };
 
 // One pass of a structure as a list of steps: its nodes, and then one for each output and each buffer's update.
-struct Script {
+struct StepList {
   // The operators of those last steps, whose arguments are the value and its place in Graph::outputs or ::weights.
   static constexpr const char* kOutput = "output";
   static constexpr const char* kUpdate = "update";
@@ -32,7 +32,7 @@ struct Script {
   };
 
   // The structure must outlive it.
-  Script(const Structure& structure, size_t pass);
+  StepList(const Structure& structure, size_t pass);
 
   const Graph* graph;
   std::vector<Origin> origins;  // By value.
@@ -44,15 +44,15 @@ inline constexpr int64_t kNoMatch = -1;
 
 // A longest common subsequence: for each step of `left`, its match in `right`, or kNoMatch. It takes time and memory
 // in proportion to the product of their lengths.
-[[nodiscard]] std::vector<int64_t> match(const Script& left, const Script& right);
+[[nodiscard]] std::vector<int64_t> match(const StepList& left, const StepList& right);
 
-// One step each of some neighbouring scripts, which run as one.
+// One step each of some neighbouring lists, which run as one.
 struct JointStep {
-  size_t first_script = 0;
+  size_t first_list = 0;
   std::vector<const Node*> steps;
 };
 
-// Matches each script with the next. Gives every step once, each script's in their own order.
-[[nodiscard]] std::vector<JointStep> align(std::span<const Script> scripts);
+// Matches each list with the next. Gives every step once, each list's in their own order.
+[[nodiscard]] std::vector<JointStep> align(std::span<const StepList> lists);
 
 }  // namespace hfta::fused

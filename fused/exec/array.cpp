@@ -4,29 +4,20 @@
 #include <c10/core/GradMode.h>
 
 #include <cmath>
+#include <limits>
 
-#include "fused/backend/device_lock.h"
-#include "fused/cuda/kernels/update.h"
-#include "fused/cuda/launch.h"
+#include "fused/core/device_lock.h"
 #include "fused/exec/array_parts.h"
 
 namespace hfta::fused {
 namespace {
 
 // A mean times its rows. A share of the rows, such as an accuracy, gives back the exact count, so that trials with
-// equal counts tie exactly however those fall into batches.
-double total_of(double mean, double rows) {
+// equal counts tie exactly however those fall into batches. An accelerator's shares are float32.
+double total_of(double mean, double rows, c10::Device device) {
   const double count = std::round(mean * rows);
-  return count / rows == mean ? count : mean * rows;
-}
-
-template <typename T>
-void tally(const Counters& counters, const at::Tensor& losses, int64_t rows) {
-  const at::Tensor usable = losses.to(counters.steps.device(), c10::CppTypeToScalarType<T>());
-  cuda::for_each(
-      usable.device(), usable.size(0),
-      cuda::Tally<T>{usable.const_data_ptr<T>(), usable.stride(0), rows, counters.loss_sums.data_ptr<double>(),
-                     counters.loss_rows.data_ptr<int64_t>(), counters.steps.data_ptr<int64_t>()});
+  const double rounding = device.is_cpu() ? 0 : std::numeric_limits<float>::epsilon() * std::abs(mean);
+  return std::abs(count / rows - mean) <= rounding ? count : mean * rows;
 }
 
 // All that a step does on the device.
@@ -34,13 +25,12 @@ void step_on_device(ArrayParts& parts, const Batch& batch) {
   at::Tensor losses;
   for (int64_t phase = 0; phase < std::ssize(parts.optimizers); ++phase) {
     Optimizer& optimizer = *parts.optimizers[phase];
-    optimizer.begin_step();
     const std::vector<at::Tensor> outputs = parts.executor->run(phase, batch, parts.keys(phase), &optimizer);
     if (phase == 0) losses = outputs[0].detach();
     optimizer.finish_step();
   }
-  (losses.scalar_type() == at::kFloat ? tally<float> : tally<double>)(parts.store->counters(), losses,
-                                                                      batch[0].size(0));
+  parts.losses->record(losses);
+  parts.store->counters().steps.add_(1);
 }
 
 Evaluated evaluate_on_device(ArrayParts& parts, const Batch& batch, int64_t index) {
@@ -48,7 +38,9 @@ Evaluated evaluate_on_device(ArrayParts& parts, const Batch& batch, int64_t inde
   const std::vector<at::Tensor> outputs = parts.executor->run(kEvaluation, batch, parts.keys(-1 - index), nullptr);
   std::vector<at::Tensor> means, others;
   for (const at::Tensor& output : outputs) {
-    output.dim() == 1 ? means.push_back(output.to(at::kDouble)) : others.push_back(output);
+    output.dim() == 1 ? means.push_back(output.is_cpu() || output.scalar_type() == at::kDouble ? output.to(at::kDouble)
+                                                                                               : output.to(at::kFloat))
+                      : others.push_back(output);
   }
   return {at::stack(means), others};
 }
@@ -79,38 +71,39 @@ Array::~Array() = default;
 
 int64_t Array::width() const { return parts_->store->width(); }
 
+const std::string& Array::backend() const { return parts_->backend; }
+
 void Array::train_step(const Batch& batch) {
   const c10::NoGradGuard no_grad;
-  const cuda::Turn turn(parts_->store->device(), parts_->precision);
-  const cpu::UseLanes lanes(parts_->lanes);
-  if (cuda::Replay* replay = parts_->replay.get()) {
+  const DeviceLock device_lock(parts_->store->device(), parts_->precision);
+  for (const auto& optimizer : parts_->optimizers) optimizer->begin_step(parts_->steps_done);
+  if (Replay* replay = parts_->replay.get()) {
     replay->run(batch, [&](const Batch& inputs) { step_on_device(*parts_, inputs); });
-    if (std::string why = parts_->executor->why_not_replayable(); !why.empty()) replay->give_up(std::move(why));
+    if (replay->why_eager.empty()) replay->why_eager = parts_->executor->why_not_replayable();
   } else {
     step_on_device(*parts_, batch);
   }
+  parts_->losses->count_step(batch[0].size(0));
   parts_->pacer.note_step(parts_->store->device());
   for (int64_t& steps : parts_->steps_done) ++steps;
   for (int64_t& rows : parts_->rows_given) rows += batch[0].size(0);
 }
 
-std::string Array::why_eager() const { return parts_->replay ? parts_->replay->why_eager() : ""; }
+std::string Array::why_eager() const { return parts_->replay ? parts_->replay->why_eager : ""; }
 
 const std::string& Array::why_unfused() const { return parts_->why_unfused; }
 
 std::vector<double> Array::take_train_loss() {
-  parts_->check_guards();
-  const Counters& counters = parts_->store->counters();
-  const at::Tensor both = at::stack({counters.loss_sums, counters.loss_rows}).cpu();
-  const auto tallies = both.accessor<double, 2>();
+  parts_->context->guards.check();
+  const LossLog::Totals& totals = parts_->losses->totals();
   std::vector<double> means(width());
   for (int64_t slot = 0; slot < width(); ++slot) {
-    const bool has_had_nan = tallies[1][slot] < static_cast<double>(std::exchange(parts_->rows_given[slot], 0));
+    const int64_t rows = std::exchange(totals.rows.data_ptr<int64_t>()[slot], 0);
+    const double sum = std::exchange(totals.sums.data_ptr<double>()[slot], 0);
+    const bool has_had_nan = rows < std::exchange(parts_->rows_given[slot], 0);
     const bool has_diverged = has_had_nan && !parts_->store->plane(Store::kWeights)[slot].isfinite().all().item<bool>();
-    means[slot] = has_diverged ? std::nan("") : tallies[0][slot] / tallies[1][slot];
+    means[slot] = has_diverged ? std::nan("") : sum / static_cast<double>(rows);
   }
-  counters.loss_sums.zero_();
-  counters.loss_rows.zero_();
   return means;
 }
 
@@ -119,27 +112,26 @@ std::vector<std::vector<double>> Array::evaluate(int64_t count, const std::funct
   std::vector<std::vector<double>> means(width());
   if (count == 0) return means;
   const c10::NoGradGuard no_grad;
-  const cuda::Turn turn(parts_->store->device(), parts_->precision);
-  const cpu::UseLanes lanes(parts_->lanes);
+  const DeviceLock device_lock(parts_->store->device(), parts_->precision);
   std::vector<at::Tensor> by_batch;  // They stay on the device until the last batch has been given to it.
   std::vector<double> rows;
   for (int64_t index = 0; index < count; ++index) {
     const Batch batch = batch_at(index);
     const Evaluated got = evaluate_batch(*parts_, batch, index);
-    if (read && !got.others.empty()) parts_->check_guards();
+    if (read && !got.others.empty()) parts_->context->guards.check();
     if (read) read(batch, got);
     by_batch.push_back(got.means);
     rows.push_back(static_cast<double>(batch[0].size(0)));
   }
 
-  const at::Tensor all = at::stack(by_batch).cpu();
-  parts_->check_guards();
+  const at::Tensor all = at::stack(by_batch).cpu().to(at::kDouble);
+  parts_->context->guards.check();
   const auto output_at = all.accessor<double, 3>();
   for (int64_t slot = 0; slot < width(); ++slot) {
     for (int64_t i = 0; i < all.size(1); ++i) {
       double total = 0, all_rows = 0;
       for (int64_t index = 0; index < count; ++index) {
-        total += total_of(output_at[index][i][slot], rows[index]);
+        total += total_of(output_at[index][i][slot], rows[index], parts_->store->device());
         all_rows += rows[index];
       }
       means[slot].push_back(total / all_rows);
@@ -150,8 +142,7 @@ std::vector<std::vector<double>> Array::evaluate(int64_t count, const std::funct
 
 std::vector<NamedTensor> Array::gradients(int64_t slot, const Batch& batch) {
   const Store& store = *parts_->store;
-  const cuda::Turn turn(store.device(), parts_->precision);
-  const cpu::UseLanes lanes(parts_->lanes);
+  const DeviceLock device_lock(store.device(), parts_->precision);
   std::vector<std::pair<at::Tensor, at::Tensor>> buffers;
   for (size_t weight = 0; weight < store.infos().size(); ++weight) {
     const at::Tensor& view = store.view(Store::kWeights, weight);

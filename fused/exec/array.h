@@ -23,7 +23,7 @@ enum class CopyTo { kHost, kDevice };
 
 // What an evaluation gives for one batch, on the array's device.
 struct Evaluated {
-  at::Tensor means;                // Float64 [outputs, width], of the outputs that are one number.
+  at::Tensor means;                // [outputs, width], of the outputs that are one number.
   std::vector<at::Tensor> others;  // Each is [width, ...].
 };
 
@@ -39,6 +39,8 @@ class Array {
   ~Array();
 
   [[nodiscard]] int64_t width() const;
+  // The name of the back end that runs it, which for an unfused array is only its optimizer's.
+  [[nodiscard]] const std::string& backend() const;
 
   // Takes one step of every phase in every trial. The batch is on the array's device and has a size that `Examples`
   // lists. If a model throws, the array is of no further use. On a GPU, the next call that gives a result may

@@ -16,20 +16,12 @@ namespace {
 constexpr const char* kSteps = "steps";
 constexpr const char* kLossRows = "loss_rows";
 
-// A tensor of the store, as [width, ...].
-struct View {
-  std::string name;
-  at::Tensor tensor;
-  std::function<bool(int64_t slot)> is_kept_by = [](int64_t /*slot*/) { return true; };
-  at::Tensor columns;  // If it is defined, a trial's state has only these.
-};
-
 // These give what the trials of a section keep.
-using ViewsOf = std::vector<View> (*)(const ArrayParts&, const Section&);
+using ViewsOf = std::vector<StateView> (*)(const ArrayParts&, const Section&);
 
 template <Store::Plane kPlane>
-std::vector<View> weights_in(const ArrayParts& parts, const Section& section) {
-  std::vector<View> views;
+std::vector<StateView> weights_in(const ArrayParts& parts, const Section& section) {
+  std::vector<StateView> views;
   views.reserve(section.weights.size());
   for (size_t own = 0; own < section.weights.size(); ++own) {
     views.push_back({section.weights[own].name, parts.store->view(kPlane, section.places[own])});
@@ -37,29 +29,29 @@ std::vector<View> weights_in(const ArrayParts& parts, const Section& section) {
   return views;
 }
 
-std::vector<View> moments_of(const ArrayParts& parts, const Section& section) {
-  std::vector<View> views;
+std::vector<StateView> moments_of(const ArrayParts& parts, const Section& section) {
+  std::vector<StateView> views;
   for (size_t own = 0; own < section.weights.size(); ++own) {
     const size_t weight = section.places[own];
     const WeightInfo& info = section.weights[own];
     if (info.phase < 0) continue;
-    const Optimizer& optimizer = *parts.optimizers[info.phase];
-    views.push_back({"first_moment/" + info.name, parts.store->view(Store::kFirst, weight)});
-    views.push_back({"second_moment/" + info.name, parts.store->view(Store::kSecond, weight),
-                     [&optimizer](int64_t slot) { return optimizer.formula(slot) != Formula::kSgd; }});
+    for (StateView& view : parts.optimizers[info.phase]->state_of(weight)) {
+      view.name += "/" + info.name;
+      views.push_back(std::move(view));
+    }
   }
   return views;
 }
 
-std::vector<View> counters_of(const ArrayParts& parts, const Section& section) {
+std::vector<StateView> counters_of(const ArrayParts& parts, const Section& section) {
   const Counters& counters = parts.store->counters();
-  std::vector<View> views = {{"updates", counters.updates.t()}};
+  std::vector<StateView> views = {{"updates", counters.updates.t()}};
   if (parts.sections.size() > 1) {
     views.back().columns = at::tensor(std::vector<int64_t>(section.places.begin(), section.places.end()));
   }
   views.push_back({kSteps, counters.steps.unsqueeze(1)});
-  views.push_back({"loss_sum", counters.loss_sums.unsqueeze(1)});
-  views.push_back({kLossRows, counters.loss_rows.unsqueeze(1)});
+  views.push_back({"loss_sum", parts.losses->totals().sums.unsqueeze(1)});
+  views.push_back({kLossRows, parts.losses->totals().rows.unsqueeze(1)});
   if (parts.precision == Precision::kFp16) {
     views.push_back({"loss_scale", counters.loss_scales.t()});
     views.push_back({"steps_at_scale", counters.steps_at_scale.t()});
@@ -87,8 +79,8 @@ void for_each_section(const ArrayParts& parts, ViewsOf views_of, std::span<const
     places.push_back(place);
   }
   for (const auto& [section, chosen] : by_section) {
-    std::vector<View> views = views_of(parts, *section);
-    std::erase_if(views, [&](const View& view) { return std::ranges::none_of(chosen.first, view.is_kept_by); });
+    std::vector<StateView> views = views_of(parts, *section);
+    std::erase_if(views, [&](const StateView& view) { return std::ranges::none_of(chosen.first, view.is_kept_by); });
     work(views, chosen.first, chosen.second);
   }
 }
@@ -97,23 +89,25 @@ void for_each_section(const ArrayParts& parts, ViewsOf views_of, std::span<const
 std::vector<std::vector<NamedTensor>> read(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> all,
                                            CopyTo where) {
   std::vector<std::vector<NamedTensor>> by_slot(all.size());
-  for_each_section(parts, views_of, all, [&](const std::vector<View>& views, const auto& slots, const auto& places) {
-    std::vector<at::Tensor> tensors;
-    for (const View& view : views) tensors.push_back(view.tensor);
-    const auto copies = (where == CopyTo::kHost ? copy_to_host : copy_on_device)(tensors, slots);
-    for (size_t which = 0; which < views.size(); ++which) {
-      const View& view = views[which];
-      for (size_t i = 0; i < slots.size(); ++i) {
-        if (!view.is_kept_by(slots[i])) continue;
-        const at::Tensor& copy = copies[which][i];
-        by_slot[places[i]].push_back({view.name, view.columns.defined() ? copy.index_select(0, view.columns) : copy});
-      }
-    }
-  });
+  for_each_section(parts, views_of, all,
+                   [&](const std::vector<StateView>& views, const auto& slots, const auto& places) {
+                     std::vector<at::Tensor> tensors;
+                     for (const StateView& view : views) tensors.push_back(view.tensor);
+                     const auto copies = (where == CopyTo::kHost ? copy_to_host : copy_on_device)(tensors, slots);
+                     for (size_t which = 0; which < views.size(); ++which) {
+                       const StateView& view = views[which];
+                       for (size_t i = 0; i < slots.size(); ++i) {
+                         if (!view.is_kept_by(slots[i])) continue;
+                         const at::Tensor& copy = copies[which][i];
+                         by_slot[places[i]].push_back(
+                             {view.name, view.columns.defined() ? copy.index_select(0, view.columns) : copy});
+                       }
+                     }
+                   });
   return by_slot;
 }
 
-at::Tensor slot_of(const View& view, std::span<const NamedTensor> state) {
+at::Tensor slot_of(const StateView& view, std::span<const NamedTensor> state) {
   const at::IntArrayRef sizes = view.tensor.sizes().slice(1);
   if (!view.columns.defined()) return find(state, view.name, sizes);
   const at::Tensor own = find(state, view.name, view.columns.sizes());
@@ -123,25 +117,26 @@ at::Tensor slot_of(const View& view, std::span<const NamedTensor> state) {
 // `source_at(place in all)` gives the tensors of a slot.
 template <typename SourceAt>
 void write(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> all, const SourceAt& source_at) {
-  for_each_section(parts, views_of, all, [&](const std::vector<View>& views, const auto& slots, const auto& places) {
-    for (const View& view : views) {
-      std::vector<at::Tensor> tensors(slots.size());
-      for (size_t i = 0; i < slots.size(); ++i) {
-        if (view.is_kept_by(slots[i])) tensors[i] = slot_of(view, source_at(places[i]));
-      }
-      if (!std::ranges::all_of(tensors, &at::Tensor::defined)) {
-        const at::Tensor like = *std::ranges::find_if(tensors, &at::Tensor::defined);
-        std::ranges::replace_if(tensors, std::not_fn(&at::Tensor::defined), like.new_zeros(like.sizes()));
-      }
-      copy_in(view.tensor, slots, tensors);
-    }
-  });
+  for_each_section(
+      parts, views_of, all, [&](const std::vector<StateView>& views, const auto& slots, const auto& places) {
+        for (const StateView& view : views) {
+          std::vector<at::Tensor> tensors(slots.size());
+          for (size_t i = 0; i < slots.size(); ++i) {
+            if (view.is_kept_by(slots[i])) tensors[i] = slot_of(view, source_at(places[i]));
+          }
+          if (!std::ranges::all_of(tensors, &at::Tensor::defined)) {
+            const at::Tensor like = *std::ranges::find_if(tensors, &at::Tensor::defined);
+            std::ranges::replace_if(tensors, std::not_fn(&at::Tensor::defined), like.new_zeros(like.sizes()));
+          }
+          copy_in(view.tensor, slots, tensors);
+        }
+      });
 }
 
 }  // namespace
 
 std::vector<std::vector<NamedTensor>> Array::weights(std::span<const int64_t> slots, CopyTo where) const {
-  if (!slots.empty()) parts_->check_guards();
+  if (!slots.empty()) parts_->context->guards.check();
   std::vector<std::vector<NamedTensor>> all = read(*parts_, weights_in<Store::kWeights>, slots, where);
   for (size_t i = 0; i < slots.size(); ++i) {
     std::ranges::copy(parts_->executor->save_state(slots[i]), std::back_inserter(all[i]));

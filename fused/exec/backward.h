@@ -1,29 +1,27 @@
 #pragma once
 
-#include <optional>
 #include <span>
 
 #include "fused/state/store.h"
 
 namespace hfta::fused {
 
-// Runs autograd from `loss` times its scale, and stores the gradients of a phase's weights. `leaves` are the tensors
-// that stood for the store's weights: those of one slot, or, with no slot, those of all, with a loss of shape [width].
-void store_gradients(const at::Tensor& loss, std::span<const at::Tensor> leaves, int64_t phase,
-                     std::optional<int64_t> slot, Store& store);
-
-// What stood for a weight in some consecutive slots.
-struct Leaf {
-  size_t weight = 0;
-  int64_t first_slot = 0;
-  at::Tensor value;
-  at::Tensor gradient;  // Those slots' part of the store.
+struct Slots {
+  int64_t first = 0;
+  int64_t count = 0;
 };
 
-// The same for a partial array. A weight's gradient is the sum over its leaves, and a slot with none has no gradient.
-void store_gradients(const at::Tensor& loss, std::span<const Leaf> leaves, int64_t phase, Store& store);
+// The tensor that stood for a weight in some slots.
+struct Leaf {
+  size_t weight = 0;
+  Slots slots;
+  at::Tensor value;
+  at::Tensor gradient;  // Those slots' part of the store, in the value's shape.
+};
 
-// Notes whether the backward pass reached a weight, in one slot or in all. If not, its gradient becomes zero.
-void note_gradient(size_t weight, bool reached, std::optional<int64_t> slot, Store& store);
+// Runs autograd from `loss` times `scales`, and stores the gradients of a phase's weights in `slots`. A weight's
+// gradient is the sum over its leaves. Where the backward pass reaches none of them, it has no gradient.
+void store_gradients(const at::Tensor& loss, const at::Tensor& scales, std::span<const Leaf> leaves, int64_t phase,
+                     Slots slots, Store& store);
 
 }  // namespace hfta::fused

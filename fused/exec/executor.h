@@ -4,13 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "fused/capture/capture.h"
-#include "fused/core/random.h"
-#include "fused/state/store.h"
+#include "fused/backend/backend.h"
 
 namespace hfta::fused {
-
-class Optimizer;
 
 // Runs the passes of an array's trials on the weights in its store, which must outlive it.
 class Executor {
@@ -31,14 +27,13 @@ class Executor {
   virtual void load_state(int64_t /*slot*/, std::span<const NamedTensor> /*tensors*/) {}
 };
 
-// Runs the fused graphs of a capture per slot. The store has the backend's layout, and the weights of their Lineup.
-[[nodiscard]] std::unique_ptr<Executor> make_graph_executor(Store& store,
-                                                            std::vector<std::shared_ptr<const Capture>> captures,
-                                                            Backend backend);
+// Runs the fused graphs of a capture per slot. The store has the weights of their StoreLayout.
+[[nodiscard]] std::unique_ptr<Executor> make_graph_executor(Store& store, Captures captures, const Backend& backend,
+                                                            Context& context);
 
 // Calls each trial's own code. It takes over the tasks' weights, which then lie in the store. Half precision is
-// LibTorch's autocast.
-[[nodiscard]] std::unique_ptr<Executor> make_module_executor(Store& store, std::vector<Task> tasks,
-                                                             Precision precision);
+// LibTorch's autocast. The back end only draws dropout's masks.
+[[nodiscard]] std::unique_ptr<Executor> make_module_executor(Store& store, std::vector<Task> tasks, Precision precision,
+                                                             const Backend& backend);
 
 }  // namespace hfta::fused

@@ -46,13 +46,16 @@ class Autocast {
 
 class ModuleExecutor : public Executor {
  public:
-  ModuleExecutor(Store& store, std::vector<Task> tasks, Precision precision)
-      : store_(store), precision_(precision), tasks_(std::move(tasks)), leaves_(tasks_.size()) {
+  ModuleExecutor(Store& store, std::vector<Task> tasks, Precision precision, const Backend& backend)
+      : store_(store), precision_(precision), dropout_factors_(backend.dropout_factors()), tasks_(std::move(tasks)) {
     for (int64_t slot = 0; slot < store.width(); ++slot) {
       move_shared(tasks_[slot].shared, store.device());
-      for (const NamedTensor& weight : tasks_[slot].weights) leaves_[slot].push_back(weight.tensor);
-      for (size_t weight = 0; weight < leaves_[slot].size(); ++weight) {
-        leaves_[slot][weight].set_data(store.view(Store::kWeights, weight)[slot]);
+      for (size_t weight = 0; weight < store.infos().size(); ++weight) {
+        const at::Tensor& own = tasks_[slot].weights[weight].tensor;
+        own.set_data(store.view(Store::kWeights, weight)[slot]);
+        const int64_t phase = store.infos()[weight].phase;
+        if (phase >= 0)
+          leaves_[{slot, phase}].push_back({weight, {slot, 1}, own, store.view(Store::kGradients, weight)[slot]});
       }
     }
   }
@@ -89,14 +92,15 @@ class ModuleExecutor : public Executor {
     std::vector<at::Tensor> outputs;
     {
       const Autocast autocast(store_.device().type(), half_type_of(precision_));
-      const Hook hook(key, store_.device());
+      const Hook hook(key, store_.device(), {}, dropout_factors_);
       outputs = trains ? task.phases[phase].run(own) : task.evaluate(own);
     }
     check_outputs(outputs);
     if (trains) {
       std::optional<Hook> moves;
       if (!store_.device().is_cpu()) moves.emplace(Hook::ForBackward(), store_.device());
-      store_gradients(outputs[0], leaves_[slot], phase, slot, store_);
+      store_gradients(outputs[0], store_.counters().loss_scales[phase][slot], leaves_[{slot, phase}], phase, {slot, 1},
+                      store_);
     }
     if (task.after_pass) task.after_pass();
     return outputs;
@@ -104,8 +108,8 @@ class ModuleExecutor : public Executor {
 
   // A model that calls `set_data` on a weight would otherwise leave the optimizer and checkpoints with the old one.
   void take_back_replaced_weights(int64_t slot) {
-    for (size_t weight = 0; weight < leaves_[slot].size(); ++weight) {
-      const at::Tensor& leaf = leaves_[slot][weight];
+    for (size_t weight = 0; weight < store_.infos().size(); ++weight) {
+      const at::Tensor& leaf = tasks_[slot].weights[weight].tensor;
       const at::Tensor& all = store_.view(Store::kWeights, weight);
       if (!leaf.is_alias_of(all)) leaf.set_data(all[slot].copy_(leaf.detach()));
     }
@@ -113,14 +117,16 @@ class ModuleExecutor : public Executor {
 
   Store& store_;
   Precision precision_;
+  DropoutFactors dropout_factors_;
   std::vector<Task> tasks_;
-  std::vector<std::vector<at::Tensor>> leaves_;  // [slot][weight]
+  std::map<std::pair<int64_t, int64_t>, std::vector<Leaf>> leaves_;  // By slot and phase.
 };
 
 }  // namespace
 
-std::unique_ptr<Executor> make_module_executor(Store& store, std::vector<Task> tasks, Precision precision) {
-  return std::make_unique<ModuleExecutor>(store, std::move(tasks), precision);
+std::unique_ptr<Executor> make_module_executor(Store& store, std::vector<Task> tasks, Precision precision,
+                                               const Backend& backend) {
+  return std::make_unique<ModuleExecutor>(store, std::move(tasks), precision, backend);
 }
 
 }  // namespace hfta::fused

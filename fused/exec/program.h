@@ -1,43 +1,66 @@
 #pragma once
 
-#include <memory>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "fused/exec/sections.h"
-#include "fused/plan/choice.h"
+#include "fused/backend/schedule.h"
+#include "fused/exec/backward.h"
+#include "fused/exec/segments.h"
 
 namespace hfta::fused {
 
-class Optimizer;
-
-// One pass, ready to run for the trials of one array. Its functions are those of an Executor.
+// One pass, compiled for some trials. It has one segment, or several for a partial array. The context and any store
+// must outlive it.
 class Program {
  public:
-  virtual ~Program() = default;
-  virtual std::vector<at::Tensor> run(const Batch& batch, const PassKeys& keys, Optimizer* optimizer) = 0;
-  [[nodiscard]] virtual std::string why_not_replayable() const = 0;
+  // For an array's phase, or kEvaluation. `run` runs it.
+  Program(std::vector<Segment> segments, const Backend& backend, Context& context, Store& store, int64_t phase);
+  // For a caller that keeps the weights and runs autograd itself. `call` runs it.
+  Program(Segment whole, const Backend& backend, Context& context, c10::Device device, bool uses_kernels);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  // As Executor::run.
+  std::vector<at::Tensor> run(const Batch& batch, const PassKeys& keys, Optimizer* optimizer);
+
+  // A forward pass, in the present grad mode. Buffers change in place. If it uses kernels, its outputs are valid, and
+  // can be differentiated once, until the next call or `release`.
+  std::vector<at::Tensor> call(const Batch& batch, std::span<const at::Tensor> weights, const PassKeys& keys);
+  // Lets go of the last pass's tensors.
+  void release();
+
+  // Why it needs the host at every step, or an empty string.
+  [[nodiscard]] const std::string& why_not_replayable() const { return why_not_replayable_; }
+
+ private:
+  struct Stage : Segment {
+    std::vector<Kernel> kernels;
+    Frame frame;
+    PassKeys keys;
+    std::map<size_t, std::vector<at::Tensor>> by_section;  // Outputs that were split in this pass.
+
+    [[nodiscard]] at::Tensor output(size_t place) const { return graph->for_each_trial(frame, graph->outputs[place]); }
+    [[nodiscard]] int64_t end_slot() const { return first_slot + graph->width(); }
+  };
+
+  [[nodiscard]] at::Tensor part_of(Store::Plane plane, size_t weight, const Stage& stage) const;
+  [[nodiscard]] Binding bind_weights(Stage& stage);
+  void compile(Stage& stage, const std::vector<Choice>& choices, const Binding& binding);
+  void forward(const Batch& batch, const PassKeys& keys);
+  [[nodiscard]] at::Tensor gather(std::span<const Segment::Source> sources);
+  [[nodiscard]] std::vector<at::Tensor> outputs() const;
+
+  Context& context_;
+  c10::Device device_;
+  Store* store_ = nullptr;
+  int64_t phase_ = kEvaluation;
+  std::vector<Stage> stages_;
+  std::vector<Leaf> leaves_;
+  at::Tensor loss_scales_;
+  Context::Step whole_step_;  // Follows the kernels, if the back end has all that has a gradient.
+  std::string why_not_replayable_;
 };
-
-// For a partial array, with a capture per slot. The store is in rows, and has the weights of their Lineup.
-[[nodiscard]] std::unique_ptr<Program> make_partial_program(Store& store,
-                                                            std::span<const std::shared_ptr<const Capture>> captures,
-                                                            size_t pass, Backend backend);
-
-// What whole and partial programs share.
-
-[[nodiscard]] Frame frame_for(const Store& store, const FusedGraph& graph);
-
-// Kernels read the batch through raw pointers, so this throws std::invalid_argument unless it is like the capture's.
-void check_batch(const Graph& graph, const Batch& batch, c10::Device device);
-
-void run_node(const FusedGraph& graph, const Choice& choice, bool trains, Frame& frame);
-
-// Lets go of all that the nodes made.
-void free_results(const Graph& graph, Frame& frame);
-
-// Why these choices need the host at every step, or an empty string.
-[[nodiscard]] std::string why_host_is_needed(std::span<const Choice> choices);
 
 }  // namespace hfta::fused

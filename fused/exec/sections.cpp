@@ -4,7 +4,7 @@
 
 namespace hfta::fused {
 
-void Lineup::add(const std::vector<WeightInfo>& own, int64_t count) {
+void StoreLayout::add(const std::vector<WeightInfo>& own, int64_t count) {
   constexpr size_t kNowhere = -1;
   const Section before = sections.empty() ? Section() : sections.back();
   Section& section =
@@ -32,15 +32,15 @@ void Lineup::add(const std::vector<WeightInfo>& own, int64_t count) {
   }
 }
 
-Lineup line_up(std::span<const std::shared_ptr<const Capture>> captures) {
-  Lineup lineup;
+StoreLayout lay_out_store(std::span<const std::shared_ptr<const Capture>> captures) {
+  StoreLayout layout;
   for (size_t slot = 0; slot < captures.size(); ++slot) {
     if (slot == 0 || captures[slot]->structure != captures[slot - 1]->structure) {
-      lineup.add(captures[slot]->structure->weights, 0);
+      layout.add(captures[slot]->structure->weights, 0);
     }
-    ++lineup.sections.back().count;
+    ++layout.sections.back().count;
   }
-  return lineup;
+  return layout;
 }
 
 bool can_share_an_array(const Structure& one, const Structure& other) {

@@ -22,7 +22,7 @@ struct Section {
 // The sections of an array, and the weights of its store. A weight that neighbouring sections both have is in one
 // place. Any other takes a free place of its shape if there is one, so the store's names are only those of the first
 // takers.
-struct Lineup {
+struct StoreLayout {
   std::vector<WeightInfo> weights;
   std::vector<Section> sections;
 
@@ -30,7 +30,7 @@ struct Lineup {
 };
 
 // One capture per slot, each with a structure.
-[[nodiscard]] Lineup line_up(std::span<const std::shared_ptr<const Capture>> captures);
+[[nodiscard]] StoreLayout lay_out_store(std::span<const std::shared_ptr<const Capture>> captures);
 
 // Whether they agree in precision, phases, the number of their metrics and the type of their parameters.
 [[nodiscard]] bool can_share_an_array(const Structure& one, const Structure& other);

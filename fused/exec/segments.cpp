@@ -24,13 +24,13 @@ class Cutter {
   Cutter(std::span<const std::shared_ptr<const Capture>> captures, std::span<const Section> sections, size_t pass)
       : captures_(captures), sections_(sections), pass_(pass) {
     for (const Section& section : sections) {
-      scripts_.emplace_back(*captures[section.first]->structure, pass);
-      makers_.emplace_back(scripts_.back().origins.size());
+      lists_.emplace_back(*captures[section.first]->structure, pass);
+      makers_.emplace_back(lists_.back().origins.size());
     }
   }
 
   std::vector<Segment> cut() {
-    for (const JointStep& joint : align(scripts_)) {
+    for (const JointStep& joint : align(lists_)) {
       if (!continues_last(joint)) open(joint);
       add(joint);
     }
@@ -53,11 +53,12 @@ class Cutter {
     ValueId id = kNoValue;
   };
 
-  // A step cannot if its sections would take different values of the segment, or only some of them any.
+  // Whether the step can join the last segment. Each of its inputs must be one value of that segment for all sections,
+  // or come from outside it for all.
   [[nodiscard]] bool continues_last(const JointStep& joint) const {
     if (drafts_.empty()) return false;
     const Draft& last = drafts_.back();
-    if (last.first_section != joint.first_script || last.segment.section_widths.size() != joint.steps.size()) {
+    if (last.first_section != joint.first_list || last.segment.section_widths.size() != joint.steps.size()) {
       return false;
     }
     for (const Ids& ids : side_by_side(joint, &Node::inputs)) {
@@ -72,9 +73,9 @@ class Cutter {
 
   void open(const JointStep& joint) {
     Draft& draft = drafts_.emplace_back();
-    draft.first_section = joint.first_script;
-    draft.segment.first_slot = sections_[joint.first_script].first;
-    for (const Section& section : sections_.subspan(joint.first_script, joint.steps.size())) {
+    draft.first_section = joint.first_list;
+    draft.segment.first_slot = sections_[joint.first_list].first;
+    for (const Section& section : sections_.subspan(joint.first_list, joint.steps.size())) {
       draft.segment.section_widths.push_back(section.count);
       draft.literals.resize(draft.literals.size() + section.count);
     }
@@ -106,16 +107,16 @@ class Cutter {
     }
 
     const auto outer = [&] { return static_cast<size_t>(std::get<c10::IValue>(node.arguments[1]).toInt()); };
-    if (node.op == Script::kOutput) {
+    if (node.name == StepList::kOutput) {
       draft.segment.results.push_back({output_for(draft.graph, node.tensor(0)), outer()});
-    } else if (node.op == Script::kUpdate) {
+    } else if (node.name == StepList::kUpdate) {
       draft.graph.updates.push_back({sections_[draft.first_section].places[outer()], node.tensor(0)});
     } else {
       draft.graph.nodes.push_back(std::move(node));
     }
   }
 
-  // The rest are of the last segment.
+  // The functions below work on the last draft.
 
   void for_each_trial(const std::function<void(size_t section, const Literals& own, Literals& joined)>& work) {
     Draft& draft = drafts_.back();
@@ -128,7 +129,7 @@ class Cutter {
 
   ValueId new_value(const Ids& ids) {
     Draft& draft = drafts_.back();
-    draft.graph.values.push_back(scripts_[draft.first_section].graph->values[ids[0]]);
+    draft.graph.values.push_back(lists_[draft.first_section].graph->values[ids[0]]);
     return draft.values[ids] = static_cast<ValueId>(draft.graph.values.size() - 1);
   }
 
@@ -143,7 +144,7 @@ class Cutter {
     Draft& draft = drafts_.back();
     if (const auto known = draft.values.find(ids); known != draft.values.end()) return known->second;
     const ValueId id = new_value(ids);
-    const auto origin = [&](size_t section) { return scripts_[draft.first_section + section].origins[ids[section]]; };
+    const auto origin = [&](size_t section) { return lists_[draft.first_section + section].origins[ids[section]]; };
     switch (origin(0).kind) {
       case Origin::kBatch:
         draft.graph.batch.push_back(id);
@@ -204,16 +205,30 @@ class Cutter {
   std::span<const std::shared_ptr<const Capture>> captures_;
   std::span<const Section> sections_;
   size_t pass_;
-  std::vector<Script> scripts_;             // By section.
+  std::vector<StepList> lists_;             // By section.
   std::vector<std::vector<Maker>> makers_;  // By section, and a computed value's id in its own graph.
   std::vector<Draft> drafts_;
 };
 
 }  // namespace
 
+Segment whole_segment(const Graph& graph, std::span<const Literals* const> trials) {
+  Segment segment{.section_widths = {std::ssize(trials)}, .graph = std::make_unique<FusedGraph>(graph, trials)};
+  for (size_t i = 0; i < graph.batch.size(); ++i) segment.batch.push_back({static_cast<size_t>(graph.batch[i]), i});
+  for (size_t i = 0; i < graph.weights.size(); ++i)
+    segment.weights.push_back({static_cast<size_t>(graph.weights[i]), i});
+  for (size_t i = 0; i < graph.outputs.size(); ++i) segment.results.push_back({i, i});
+  return segment;
+}
+
 std::vector<Segment> cut_into_segments(std::span<const std::shared_ptr<const Capture>> captures, size_t pass) {
-  const Lineup lineup = line_up(captures);
-  return Cutter(captures, lineup.sections, pass).cut();
+  const StoreLayout layout = lay_out_store(captures);
+  if (layout.sections.size() > 1) return Cutter(captures, layout.sections, pass).cut();
+  std::vector<const Literals*> literals;
+  for (const auto& capture : captures) literals.push_back(&capture->literals[pass]);
+  std::vector<Segment> whole;
+  whole.push_back(whole_segment(captures[0]->structure->passes[pass].graph, literals));
+  return whole;
 }
 
 }  // namespace hfta::fused

@@ -33,12 +33,15 @@ struct Segment {
   std::vector<int64_t> section_widths;
   std::vector<Link> batch, weights, results;
   std::vector<Import> imports;
-  // Its updates name the store's weights. Its first output only holds the place of a loss, so that no rule takes it
-  // that the backward pass starts there.
-  std::unique_ptr<const FusedGraph> graph;
+  // Its updates name the store's weights. In a partial array its first output is a placeholder, so that no rule takes
+  // it for the loss.
+  std::unique_ptr<FusedGraph> graph;
 };
 
-// One pass of a partial array, in an order in which it can run. There is a capture per slot.
+// All of a graph, for trials that have it in common.
+[[nodiscard]] Segment whole_segment(const Graph& graph, std::span<const Literals* const> trials);
+
+// One pass of an array, in an order in which it can run. There is a capture per slot.
 [[nodiscard]] std::vector<Segment> cut_into_segments(std::span<const std::shared_ptr<const Capture>> captures,
                                                      size_t pass);
 

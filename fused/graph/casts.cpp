@@ -3,39 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <string_view>
 #include <utility>
-
-#include "fused/graph/schemas.h"
 
 namespace hfta::fused {
 namespace {
-
-bool multiplies(const Node& node) {
-  static const std::set<std::string_view> names = {"linear",
-                                                   "matmul",
-                                                   "mm",
-                                                   "bmm",
-                                                   "addmm",
-                                                   "baddbmm",
-                                                   "einsum",
-                                                   "scaled_dot_product_attention",
-                                                   "convolution",
-                                                   "conv1d",
-                                                   "conv2d",
-                                                   "conv3d",
-                                                   "conv_transpose1d",
-                                                   "conv_transpose2d",
-                                                   "conv_transpose3d"};
-  return node.writes.empty() && names.contains(base_name(node.op));
-}
-
-bool only_selects(const Node& node) {
-  static const std::set<std::string_view> names = {
-      "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "transpose", "permute",    "t",          "select",
-      "slice",   "narrow",  "split",     "chunk",   "unbind",    "relu",      "max_pool1d", "max_pool2d", "max_pool3d"};
-  return node.inputs().size() == 1 && names.contains(base_name(node.op));
-}
 
 class Caster {
  public:
@@ -43,7 +14,7 @@ class Caster {
 
   void run() {
     for (Node& node : std::exchange(graph_.nodes, {})) {
-      if (multiplies(node) ? is_float(node.results[0]) : only_selects(node) && made_low_.contains(node.inputs()[0])) {
+      if (is_lowered(node)) {
         lower(node);
       } else {
         for (const ValueId id : node.inputs()) raise(id);
@@ -57,6 +28,12 @@ class Caster {
  private:
   [[nodiscard]] bool is_float(ValueId id) const { return id != kNoValue && graph_.values[id].dtype == at::kFloat; }
 
+  [[nodiscard]] bool is_lowered(const Node& node) const {
+    if (node.half_precision == HalfPrecision::kLowered) return is_float(node.results[0]);
+    const std::vector<ValueId> inputs = node.inputs();
+    return node.half_precision == HalfPrecision::kPassedOn && inputs.size() == 1 && made_low_.contains(inputs[0]);
+  }
+
   ValueId add_twin(ValueId id) {
     Value value = graph_.values[id];
     value.dtype = type_;
@@ -65,10 +42,11 @@ class Caster {
   }
 
   void add_cast(ValueId from, ValueId to) {
-    graph_.nodes.push_back({.op = "aten::to.dtype",
+    graph_.nodes.push_back({.name = "aten::to.dtype",
                             .arguments = {TensorArgument{from}, c10::IValue(graph_.values[to].dtype),
                                           c10::IValue(false), c10::IValue(false), c10::IValue()},
-                            .results = {to}});
+                            .results = {to},
+                            .op = op::Cast()});
   }
 
   void lower(Node& node) {

@@ -24,7 +24,7 @@ FusedGraph::FusedGraph(const Graph& graph, std::span<const Literals* const> tria
     for (at::Tensor& one : each) one = per_trial_[constants[index]] ? one.cpu() : one;
     constant_values_.push_back(per_trial_[constants[index]] ? at::stack(each) : each[0]);
   }
-  remove_idle_dropout();
+  remove_zero_dropout();
 
   for (const ValueId id : weights) per_trial_[id] = true;
   for (const Node& node : nodes) {
@@ -35,19 +35,19 @@ FusedGraph::FusedGraph(const Graph& graph, std::span<const Literals* const> tria
   }
 }
 
-void FusedGraph::remove_idle_dropout() {
-  // A trial must have the same bits beside one that does drop, so this may not regroup a sum of three gradients.
+void FusedGraph::remove_zero_dropout() {
+  // Removing the node may change the order in which three or more gradients are added. It then stays, because a trial
+  // must get the same bits whether or not a neighbour has a rate above zero.
   const auto regroups = [&](const Node& node) {
     const std::vector<int> counts = uses();
     return counts[node.tensor(0)] > 1 && counts[node.tensor(0)] + counts[node.results[0]] > 3;
   };
-  const auto is_idle = [&](const Node& node) {
-    return node.op == "aten::dropout" &&
-           values[node.results[0]].needs_gradient == values[node.tensor(0)].needs_gradient &&
-           std::ranges::max(numbers(node.arguments[1])) == 0 && !regroups(node);
+  const auto drops_nothing = [&](const Node& node) {
+    return node.as<op::Dropout>() && values[node.results[0]].needs_gradient == values[node.tensor(0)].needs_gradient &&
+           std::ranges::max(numbers(node.arguments[op::Dropout::kRate])) == 0 && !regroups(node);
   };
   for (auto node = nodes.begin(); node != nodes.end();) {
-    if (is_idle(*node)) {
+    if (drops_nothing(*node)) {
       replace(node->results[0], node->tensor(0));
       node = nodes.erase(node);
     } else {

@@ -10,16 +10,10 @@
 
 namespace hfta::fused {
 
-namespace cuda {
-class Pass;
-}
-
 // The state of one pass through a fused graph.
 struct Frame {
   std::vector<at::Tensor> values;  // By id. A per-trial value is [width, sizes...], and a shared one [sizes...].
   const PassKeys* keys = nullptr;
-  cuda::Pass* cuda_pass = nullptr;  // For rules with CUDA kernels.
-  at::Tensor complaint;             // See run/guards.h. With none, there are no guards.
 };
 
 // Computes a node's results, for all trials, from the values before it.
@@ -42,6 +36,10 @@ class FusedGraph : public Graph {
   // Each slot's value of an argument that is a number, be it real or whole.
   [[nodiscard]] std::vector<double> numbers(const Argument& argument) const;
 
+  [[nodiscard]] bool is_always(const Argument& argument, double number) const {
+    return numbers(argument) == std::vector(width_, number);
+  }
+
   // A frame that holds the constants.
   [[nodiscard]] Frame new_frame(c10::Device device) const;
 
@@ -53,7 +51,7 @@ class FusedGraph : public Graph {
   [[nodiscard]] at::Tensor for_each_trial(const Frame& frame, ValueId id) const;
 
  private:
-  void remove_idle_dropout();
+  void remove_zero_dropout();
 
   int64_t width_;
   std::vector<std::vector<double>> numbers_;  // [index][slot]

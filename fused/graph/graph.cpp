@@ -77,7 +77,7 @@ std::string Graph::text() const {
     fmt::format_to(out, "{}{}{} ", c10::toString(value.dtype), value.sizes, value.needs_gradient ? "'" : "");
   }
   for (const Node& node : nodes) {
-    fmt::format_to(out, "\n{} = {}", node.results, node.op);
+    fmt::format_to(out, "\n{} = {}", node.results, node.name);
     for (const Argument& argument : node.arguments) fmt::format_to(out, " {};", argument_text(argument));
     fmt::format_to(out, " writes {} grad {} site {}", node.writes, node.grad_mode, node.random_site);
   }

@@ -8,6 +8,8 @@
 #include <variant>
 #include <vector>
 
+#include "fused/graph/operators.h"
+
 namespace hfta::fused {
 
 // An index into Graph::values.
@@ -38,12 +40,25 @@ using Argument = std::variant<c10::IValue, TensorArgument, ListArgument, NumberA
 
 // One call of an operator.
 struct Node {
-  std::string op;                   // With its overload: "aten::add.Tensor".
+  std::string name;                 // ATen's, with its overload: "aten::add.Tensor".
   std::vector<Argument> arguments;  // All that the schema has, in its order.
   std::vector<size_t> writes;       // The arguments that it changes. It is given copies of them.
   std::vector<ValueId> results;     // The tensors that it returns, and then those copies.
   bool grad_mode = true;
   int64_t random_site = -1;  // -1 if it draws nothing.
+  Operator op;               // These two come from the rest: see decode.h.
+  HalfPrecision half_precision = HalfPrecision::kStaysFull;
+  std::vector<Node> epilogue;  // See epilogues.h.
+
+  // Null if it is another operator.
+  template <typename Op>
+  [[nodiscard]] const Op* as() const {
+    return std::get_if<Op>(&op);
+  }
+  [[nodiscard]] bool is_relu() const {
+    return as<op::Activation>() && as<op::Activation>()->kind == op::Activation::kRelu;
+  }
+  [[nodiscard]] bool ends_in_relu() const { return epilogue.empty() ? is_relu() : epilogue.back().is_relu(); }
 
   // The tensor at an argument's place, or kNoValue if there is none.
   [[nodiscard]] ValueId tensor(size_t place) const;

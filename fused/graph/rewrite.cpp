@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <ranges>
 
+#include "fused/graph/decode.h"
+
 namespace hfta::fused {
 namespace {
 
 // The layout of a fused value is the rules' business.
 void forget_layouts(Graph& graph) {
   for (Node& node : graph.nodes) {
-    if (node.op == "aten::view" || node.op == "aten::_unsafe_view" || node.op == "aten::view_as") {
-      node.op = "aten::reshape";
+    if (node.name == "aten::view" || node.name == "aten::_unsafe_view" || node.name == "aten::view_as") {
+      node.name = "aten::reshape";
       node.arguments[1] = c10::IValue(graph.values[node.results[0]].sizes);
-    } else if (node.op == "aten::contiguous" && node.grad_mode) {
+    } else if (node.name == "aten::contiguous" && node.grad_mode) {
       graph.replace(node.results[0], node.tensor(0));
     }
   }
@@ -24,7 +26,7 @@ void find_linear_layers(Graph& graph) {
   // The node that made an argument of `user`, if it is an `op` in the same grad mode.
   const auto maker = [&](const Node& user, size_t place, const char* op) -> const Node* {
     const Node* node = user.tensor(place) == kNoValue ? nullptr : makers[user.tensor(place)];
-    return node && node->op == op && node->grad_mode == user.grad_mode ? node : nullptr;
+    return node && node->name == op && node->grad_mode == user.grad_mode ? node : nullptr;
   };
   const auto transposed_matrix = [&](const Node& user, size_t place) {
     const Node* transpose = maker(user, place, "aten::t");
@@ -35,21 +37,21 @@ void find_linear_layers(Graph& graph) {
            graph.values[bias].dtype == graph.values[weight].dtype;
   };
   const auto make_linear = [](Node& node, ValueId input, ValueId weight, ValueId bias) {
-    node.op = "aten::linear";
+    node.name = "aten::linear";
     node.arguments = {TensorArgument{input}, TensorArgument{weight}, c10::IValue()};
     if (bias != kNoValue) node.arguments[2] = TensorArgument{bias};
   };
 
   for (Node& node : graph.nodes) {
-    if (node.op == "aten::addmm" && node.is(3, 1) && node.is(4, 1)) {
+    if (node.name == "aten::addmm" && node.is(3, 1) && node.is(4, 1)) {
       const ValueId weight = transposed_matrix(node, 2);
       if (weight != kNoValue && is_bias_for(node.tensor(0), weight)) {
         make_linear(node, node.tensor(1), weight, node.tensor(0));
       }
-    } else if (node.op == "aten::matmul" || node.op == "aten::mm") {
+    } else if (node.name == "aten::matmul" || node.name == "aten::mm") {
       const ValueId weight = transposed_matrix(node, 1);
       if (weight != kNoValue) make_linear(node, node.tensor(0), weight, kNoValue);
-    } else if (node.op == "aten::add.Tensor" && node.is(2, 1)) {
+    } else if (node.name == "aten::add.Tensor" && node.is(2, 1)) {
       const Node* linear = maker(node, 0, "aten::linear");
       if (linear && linear->tensor(2) == kNoValue && uses[node.tensor(0)] == 1 &&
           graph.values[linear->tensor(1)].sizes.size() == 2 && is_bias_for(node.tensor(1), linear->tensor(1))) {
@@ -98,6 +100,7 @@ void simplify(Graph& graph, Literals& literals) {
   find_linear_layers(graph);
   remove_unused(graph, literals);
   keep_gradients_of_loss(graph);
+  decode_operators(graph);
 }
 
 }  // namespace hfta::fused

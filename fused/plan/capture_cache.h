@@ -8,8 +8,8 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "fused/backend/backend.h"
 #include "fused/capture/capture.h"
-#include "fused/fuser.h"
 
 namespace hfta::fused {
 
@@ -21,8 +21,8 @@ class CaptureCache {
   [[nodiscard]] std::shared_ptr<const Capture> capture_of(const Recipe& recipe);
 
   // Why the recipe, whose capture this is, must not be fused on a backend; or an empty string.
-  [[nodiscard]] std::string objection(const Recipe& recipe, const std::shared_ptr<const Capture>& capture,
-                                      Backend backend);
+  [[nodiscard]] std::string refusal(const Recipe& recipe, const std::shared_ptr<const Capture>& capture,
+                                    const Backend& backend);
 
  private:
   using Key =
@@ -30,11 +30,11 @@ class CaptureCache {
 
   Examples examples_;
   c10::Device device_;
-  std::mutex captures_turn_;
+  std::mutex captures_mutex_;
   std::map<Key, std::shared_ptr<const Capture>> captures_;
   std::unordered_map<std::string, std::shared_ptr<const Structure>> structures_;
-  std::mutex checks_turn_;
-  std::map<std::pair<const Structure*, Backend>, std::string> checks_;
+  std::mutex checks_mutex_;
+  std::map<std::pair<const Structure*, const Backend*>, std::string> checks_;
 };
 
 }  // namespace hfta::fused

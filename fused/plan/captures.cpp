@@ -4,6 +4,7 @@
 #include <atomic>
 #include <thread>
 
+#include "fused/core/device.h"
 #include "fused/core/out_of_memory.h"
 
 namespace hfta::fused {

@@ -9,8 +9,6 @@
 
 namespace hfta::fused {
 
-using Captures = std::vector<std::shared_ptr<const Capture>>;
-
 // Stands for a capture that ran out of memory.
 extern const std::shared_ptr<const Capture> kNoRoom;
 

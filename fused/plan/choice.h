@@ -2,37 +2,27 @@
 
 #include <vector>
 
-#include "fused/capture/capture.h"
-#include "fused/fuser.h"
-#include "fused/graph/fused_graph.h"
+#include "fused/backend/backend.h"
+#include "fused/plan/array_plan.h"
 #include "fused/plan/width_controller.h"
 
-// Which rule runs a node, which backend runs an array, and how wide it is. All go by shapes and never by timing, so
-// that a sweep repeats exactly.
 namespace hfta::fused {
 
-struct Choice {
-  const Node* node = nullptr;
-  Rule rule = Rule::kLoop;
-  Kernel kernel;  // Empty for kLane.
+// Which back end runs an array, and how wide it is.
+
+// Best first. The last can run anything, and no packs.
+using Backends = std::vector<const Backend*>;
+
+struct PlanOptions : FuserOptions {
+  Backends backends;  // For `device`, which is where the arrays will train.
 };
 
-// The best rule for each node, in an order in which they can run. The shared ones come first.
-[[nodiscard]] std::vector<Choice> choose_rules(const FusedGraph& graph, Backend backend, c10::Device device);
-
-[[nodiscard]] inline Layout layout_of(Backend backend) {
-  return backend == Backend::kLanes ? Layout::kLanes : Layout::kRows;
-}
-
-// `wanted`, which is not kUnfused, if it can run this many trials on this machine. Otherwise the best that can.
-[[nodiscard]] Backend usable_backend(const Structure& structure, Backend wanted, int64_t width,
-                                     const FuserOptions& options);
-
 // For the next array, when `waiting` compatible trials have none yet.
-[[nodiscard]] Backend choose_backend(const Capture& capture, int64_t waiting, const FuserOptions& options);
-[[nodiscard]] int64_t choose_width(const Structure& structure, Backend backend, const FuserOptions& options);
+[[nodiscard]] const Backend& choose_backend(const Capture& capture, int64_t waiting, const PlanOptions& options);
+[[nodiscard]] int64_t choose_width(const Structure& structure, const Backend& backend, const PlanOptions& options);
 
-// For a backend other than lanes, if the options leave the width to us.
-[[nodiscard]] PredictedWidths predict_widths(const Structure& structure, Backend backend, const FuserOptions& options);
+// For a back end that runs no packs, if the options leave the width to us.
+[[nodiscard]] PredictedWidths predict_widths(const Structure& structure, const Backend& backend,
+                                             const PlanOptions& options);
 
 }  // namespace hfta::fused

@@ -6,7 +6,6 @@
 
 #include "fused/core/divide_up.h"
 #include "fused/core/formula.h"
-#include "fused/plan/choice.h"
 
 namespace hfta::fused {
 namespace {
@@ -24,8 +23,8 @@ Groups group_by(const std::vector<size_t>& indices, const KeyOf& key_of) {
   return groups;
 }
 
-// A pack updates its weights once for each formula in it. So formulas keep apart, but for the trials that are left
-// over from full packs, if mixing those saves a pack.
+// Each optimizer's formula in a pack costs a pass over the weights. So only the trials that are left over from full
+// packs mix formulas, and only if that needs fewer packs.
 Groups group_for_packs(const std::vector<size_t>& members, std::span<const Recipe> recipes, size_t width) {
   Groups apart = group_by(members, [&](size_t index) {
     std::vector<Formula> formulas;
@@ -51,14 +50,15 @@ Groups group_for_packs(const std::vector<size_t>& members, std::span<const Recip
 
 }  // namespace
 
-Groups group_recipes(std::span<const Recipe> recipes, const Captures& captures, const FuserOptions& options) {
+Groups group_recipes(std::span<const Recipe> recipes, const Captures& captures, const PlanOptions& options) {
   std::vector<size_t> all(recipes.size());
   std::iota(all.begin(), all.end(), 0);
   Groups groups;
   for (std::vector<size_t>& members : group_by(all, [&](size_t index) { return captures[index]->structure.get(); })) {
     const Capture& first = *captures[members[0]];
-    if (first.structure && choose_backend(first, std::ssize(members), options) == Backend::kLanes) {
-      const int64_t width = choose_width(*first.structure, Backend::kLanes, options);
+    const Backend* backend = first.structure ? &choose_backend(first, std::ssize(members), options) : nullptr;
+    if (backend && backend->largest_pack() > 0) {
+      const int64_t width = choose_width(*first.structure, *backend, options);
       std::ranges::move(group_for_packs(members, recipes, width), std::back_inserter(groups));
     } else {
       groups.push_back(std::move(members));

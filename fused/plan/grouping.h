@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "fused/plan/captures.h"
+#include "fused/plan/choice.h"
 
 namespace hfta::fused {
 
@@ -11,6 +12,6 @@ using Groups = std::vector<std::vector<size_t>>;
 
 // Sorts the indices of recipes into lists that have one structure each, and may be cut into arrays anywhere.
 [[nodiscard]] Groups group_recipes(std::span<const Recipe> recipes, const Captures& captures,
-                                   const FuserOptions& options);
+                                   const PlanOptions& options);
 
 }  // namespace hfta::fused

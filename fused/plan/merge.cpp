@@ -4,11 +4,8 @@
 #include <list>
 #include <map>
 
-#include "fused/cpu/kernels/vector.h"
 #include "fused/exec/alignment.h"
 #include "fused/exec/sections.h"
-#include "fused/plan/choice.h"
-#include "fused/plan/estimates.h"
 
 namespace hfta::fused {
 namespace {
@@ -21,22 +18,22 @@ constexpr size_t kMostNodesToAlign = 4000;
 struct Narrow {
   ArrayPlan* plan;
   const Structure* structure;
-  Script script;  // Of its first pass.
+  StepList list;  // Of its first pass.
   int64_t most_trials;
 };
 
 // The share of two graphs' steps that have a match.
 double likeness(const Narrow& one, const Narrow& other) {
   if (!can_share_an_array(*one.structure, *other.structure)) return 0;
-  const std::vector<int64_t> matches = match(one.script, other.script);
+  const std::vector<int64_t> matches = match(one.list, other.list);
   const auto matched = static_cast<double>(std::ssize(matches) - std::ranges::count(matches, kNoMatch));
-  return 2 * matched / static_cast<double>(one.script.steps.size() + other.script.steps.size());
+  return 2 * matched / static_cast<double>(one.list.steps.size() + other.list.steps.size());
 }
 
-// Up to this width, a step's time goes on making its calls more than on running them.
-int64_t most_trials(const ArrayPlan& plan, const Structure& structure, const FuserOptions& options,
+// The widest array that gains from merging. Beyond it, the arithmetic takes longer than the calls that merging saves.
+int64_t most_trials(const ArrayPlan& plan, const Structure& structure, const PlanOptions& options,
                     const WidthController* widths) {
-  const PredictedWidths predicted = predict_widths(structure, plan.backend, options);
+  const PredictedWidths predicted = predict_widths(structure, *options.backends.back(), options);
   const int64_t most = options.width > 0 ? std::min(options.width, predicted.usual) : predicted.usual;
   return widths != nullptr ? widths->advise(plan.kind, predicted, most).width : most;
 }
@@ -79,17 +76,17 @@ class Chain {
     int64_t most_trials = kMostAutomaticWidth;
     int64_t bytes_apart = 0;
     int64_t weight_bytes_apart = 0;
-    Lineup lineup;
+    StoreLayout layout;
 
     void add(const Narrow& next) {
       trials += std::ssize(next.plan->members);
       most_trials = std::min(most_trials, next.most_trials);
       bytes_apart += next.plan->bytes;
       weight_bytes_apart += std::ssize(next.plan->members) * store_bytes(next.structure->weights);
-      lineup.add(next.structure->weights, std::ssize(next.plan->members));
+      layout.add(next.structure->weights, std::ssize(next.plan->members));
     }
     [[nodiscard]] int64_t bytes() const {
-      return bytes_apart - weight_bytes_apart + trials * store_bytes(lineup.weights);
+      return bytes_apart - weight_bytes_apart + trials * store_bytes(layout.weights);
     }
   };
 
@@ -122,7 +119,7 @@ void extend(Chain& chain, std::list<Narrow>& waiting, int64_t memory) {
 }  // namespace
 
 void merge_narrow_arrays(std::vector<ArrayPlan>& plans, std::span<const std::shared_ptr<const Capture>> captures,
-                         const FuserOptions& options, const WidthController* widths) {
+                         const PlanOptions& options, const WidthController* widths) {
   std::map<const Structure*, const ArrayPlan*> last_of;
   for (const ArrayPlan& plan : plans) {
     if (plan.reason.empty()) last_of[captures[plan.members[0]]->structure.get()] = &plan;
@@ -134,8 +131,8 @@ void merge_narrow_arrays(std::vector<ArrayPlan>& plans, std::span<const std::sha
     if (!plan.reason.empty()) continue;
     const Capture& capture = *captures[plan.members[0]];
     const Structure& structure = *capture.structure;
-    if (choose_backend(capture, cpu::lanes(), options) == Backend::kLanes) {
-      plan.why_apart = "its model runs on lanes, where a pack has one graph";
+    if (const Backend& best = choose_backend(capture, kMostAutomaticWidth, options); best.largest_pack() > 0) {
+      plan.why_apart = "its model runs on " + best.name() + ", where a pack has one graph";
       continue;
     }
     const int64_t most = most_trials(plan, structure, options, widths);
@@ -145,11 +142,11 @@ void merge_narrow_arrays(std::vector<ArrayPlan>& plans, std::span<const std::sha
       plan.why_apart = "its graph is too long to align";
     } else {
       plan.why_apart = "no array with room matches half of its graph";
-      waiting.push_back({&plan, &structure, Script(structure, 0), most});
+      waiting.push_back({&plan, &structure, StepList(structure, 0), most});
     }
   }
 
-  waiting.sort([](const Narrow& a, const Narrow& b) { return a.script.steps.size() < b.script.steps.size(); });
+  waiting.sort([](const Narrow& a, const Narrow& b) { return a.list.steps.size() < b.list.steps.size(); });
   while (!waiting.empty()) {
     Chain chain(std::move(waiting.front()));
     waiting.pop_front();

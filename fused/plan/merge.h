@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "fused/capture/capture.h"
-#include "fused/fuser.h"
+#include "fused/plan/choice.h"
 
 namespace hfta::fused {
 
@@ -13,6 +13,6 @@ namespace hfta::fused {
 // and tells each of the rest why not. It goes by shapes alone. There is a capture per recipe, and `widths` may be null.
 // The plans that it makes have yet to be given their operators.
 void merge_narrow_arrays(std::vector<ArrayPlan>& plans, std::span<const std::shared_ptr<const Capture>> captures,
-                         const FuserOptions& options, const WidthController* widths);
+                         const PlanOptions& options, const WidthController* widths);
 
 }  // namespace hfta::fused

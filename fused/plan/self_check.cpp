@@ -9,7 +9,7 @@
 #include <cmath>
 #include <span>
 
-#include "fused/backend/device_lock.h"
+#include "fused/core/device_lock.h"
 #include "fused/core/errors.h"
 #include "fused/core/out_of_memory.h"
 #include "fused/core/widened.h"
@@ -32,80 +32,72 @@ constexpr double kNudge = 1e-5;
 double norm_of(const at::Tensor& tensor) { return widened(tensor).nan_to_num(0, 0, 0).norm().item<double>(); }
 
 // `floor` is for sums that cancel to nearly zero.
-bool agree(const at::Tensor& got, const at::Tensor& wanted, double tolerance = kValueTolerance, double floor = 1e-6) {
-  if (!got.isfinite().equal(wanted.isfinite())) return false;
+bool agree(const at::Tensor& got, const at::Tensor& wanted, double tolerance, double floor) {
+  if (got.defined() != wanted.defined() || !got.defined()) return got.defined() == wanted.defined();
+  if (got.sizes() != wanted.sizes() || !got.isfinite().equal(wanted.isfinite())) return false;
   return norm_of(widened(got).sub(widened(wanted))) <= tolerance * norm_of(wanted) + floor;
 }
 
-// Moves the module's weights a little, away from any special start such as zeros, and gives the fused trial the same.
-void perturb(const Store& module, const Store& fused, at::Generator& generator) {
-  for (size_t weight = 0; weight < module.infos().size(); ++weight) {
-    const at::Tensor& values = module.view(Store::kWeights, weight);
-    if (module.infos()[weight].phase >= 0 && values.numel() > 0) {
-      const double typical = std::max(0.01, norm_of(values) / std::sqrt(values.numel()));
-      values.add_(at::randn(values.sizes(), generator, values.scalar_type()).to(values.device()), 0.1 * typical);
-    }
-    fused.view(Store::kWeights, weight).copy_(values);
+at::Tensor noise_like(const at::Tensor& values, at::Generator& generator) {
+  return at::randn(values.sizes(), generator, values.scalar_type()).to(values.device());
+}
+
+// Moves the trained weights a little, away from any special start such as zeros.
+void perturb(const Store& store, at::Generator& generator) {
+  for (size_t weight = 0; weight < store.infos().size(); ++weight) {
+    const at::Tensor& values = store.view(Store::kWeights, weight);
+    if (store.infos()[weight].phase < 0 || values.numel() == 0) continue;
+    values.add_(noise_like(values, generator), 0.1 * std::max(0.01, norm_of(values) / std::sqrt(values.numel())));
   }
 }
 
-void nudge(const Store& module, const Store& up, const Store& down, at::Generator& generator) {
-  for (size_t weight = 0; weight < module.infos().size(); ++weight) {
-    const at::Tensor& values = module.view(Store::kWeights, weight);
-    for (const Store* nudged : {&up, &down}) nudged->view(Store::kWeights, weight).copy_(values);
-    if (module.infos()[weight].phase < 0) continue;
-    const at::Tensor shares = at::randn(values.sizes(), generator, values.scalar_type()).to(values.device());
-    up.view(Store::kWeights, weight).addcmul_(values, shares, kNudge);
-    down.view(Store::kWeights, weight).addcmul_(values, shares, -kNudge);
+// Gives the first array's weights to the others, nudged in opposite ways for any third and fourth.
+void share_weights(std::span<const ArrayParts> arrays, at::Generator& generator) {
+  const Store& source = *arrays[0].store;
+  for (size_t weight = 0; weight < source.infos().size(); ++weight) {
+    const at::Tensor& values = source.view(Store::kWeights, weight);
+    for (const ArrayParts& other : arrays.subspan(1)) other.store->view(Store::kWeights, weight).copy_(values);
+    if (arrays.size() == 2 || source.infos()[weight].phase < 0) continue;
+    const at::Tensor shares = noise_like(values, generator);
+    arrays[2].store->view(Store::kWeights, weight).addcmul_(values, shares, kNudge);
+    arrays[3].store->view(Store::kWeights, weight).addcmul_(values, shares, -kNudge);
   }
 }
 
-std::string compare_stores(const Store& fused, const Store& module, std::span<const ArrayParts> nudged, int64_t phase) {
-  const double floor = 1e-5 * norm_of(module.plane(Store::kGradients));
-  for (size_t weight = 0; weight < module.infos().size(); ++weight) {
-    const WeightInfo& info = module.infos()[weight];
-    if (!agree(fused.view(Store::kWeights, weight), module.view(Store::kWeights, weight))) {
-      return fmt::format("\"{}\"", info.name);
-    }
-    if (phase == kEvaluation || info.phase != phase) continue;
-    const at::Tensor& wanted = module.view(Store::kGradients, weight);
-    double tipping = 0;
-    for (const ArrayParts& one : nudged) {
-      tipping = std::max(tipping, 2 * norm_of(one.store->view(Store::kGradients, weight).sub(wanted)));
-    }
-    if (fused.has_gradient(weight, 0) != module.has_gradient(weight, 0) ||
-        !agree(fused.view(Store::kGradients, weight), wanted, kGradientTolerance, floor + tipping)) {
-      return fmt::format("the gradient of \"{}\"", info.name);
-    }
+Outcome outcome_of(const ArrayParts& array, int64_t phase, const Batch& batch, const PassKeys& keys) {
+  Outcome outcome{array.executor->run(phase, batch, keys, nullptr)};
+  const Store& store = *array.store;
+  for (size_t weight = 0; weight < store.infos().size(); ++weight) {
+    const WeightInfo& info = store.infos()[weight];
+    outcome.weights.push_back({info.name, store.view(Store::kWeights, weight)});
+    const bool has_gradient = phase != kEvaluation && info.phase == phase && store.has_gradient(weight, 0);
+    outcome.gradients.push_back(has_gradient ? store.view(Store::kGradients, weight) : at::Tensor());
   }
-  return {};
+  return outcome;
 }
 
-std::string first_difference(const Recipe& recipe, const std::shared_ptr<const Capture>& capture, Backend backend,
-                             const Examples& examples, c10::Device device, int attempt) {
+std::string attempt_check(const Recipe& recipe, const std::shared_ptr<const Capture>& capture, const Backend& backend,
+                          const Examples& examples, c10::Device device, int attempt) {
   const c10::NoGradGuard no_grad;
-  const cuda::Turn turn(device, Precision::kFp32);
-  ArrayParts fused = assemble({&recipe, 1}, {capture}, backend, device);
-  const cpu::UseLanes lanes(fused.lanes);
-  ArrayParts module = assemble({&recipe, 1}, {}, Backend::kUnfused, device);
-  std::vector<ArrayParts> nudged(attempt > 0 ? 2 : 0);
-  for (ArrayParts& one : nudged) one = assemble({&recipe, 1}, {}, Backend::kUnfused, device);
+  const DeviceLock device_lock(device, Precision::kFp32);
+  const Backend plain("plain");
+  std::vector<ArrayParts> arrays;  // The module, the fused trial, and in a second attempt two nudged modules.
+  for (int index = 0; index < 2 + 2 * attempt; ++index) {
+    arrays.push_back(index == 1 ? assemble({&recipe, 1}, {capture}, backend, device)
+                                : assemble({&recipe, 1}, {}, plain, device));
+  }
   at::Generator generator = at::detail::createCPUGenerator(attempt);
   for (int round = 0; round < kRounds; ++round) {
-    perturb(*module.store, *fused.store, generator);
-    if (!nudged.empty()) nudge(*module.store, *nudged[0].store, *nudged[1].store, generator);
+    perturb(*arrays[0].store, generator);
+    share_weights(arrays, generator);
     const int variant = 1 + attempt * kRounds + round;  // Capture had variant 0.
     for (const Structure::Pass& pass : capture->structure->passes) {
       const Batch batch = examples.make(pass.rows, variant);
-      const PassKeys keys = module.keys(variant);
-      const std::vector<at::Tensor> got = fused.executor->run(pass.phase, batch, keys, nullptr);
-      const std::vector<at::Tensor> wanted = module.executor->run(pass.phase, batch, keys, nullptr);
-      for (size_t i = 0; i < wanted.size(); ++i) {
-        if (got.size() == wanted.size() && agree(got[i], wanted[i])) continue;
-        return i == 0 ? "the loss" : fmt::format("metric {}", i);
-      }
-      for (const ArrayParts& one : nudged) one.executor->run(pass.phase, batch, keys, nullptr);
-      std::string difference = compare_stores(*fused.store, *module.store, nudged, pass.phase);
+      std::vector<Outcome> outcomes;
+      for (const ArrayParts& array : arrays)
+        outcomes.push_back(outcome_of(array, pass.phase, batch, arrays[0].keys(variant)));
+      std::string difference =
+          first_difference(outcomes[1], outcomes[0], kValueTolerance, std::span(outcomes).subspan(2));
       if (!difference.empty()) return difference;
     }
   }
@@ -114,11 +106,38 @@ std::string first_difference(const Recipe& recipe, const std::shared_ptr<const C
 
 }  // namespace
 
-std::string self_check(const Recipe& recipe, const std::shared_ptr<const Capture>& capture, Backend backend,
+std::string first_difference(const Outcome& got, const Outcome& wanted, double tolerance,
+                             std::span<const Outcome> nudged) {
+  const double floor = 5e-3 * tolerance;
+  for (size_t i = 0; i < wanted.outputs.size(); ++i) {
+    if (got.outputs.size() == wanted.outputs.size() && agree(got.outputs[i], wanted.outputs[i], tolerance, floor))
+      continue;
+    return i == 0 ? "the loss" : fmt::format("metric {}", i);
+  }
+  double whole_gradient = 0;
+  for (const at::Tensor& one : wanted.gradients)
+    whole_gradient = std::hypot(whole_gradient, one.defined() ? norm_of(one) : 0);
+  for (size_t i = 0; i < wanted.weights.size(); ++i) {
+    const std::string& name = wanted.weights[i].name;
+    if (!agree(got.weights[i].tensor, wanted.weights[i].tensor, tolerance, floor)) return fmt::format("\"{}\"", name);
+    if (wanted.gradients.empty()) continue;
+    double tipping = 0;
+    for (const Outcome& one : nudged) {
+      if (!one.gradients[i].defined() || !wanted.gradients[i].defined()) continue;
+      tipping = std::max(tipping, 2 * norm_of(one.gradients[i].sub(wanted.gradients[i])));
+    }
+    if (!agree(got.gradients[i], wanted.gradients[i], kGradientTolerance, 1e-5 * whole_gradient + tipping)) {
+      return fmt::format("the gradient of \"{}\"", name);
+    }
+  }
+  return {};
+}
+
+std::string self_check(const Recipe& recipe, const std::shared_ptr<const Capture>& capture, const Backend& backend,
                        const Examples& examples, c10::Device device) {
   try {
-    const std::string difference = first_difference(recipe, capture, backend, examples, device, 0);
-    if (difference.empty() || first_difference(recipe, capture, backend, examples, device, 1).empty()) return {};
+    const std::string difference = attempt_check(recipe, capture, backend, examples, device, 0);
+    if (difference.empty() || attempt_check(recipe, capture, backend, examples, device, 1).empty()) return {};
     return fmt::format(
         "the model and its recording differ in {}, so it may keep state or draw numbers outside its tensors",
         difference);

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <string>
 
-#include "fused/plan/choice.h"
-#include "fused/plan/estimates.h"
-
 namespace hfta::fused {
 namespace {
 
@@ -14,38 +11,38 @@ size_t kind_of(const Capture& capture) {
   return capture.structure ? std::hash<std::string>()(capture.structure->text()) : 0;
 }
 
-WidthController::Advice next_width(const Structure& structure, Backend backend, const FuserOptions& options,
+WidthController::Advice next_width(const Structure& structure, const Backend& backend, const PlanOptions& options,
                                    int64_t waiting, const WidthController* widths, size_t kind) {
   if (options.plans_for && options.trials_per_core > 0) waiting = std::min(waiting, options.trials_per_core);
-  if (widths == nullptr || options.width > 0 || backend == Backend::kLanes) {
+  if (widths == nullptr || options.width > 0 || backend.largest_pack() > 0) {
     return {.width = std::min(waiting, choose_width(structure, backend, options))};
   }
   return widths->advise(kind, predict_widths(structure, backend, options), waiting);
 }
 
-ArrayPlan whole_plan(std::span<const size_t> members, const Capture& first, Backend backend, c10::Device device) {
+ArrayPlan whole_plan(std::span<const size_t> members, const Capture& first, const Backend& backend,
+                     c10::Device device) {
   return {.members = {members.begin(), members.end()},
-          .backend = backend,
+          .backend = backend.name(),
           .weights_per_trial = first.weight_count,
-          .bytes = estimate_bytes(*first.structure, backend, std::ssize(members), device)};
+          .bytes = backend.estimate_bytes(*first.structure, std::ssize(members), device)};
 }
 
 }  // namespace
 
 std::vector<ArrayPlan> cut_into_arrays(std::span<const size_t> members, std::span<const Recipe> recipes,
-                                       const Captures& captures, CaptureCache& cache, const FuserOptions& options,
-                                       const WidthController* widths) {
+                                       const Captures& captures, CaptureCache& cache, const PlanOptions& options,
+                                       const WidthController* widths, const Backend* checker) {
   std::vector<ArrayPlan> plans;
   const size_t kind = widths != nullptr ? kind_of(*captures[members[0]]) : 0;
   bool follows_probe = false;
   for (std::span<const size_t> waiting = members; !waiting.empty();) {
     const auto& capture = captures[waiting[0]];
-    const Backend backend =
-        capture->structure ? choose_backend(*capture, std::ssize(waiting), options) : Backend::kUnfused;
-    std::string objection;
-    const Backend checked = options.plans_for ? Backend::kAten : backend;
-    try_within_memory([&] { objection = cache.objection(recipes[waiting[0]], capture, checked); });
-    if (objection.empty()) {
+    const Backend& backend =
+        capture->structure ? choose_backend(*capture, std::ssize(waiting), options) : *options.backends.back();
+    std::string refusal;
+    try_within_memory([&] { refusal = cache.refusal(recipes[waiting[0]], capture, checker ? *checker : backend); });
+    if (refusal.empty()) {
       const auto [width, is_probe] =
           next_width(*capture->structure, backend, options, std::ssize(waiting), widths, kind);
       plans.push_back(whole_plan(waiting.first(width), *capture, backend, options.device));
@@ -53,12 +50,13 @@ std::vector<ArrayPlan> cut_into_arrays(std::span<const size_t> members, std::spa
       plans.back().follows_probe = follows_probe;
       follows_probe |= is_probe;
     } else if (capture == kNoRoom) {
-      plans.push_back({.members = {waiting[0]},
-                       .backend = options.kernels == Kernels::kLanes ? Backend::kLanes : Backend::kAten,
-                       .reason = std::move(objection)});
+      plans.push_back(
+          {.members = {waiting[0]},
+           .backend = (options.kernels == kAutoKernels ? options.backends.back() : options.backends.front())->name(),
+           .reason = std::move(refusal)});
     } else {
       plans.push_back({.members = {waiting[0]},
-                       .reason = std::move(objection),
+                       .reason = std::move(refusal),
                        .weights_per_trial = capture->weight_count,
                        .bytes = capture->weight_count * 4 * static_cast<int64_t>(sizeof(float))});
     }

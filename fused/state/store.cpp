@@ -2,51 +2,31 @@
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/ones.h>
+#include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
 
-#include <algorithm>
-#include <stdexcept>
-
+#include "fused/core/divide_up.h"
 #include "fused/core/host.h"
 #include "fused/core/shapes.h"
-#include "fused/cpu/kernels/vector.h"
 
 namespace hfta::fused {
 
-std::vector<WeightInfo> describe_weights(const Task& task) {
-  std::vector<WeightInfo> infos;
-  infos.reserve(task.weights.size());
-  for (const auto& [name, tensor] : task.weights) infos.push_back({name, tensor.sizes().vec(), tensor.scalar_type()});
-
-  const WeightInfo* first = nullptr;
-  for (int64_t phase = 0; phase < std::ssize(task.phases); ++phase) {
-    for (const std::string& name : task.phases[phase].trains) {
-      const auto info = std::ranges::find(infos, name, &WeightInfo::name);
-      if (info == infos.end()) throw std::invalid_argument("a phase trains \"" + name + "\", which is not a weight");
-      if (info->phase >= 0) throw std::invalid_argument("\"" + name + "\" is trained twice. Leave it in one phase.");
-      info->phase = phase;
-      if (!first) first = &*info;
-      if (info->dtype == first->dtype) continue;
-      throw std::invalid_argument(c10::str("\"", name, "\" is ", info->dtype, ", but \"", first->name, "\" is ",
-                                           first->dtype, ". Give all trained parameters one type."));
-    }
-  }
-  if (!first) throw std::invalid_argument("the model has no parameter to train");
-  return infos;
-}
-
-at::Tensor lane_zeros(int64_t width, at::IntArrayRef sizes) {
-  std::vector<int64_t> stored = sizes.vec();
-  stored.push_back(cpu::lanes());
-  const at::Tensor memory = at::empty(stored, at::kFloat);
+at::Tensor interleaved_zeros(int64_t width, int64_t count, int64_t slots) {
+  const at::Tensor memory = at::empty({count, slots}, at::kFloat);
   ask_for_huge_pages(memory.data_ptr(), memory.nbytes());
   return memory.zero_().movedim(-1, 0).narrow(0, 0, width);
 }
 
-Store::Store(std::vector<WeightInfo> weights, int64_t phases, int64_t width, Layout layout, c10::Device device)
+int64_t store_bytes(std::span<const WeightInfo> weights) {
+  int64_t bytes = 0;  // A trained weight has a gradient and two moments.
+  for (const WeightInfo& weight : weights) bytes += weight.bytes() * (weight.phase < 0 ? 1 : 4);
+  return bytes;
+}
+
+Store::Store(std::vector<WeightInfo> weights, int64_t phases, int64_t width, int64_t pack_size, c10::Device device)
     : infos_(std::move(weights)),
       width_(width),
-      layout_(layout),
+      is_interleaved_(pack_size > 0),
       device_(device),
       starts_{0},
       has_gradient_(infos_.size() * width) {
@@ -54,23 +34,20 @@ Store::Store(std::vector<WeightInfo> weights, int64_t phases, int64_t width, Lay
   const at::TensorOptions whole = at::TensorOptions(device).dtype(at::kLong);
   counters_ = {.seeds = at::zeros({width}, whole),
                .steps = at::zeros({width}, whole),
-               .loss_sums = at::zeros({width}, whole.dtype(at::kDouble)),
-               .loss_rows = at::zeros({width}, whole),
                .updates = at::zeros({std::ssize(infos_), width}, whole),
                .loss_scales = at::ones({phases, width}, whole.dtype(at::kFloat)),
-               .steps_at_scale = at::zeros({phases, width}, whole),
-               .complaint = at::zeros({}, whole)};
+               .steps_at_scale = at::zeros({phases, width}, whole)};
 
   at::TensorOptions trained(device);
   for (const WeightInfo& info : infos_) {
-    const int64_t padded = (info.count() + cpu::kMostLanes - 1) / cpu::kMostLanes * cpu::kMostLanes;
+    const int64_t padded = divide_up(info.count(), kAlignment) * kAlignment;
     starts_.push_back(starts_.back() + (info.phase < 0 ? 0 : padded));
     if (info.phase >= 0) trained = trained.dtype(info.dtype);
   }
 
   const int64_t total = starts_.back();
   for (const Plane plane : {kWeights, kGradients, kFirst, kSecond}) {
-    add_plane(layout == Layout::kLanes ? lane_zeros(width, total) : at::zeros({width, total}, trained),
+    add_plane(is_interleaved_ ? interleaved_zeros(width, total, pack_size) : at::zeros({width, total}, trained),
               plane == kWeights);
   }
 }
@@ -85,6 +62,19 @@ std::vector<at::Tensor> Store::buffers_of(Plane plane) const {
 
 void Store::make_room_for_best() {
   if (planes_.size() == kBest) add_plane(at::zeros(planes_[0].sizes(), planes_[0].options()), true);
+}
+
+void Store::note_gradient(size_t weight, int64_t slot, bool is_reached) {
+  if (!is_reached && has_gradient(weight, slot)) view(kGradients, weight)[slot].zero_();
+  has_gradient_[weight * width_ + slot] = is_reached;
+}
+
+const at::Tensor& Store::gradient_mask(int64_t phase) {
+  std::vector<uint8_t> pattern(has_gradient_.size());
+  for (size_t i = 0; i < pattern.size(); ++i) pattern[i] = has_gradient_[i] && infos_[i / width_].phase == phase;
+  at::Tensor& mask = gradient_masks_[pattern];
+  if (!mask.defined()) mask = at::tensor(pattern).view({-1, width_}).to(device_, at::kBool);
+  return mask;
 }
 
 void Store::add_plane(at::Tensor plane, bool with_untrained) {

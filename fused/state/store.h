@@ -1,46 +1,27 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "fused/core/task.h"
+#include "fused/core/weights.h"
 
 namespace hfta::fused {
 
-// What is known of a weight without its numbers.
-struct WeightInfo {
-  std::string name;
-  std::vector<int64_t> sizes;
-  at::ScalarType dtype = at::kFloat;
-  int64_t phase = -1;  // The phase that trains it. Buffers and frozen parameters have none.
+// Float32 zeros of shape [width, count] on the CPU, with the trial axis innermost and padded to `slots`.
+[[nodiscard]] at::Tensor interleaved_zeros(int64_t width, int64_t count, int64_t slots);
 
-  [[nodiscard]] int64_t count() const { return c10::multiply_integers(sizes); }
-  bool operator==(const WeightInfo&) const = default;
-};
-
-// Throws std::invalid_argument if the phases name weights wrongly, or train weights of different types.
-[[nodiscard]] std::vector<WeightInfo> describe_weights(const Task& task);
-
-// How a tensor of shape [trials, ...] lies in memory.
-enum class Layout {
-  kRows,   // Trial after trial.
-  kLanes,  // The trial axis is innermost, and padded to one vector (see cpu/vector.h).
-};
-
-// Zeros of shape [width, sizes...] in the lane layout.
-[[nodiscard]] at::Tensor lane_zeros(int64_t width, at::IntArrayRef sizes);
+// What one slot takes in a store of these weights.
+[[nodiscard]] int64_t store_bytes(std::span<const WeightInfo> weights);
 
 // What an array keeps per slot besides its weights. It is on the device, so that a step need not wait for the host and
-// a replayed one advances it. The last axis of each but `complaint` is the slot.
+// a replayed one advances it. The last axis of each is the slot.
 struct Counters {
   at::Tensor seeds, steps;  // Int64.
-  at::Tensor loss_sums;     // Float64.
-  at::Tensor loss_rows;     // Int64. The rows that those are over.
   at::Tensor updates;       // [weights, width]. The steps that moved each weight, for Adam's bias correction.
   at::Tensor loss_scales, steps_at_scale;  // [phases, width]. See LossScale. The scales are 1 but under float16.
-  at::Tensor complaint;                    // See guards.h.
 };
 
 // The weights of an array, with their gradients and the optimizers' moments. The trained weights of all trials are
@@ -49,17 +30,21 @@ class Store {
  public:
   enum Plane { kWeights, kGradients, kFirst, kSecond, kBest };
 
-  // Everything starts at zero.
-  Store(std::vector<WeightInfo> weights, int64_t phases, int64_t width, Layout layout, c10::Device device);
+  // Any vector's length divides this.
+  static constexpr int64_t kAlignment = 16;
+
+  // Everything starts at zero. A plane lies trial after trial or, with a `pack_size`, is interleaved to that many
+  // slots.
+  Store(std::vector<WeightInfo> weights, int64_t phases, int64_t width, int64_t pack_size, c10::Device device);
 
   [[nodiscard]] const std::vector<WeightInfo>& infos() const { return infos_; }
   [[nodiscard]] int64_t width() const { return width_; }
-  [[nodiscard]] Layout layout() const { return layout_; }
+  [[nodiscard]] bool is_interleaved() const { return is_interleaved_; }
   [[nodiscard]] c10::Device device() const { return device_; }
 
   [[nodiscard]] const Counters& counters() const { return counters_; }
   [[nodiscard]] const at::Tensor& plane(Plane plane) const { return planes_[plane]; }
-  // Where a trained weight starts in a plane. It is a multiple of any vector's length, and `end` is the next one.
+  // Where a trained weight starts in a plane. It is a multiple of kAlignment, and `end` is the next one.
   [[nodiscard]] int64_t start(size_t weight) const { return starts_[weight]; }
   [[nodiscard]] int64_t end(size_t weight) const { return starts_[weight + 1]; }
 
@@ -73,20 +58,24 @@ class Store {
 
   // Whether the last backward pass reached a weight in a slot. If not, torch.optim leaves it alone, and so do we.
   [[nodiscard]] bool has_gradient(size_t weight, int64_t slot) const { return has_gradient_[weight * width_ + slot]; }
-  void set_has_gradient(size_t weight, int64_t slot, bool has) { has_gradient_[weight * width_ + slot] = has; }
+  // One that was not reached becomes zero.
+  void note_gradient(size_t weight, int64_t slot, bool is_reached);
+  // Those of a phase's weights, as Booleans [weights, width] on the device. Each pattern is copied there only once.
+  [[nodiscard]] const at::Tensor& gradient_mask(int64_t phase);
 
  private:
   void add_plane(at::Tensor plane, bool with_untrained);
 
   std::vector<WeightInfo> infos_;
   int64_t width_;
-  Layout layout_;
+  bool is_interleaved_;
   c10::Device device_;
   Counters counters_;
   std::vector<int64_t> starts_;
   std::vector<at::Tensor> planes_;
   std::vector<std::vector<at::Tensor>> views_;
   std::vector<bool> has_gradient_;
+  std::map<std::vector<uint8_t>, at::Tensor> gradient_masks_;
 };
 
 }  // namespace hfta::fused

@@ -11,7 +11,8 @@ namespace py = pybind11;
 using fused::FusedForward;
 using Weights = std::vector<std::pair<std::string, at::Tensor>>;
 
-FusedForward record_members(const std::vector<std::pair<py::object, Weights>>& given, const fused::Batch& inputs) {
+FusedForward record_members(const std::vector<std::pair<py::object, Weights>>& given, const fused::Batch& inputs,
+                            bool may_pack) {
   std::vector<FusedForward::Member> members;
   for (const auto& member : given) {
     members.push_back({.run = [&member](const fused::Batch& batch) {
@@ -21,7 +22,7 @@ FusedForward record_members(const std::vector<std::pair<py::object, Weights>>& g
     for (const auto& [name, tensor] : member.second) members.back().weights.push_back({name, tensor});
   }
   const py::gil_scoped_release no_gil;
-  return {members, inputs, members.at(0).weights.at(0).tensor.device()};
+  return {members, inputs, members.at(0).weights.at(0).tensor.device(), may_pack};
 }
 
 }  // namespace
@@ -31,6 +32,7 @@ void bind_forward(py::module_& module) {
   py::class_<FusedForward>(module, "Forward")
       .def(py::init(&record_members))
       .def("draws", &FusedForward::draws)
+      .def("backend", &FusedForward::backend)
       .def(
           "run",
           [](const FusedForward& forward, const fused::Batch& inputs, const std::vector<at::Tensor>& weights,

@@ -5,7 +5,6 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from hfta._watch import no_fast_path, watching
 Pass = Callable[[list[Tensor], list[Tensor]], Any]  # Of the inputs and the stacked weights.
 
 _MOST_RECORDINGS = 256  # Each takes memory, and the time of several calls.
+_MOST_PACKED = 8  # Recordings on lane kernels, each of which keeps the memory of a pass.
 _MOST_STATES = 8  # Of the modules' attributes, such as training and evaluation, for which recordings are kept.
 _HOOKS = "forward_pre_hooks", "forward_hooks", "backward_pre_hooks", "backward_hooks"
 _GLOBAL_HOOKS = [getattr(nn.modules.module, f"_global_{name}") for name in _HOOKS]
@@ -51,15 +51,6 @@ def _tensors_in(nested: Any) -> list[Tensor]:
 def _is_plain(value: Any) -> bool:
     """Whether it cannot change, or hide a tensor."""
     return isinstance(value, Tensor | int | float | str | None)
-
-
-def _agree(got: Tensor, wanted: Tensor) -> bool:
-    if got.device != wanted.device:
-        return False
-    if not wanted.is_floating_point():  # Rounding may tip an argmax.
-        return True
-    a, b = (tensor.detach().double().nan_to_num(0, 0, 0) for tensor in (got, wanted))
-    return bool((a - b).norm() <= max(1e-3, 8 * torch.finfo(wanted.dtype).eps) * b.norm() + 1e-5)
 
 
 def _call(module: nn.Module, weights: Weights, arguments: Any) -> Any:
@@ -134,13 +125,13 @@ def _leaving_no_trace(modules: list[nn.Module]) -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-def _record(members: Members, arguments: Any) -> Pass:
+def _record(members: Members, arguments: Any, may_pack: bool) -> Pass:
     """Raises Unfusable. It runs copies of the modules, on copies of their weights."""
     layout, inputs = _Layout(arguments), _tensors_in(arguments)
     if not all(map(_is_plain, pytree.tree_leaves(arguments))):
         raise _core.Unfusable("takes something other than tensors, numbers, text, tuples, lists and dicts")
     stacks = members.stacks()
-    device, seeds = next(iter(stacks.values())).device, list(range(len(members.modules)))
+    seeds = list(range(len(members.modules)))
     copies = [
         copy_module(one, {id(weight): weight for weight in weights_by_name(one).values()}) for one in members.modules
     ]
@@ -166,19 +157,15 @@ def _record(members: Members, arguments: Any) -> Pass:
 
         return run, list(weights.items())
 
-    forward = _core.Forward([member(index) for index in seeds], inputs)
+    forward = _core.Forward([member(index) for index in seeds], inputs, may_pack)
     _check_trained_weights(members, _tensors_in(results), inputs)
     of_result = _Layout(results[0])
     if not all(all(map(_is_plain, pytree.tree_leaves(one))) and _Layout(one) == of_result for one in results):
         raise _core.Unfusable("gives something that cannot be stacked")
 
     after = {name: stack.clone() for name, stack in stacks.items()}
-    got = forward.run(inputs, list(after.values()), seeds)
+    forward.run(inputs, list(after.values()), seeds)
     members.written.update(name for name, stack in stacks.items() if not stack.equal(after[name]))
-    for index in seeds:
-        wanted = _core.call_with_draws(index, device, partial(member(index)[0], [tensor.clone() for tensor in inputs]))
-        if not all(_agree(fused[index], own) for fused, own in zip(got, wanted, strict=True)):
-            raise _core.Unfusable("differs from its recording, so it may keep state outside its tensors")
 
     def run_fused(inputs: list[Tensor], stacks: list[Tensor]) -> Any:
         drawn = torch.randint(2**62, (len(seeds),), device="cpu").tolist() if forward.draws() else seeds
@@ -244,10 +231,11 @@ class _Recordings:
         for known, run in passes:
             if known == layout:
                 return run
-        if sum(len(kind) for _, kinds in self._states for kind in kinds.values()) == _MOST_RECORDINGS:
+        count = sum(len(kind) for _, kinds in self._states for kind in kinds.values())
+        if count == _MOST_RECORDINGS:
             raise _core.Unfusable(f"is called with more than {_MOST_RECORDINGS} different shapes or numbers")
         with _leaving_no_trace(self._members.modules):
-            run = _record(self._members, arguments)
+            run = _record(self._members, arguments, may_pack=count < _MOST_PACKED)
         passes.append((layout, run))
         return run
 

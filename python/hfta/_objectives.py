@@ -26,7 +26,9 @@ def as_loss(value: Any) -> Tensor:
 
 def as_metric(value: Any) -> Tensor:
     metric = value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.double)
-    return metric.double().mean() if metric.dim() else metric
+    if not metric.dim():
+        return metric
+    return (metric.double() if metric.is_cpu else metric.float()).mean()  # Not every device has float64.
 
 
 def in_full_precision(metric: Measure) -> Measure:

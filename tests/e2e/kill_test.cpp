@@ -51,7 +51,7 @@ const std::vector<Case> kCases = {
     {"hyperband_in_partial_arrays",
      kClasses + "method: hyperband\nhyperband: {max_epochs: 9}\nsteps_per_epoch: 15" + kDrawn +
          "  activation: [relu, tanh]\n  depth: [1, 2]\n",
-     {"--kernels", "aten"},
+     {"--kernels", "rows"},
      true},
 };
 

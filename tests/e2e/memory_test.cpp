@@ -94,11 +94,11 @@ TEST(Memory, OnlyTheTrialThatCannotFitAloneFailsAndMoreMemoryRecoversIt) {
 method: grid
 steps_per_epoch: 1
 parameters: {width: [640, 2200], lr: {min: 0.0001, max: 0.0012, step: 0.0001, when: {width: 640}}, epochs: 2})",
-                                       with_memory({"--kernels", "aten", "--width", "12", "--threads", "4"}, cap));
+                                       with_memory({"--kernels", "rows", "--width", "12", "--threads", "4"}, cap));
   EXPECT_EQ(cell(folder, "SELECT count(*) FROM trials WHERE state = 'COMPLETE'"), "12");
   EXPECT_THAT(column(folder.query("SELECT failure FROM runs WHERE state = 'FAIL'"), "failure"),
               ElementsAre(AllOf(HasSubstr("out of memory"), HasSubstr("--memory"))));
-  EXPECT_EQ(cell(folder, "SELECT group_concat(DISTINCT backend) FROM arrays WHERE failure IS NULL"), "aten");
+  EXPECT_EQ(cell(folder, "SELECT group_concat(DISTINCT backend) FROM arrays WHERE failure IS NULL"), "rows");
   EXPECT_EQ(cell(folder, "SELECT width FROM arrays WHERE failure IS NOT NULL ORDER BY width DESC"), "12");
   EXPECT_LE(outcome.peak_bytes, cap * 1.15);
 
@@ -109,9 +109,9 @@ parameters: {width: [640, 2200], lr: {min: 0.0001, max: 0.0012, step: 0.0001, wh
 TEST(Memory, AutomaticWidthsFitTheCapWhateverTheThreads) {
   const Folder folder;
   const int64_t cap = least_memory() + 150 * kMib;
-  const Outcome one = folder.sweep(kLarge, with_memory({"--kernels", "aten", "--threads", "1"}, cap));
+  const Outcome one = folder.sweep(kLarge, with_memory({"--kernels", "rows", "--threads", "1"}, cap));
   const Outcome many =
-      folder.sweep(kLarge, with_memory({"--kernels", "aten", "--threads", "8", "--set", "name=many"}, cap));
+      folder.sweep(kLarge, with_memory({"--kernels", "rows", "--threads", "8", "--set", "name=many"}, cap));
   EXPECT_EQ(times_out_of_memory(folder), 0);
   EXPECT_EQ(cell(folder, "SELECT max(width) < 8 FROM arrays"), "1");
   EXPECT_EQ(cell(folder, "SELECT min(peak_bytes <= planned_bytes AND 2 * peak_bytes > planned_bytes) FROM arrays"),

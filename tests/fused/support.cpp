@@ -4,14 +4,15 @@
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 
-#include "fused/cuda/runtime.h"
+#include "fused/core/device.h"
 #include "models/losses.h"
 #include "tests/fused/solo.h"
 
 namespace hfta::fused::test {
 
 void skip_if_absent(c10::DeviceType device) {
-  if (device == c10::kCUDA && cuda::count_gpus() == 0) GTEST_SKIP() << "There is no GPU, or this build has no CUDA.";
+  if (device == c10::kCUDA && count_devices(c10::kCUDA) == 0)
+    GTEST_SKIP() << "There is no GPU, or this build has no CUDA.";
 }
 
 Batch moved_to(c10::Device device, Batch batch) {

@@ -21,18 +21,19 @@ inline constexpr int64_t kLastRows = 4;  // A batch that is not full.
 struct Target {
   const char* name;
   c10::DeviceType device;
-  Kernels kernels;
-  Backend backend;  // What those come to.
+  std::string kernels;
+  std::string backend;  // What those come to.
 
   [[nodiscard]] FuserOptions options(int64_t width = 0) const {
     return {.device = device, .kernels = kernels, .width = width};
   }
 };
-inline constexpr Target kOnLanes{"Lanes", c10::kCPU, Kernels::kLanes, Backend::kLanes};
-inline constexpr Target kOnAten{"Aten", c10::kCPU, Kernels::kAten, Backend::kAten};
-inline constexpr Target kEmulated{"Emulated", c10::kCPU, Kernels::kCuda, Backend::kCuda};
-inline constexpr Target kOnCuda{"Cuda", c10::kCUDA, Kernels::kAuto, Backend::kCuda};
-inline constexpr Target kOnCudaAten{"CudaAten", c10::kCUDA, Kernels::kAten, Backend::kAten};
+inline const Target kOnLanes{"Lanes", c10::kCPU, "lanes", "lanes"};
+inline const Target kOnRows{"Rows", c10::kCPU, "rows", "rows"};
+inline const Target kOnAten{"Aten", c10::kCPU, "aten", "aten"};
+inline const Target kEmulated{"Emulated", c10::kCPU, "cuda", "cuda"};
+inline const Target kOnCuda{"Cuda", c10::kCUDA, "auto", "cuda"};
+inline const Target kOnCudaAten{"CudaAten", c10::kCUDA, "aten", "aten"};
 inline void PrintTo(const Target& target, std::ostream* to) { *to << target.name; }
 
 // For SetUp.

@@ -109,6 +109,23 @@ def test_each_precision(precision, tolerance, kernels):
     assert_same_as_on_cpu(tolerance)
 
 
+@pytest.mark.parametrize(
+    "faults, flags, precision, tolerance",
+    [
+        ("kernels,float64", ["--kernels", "aten"], "fp32", 1e-4),
+        ("kernels,float64", ["--kernels", "aten"], "fp16", 3e-3),
+        ("kernels,float64,runtime", [], "fp32", 1e-4),
+    ],
+)
+def test_simulated_device_with_none_of_our_kernels_and_no_float64(faults, flags, precision, tolerance):
+    space = {"optimizer": ["sgd", "adam", "adadelta"], "lr": [0.003, 0.01], "dropout": 0.2, "clip_norm": 0.5}
+    file = write_sweep(SMOOTH | space | {"epochs": 3, "warmup_epochs": 1}, precision=precision)
+    call("run", file, "--device", "cpu", "--db", "cpu.db")
+    call("run", file, "--device", "cuda", "--db", "gpu.db", *flags, HFTA_SIMULATED_GPU_FAULT=faults)
+    assert arrays() == [("cuda", "aten", 6)]
+    assert_same_as_on_cpu(tolerance)
+
+
 def test_an_array_that_runs_out_of_memory_is_split():
     space = SMOOTH | {"width": 1536, "depth": 2, "optimizer": "sgd", "lr": RATES, "batch_size": 4, "epochs": 1}
     file = write_sweep(space, method="random", run_cap=8, steps_per_epoch=3)  # 36 MiB in the store for each trial.

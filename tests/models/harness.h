@@ -48,7 +48,7 @@ Examples examples_of(const BatchMaker& make, c10::Device device, at::ScalarType 
 struct Comparison {
   c10::Device device = c10::kCPU;
   at::ScalarType dtype = at::kDouble;
-  Kernels kernels = Kernels::kAten;
+  std::string kernels = "aten";
   int64_t steps = 2;
   c10::Device solo_device = c10::kCPU;
 };

@@ -20,7 +20,7 @@ class LaneOperators : public RuleTest {
  protected:
   using Functions = std::map<std::string, std::function<at::Tensor(const Inputs&)>>;
 
-  LaneOperators() { rule_ = Rule::kLane; }
+  LaneOperators() { rule_ = Rule::kKernel; }
 
   void expect_each(const std::vector<Operand>& operands, const Functions& functions) {
     for (const auto& [op, function] : functions) {

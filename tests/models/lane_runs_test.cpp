@@ -26,7 +26,7 @@ namespace {
 
 class LaneRuns : public RuleTest {
  protected:
-  LaneRuns() { rule_ = Rule::kLane; }
+  LaneRuns() { rule_ = Rule::kKernel; }
 
   // Of about the size that keeps a layer's results near 1.
   static Operand filters(const Sizes& sizes) {
@@ -184,17 +184,16 @@ TEST(WholeModelsOnLanes, StayThereAndGiveTheSameBitsInAnySlotBesideANan) {
   for (const SmallModel& model : small_models()) {
     SCOPED_TRACE(model.name);
     std::vector<Recipe> recipes;
-    for (int64_t trial = 0; trial < cpu::lanes(); ++trial) recipes.push_back(model.recipe(trial));
+    for (int64_t trial = 0; trial < cpu::Simd().lanes(); ++trial) recipes.push_back(model.recipe(trial));
     const Examples batches = examples_of(model.batch, c10::kCPU, at::kFloat);
     Fuser fuser({}, batches);
     ArrayPlan plan = fuser.plan(recipes).at(0);
-    ASSERT_EQ(plan.backend, Backend::kLanes) << plan.reason;
+    ASSERT_EQ(plan.backend, "lanes") << plan.reason;
     for (const Rule rule : {Rule::kAten, Rule::kBatching, Rule::kLoop}) {  // But for batch norm's count of its steps.
       EXPECT_THAT(plan.operators[rule], testing::Each("add.Scalar"));
     }
 
-    Array pack = fuser.make_array(recipes, Backend::kLanes),
-          alone = fuser.make_array({&recipes.back(), 1}, Backend::kLanes);
+    Array pack = fuser.make_array(recipes, "lanes"), alone = fuser.make_array({&recipes.back(), 1}, "lanes");
     const std::vector<NamedTensor> poisoned = pack.weights(0);
     poisoned[0].tensor.fill_(NAN);
     pack.set_weights(0, poisoned);
@@ -203,7 +202,7 @@ TEST(WholeModelsOnLanes, StayThereAndGiveTheSameBitsInAnySlotBesideANan) {
     }
     const std::vector<Batch> validation = {batches.make(0, 0)};
     EXPECT_TRUE(std::isnan(pack.take_train_loss()[0]));
-    EXPECT_TRUE(near(pack.weights(cpu::lanes() - 1), alone.weights(0), 0));
+    EXPECT_TRUE(near(pack.weights(cpu::Simd().lanes() - 1), alone.weights(0), 0));
     EXPECT_EQ(pack.evaluate(validation).back(), alone.evaluate(validation)[0]);
   }
 }
@@ -226,8 +225,7 @@ TEST(WholeModelsOnLanes, ATrialWithNoDropoutHasTheSameBitsBesideOneWithSome) {
   const auto pictures = [] { return Batch{at::randn({11, 1, 24, 24}), at::randint(3, {11}, at::kLong)}; };
   const Examples batches = examples_of(pictures, c10::kCPU, at::kFloat);
   Fuser fuser({}, batches);
-  Array pack = fuser.make_array(recipes, Backend::kLanes),
-        alone = fuser.make_array({recipes.data(), 1}, Backend::kLanes);
+  Array pack = fuser.make_array(recipes, "lanes"), alone = fuser.make_array({recipes.data(), 1}, "lanes");
   for (Array* array : {&pack, &alone}) array->train_step(batches.make(0, 0));
   EXPECT_TRUE(near(pack.weights(0), alone.weights(0), 0));
 }
@@ -235,7 +233,7 @@ TEST(WholeModelsOnLanes, ATrialWithNoDropoutHasTheSameBitsBesideOneWithSome) {
 TEST(WholeModelsOnLanes, ATokenOutOfRangeIsAnError) {
   const SmallModel model = small_models().back();
   const Examples batches = examples_of(model.batch, c10::kCPU, at::kFloat);
-  Array array = Fuser({}, batches).make_array(std::vector{model.recipe(0)}, Backend::kLanes);
+  Array array = Fuser({}, batches).make_array(std::vector{model.recipe(0)}, "lanes");
   const Batch batch = batches.make(0, 0);
   EXPECT_THAT([&] { array.train_step({batch[0].add(3), batch[1]}); },
               testing::ThrowsMessage<c10::IndexError>(testing::HasSubstr("out of range")));

@@ -44,13 +44,13 @@ int expect_no_copies(const models::Network& network, const at::Tensor& input) {
   int checked = 0;
   std::vector<at::Tensor> convolved;
   for (const Node& node : graph.nodes) {
-    if (layers.contains(node.op) && graph.is_per_trial(node.tensor(0))) {
-      EXPECT_TRUE(is_folded(frame.values[node.tensor(0)])) << "input " << checked << ", of " << node.op;
+    if (layers.contains(node.name) && graph.is_per_trial(node.tensor(0))) {
+      EXPECT_TRUE(is_folded(frame.values[node.tensor(0)])) << "input " << checked << ", of " << node.name;
       ++checked;
     }
-    Kernel kernel = graph.is_shared(node) ? shared_kernel(graph, node) : aten_kernel(graph, node);
+    Kernel kernel = graph.is_shared(node) ? shared_kernel(graph, node) : aten_kernel(graph, node, Backend("aten"));
     (kernel ? kernel : batching_kernel(graph, node, c10::kCPU))(frame);
-    if (node.op.starts_with("aten::conv")) convolved.push_back(frame.values[node.results[0]]);
+    if (node.name.starts_with("aten::conv")) convolved.push_back(frame.values[node.results[0]]);
   }
   convolved.pop_back();
   for (const at::Tensor& gradient : torch::autograd::grad({frame.values[graph.outputs[0]].sum()}, convolved)) {

@@ -79,9 +79,9 @@ void RuleTest::expect_rule(const std::string& op, const std::vector<Operand>& op
   }
   if (!device().is_cpu()) return;
   const OnInstructionSet in_turn(case_);
-  auto operators = compare({.dtype = at::kFloat, .kernels = Kernels::kLanes});
-  on_lanes_[op] += std::ranges::count(operators[Rule::kLane], op) > 0;
-  EXPECT_TRUE(rule_ != Rule::kLane || op.empty() || std::ranges::count(operators[Rule::kLane], op) > 0) << op;
+  auto operators = compare({.dtype = at::kFloat, .kernels = "lanes"});
+  on_lanes_[op] += std::ranges::count(operators[Rule::kKernel], op) > 0;
+  EXPECT_TRUE(rule_ != Rule::kKernel || op.empty() || std::ranges::count(operators[Rule::kKernel], op) > 0) << op;
 }
 
 void RuleTest::expect_lanes_ran(const std::string& op, int least) {

@@ -45,9 +45,9 @@ Batch text() { return {at::randint(kLabels, {4, 6}, at::kLong), at::randint(kLab
 // Through ATen in float64 and float32, and then on each set of our kernels that the device runs.
 void expect_same_in_every_way(const Classifier& make, const BatchMaker& batch, c10::Device device) {
   expect_same_as_solo(classifiers(make, at::kDouble), batch, {.device = device, .steps = 3});
-  for (const Kernels kernels : {Kernels::kAten, Kernels::kLanes, Kernels::kCuda}) {
-    if (kernels == Kernels::kLanes && !device.is_cpu()) continue;
-    SCOPED_TRACE(c10::str("kernels ", static_cast<int>(kernels)));
+  for (const std::string kernels : {"aten", "lanes", "cuda"}) {
+    if (kernels == "lanes" && !device.is_cpu()) continue;
+    SCOPED_TRACE(c10::str("kernels ", kernels));
     expect_same_as_solo(classifiers(make, at::kFloat), batch,
                         {.device = device, .dtype = at::kFloat, .kernels = kernels});
   }
@@ -163,7 +163,7 @@ TEST_P(Training, DcganInTwoPhases) {
   const auto batch = [] { return Batch{at::randn({5, 3, 16, 16}).tanh(), at::randn({5, 7})}; };
   expect_same_as_solo(recipes_of(std::bind_front(build, at::kDouble), 2), batch, {.device = device(), .steps = 3});
   expect_same_as_solo(recipes_of(std::bind_front(build, at::kFloat), 2), batch,
-                      {.dtype = at::kFloat, .kernels = Kernels::kLanes});
+                      {.dtype = at::kFloat, .kernels = "lanes"});
 }
 
 TEST_P(Training, HalfTypesStayFusedAndNearFloat32) {
@@ -175,7 +175,7 @@ TEST_P(Training, HalfTypesStayFusedAndNearFloat32) {
       {[](double trial) { return models::make_transformer(small_transformer(0.1 + 0.1 * trial)); }, text}};
   for (const auto& [make, batch] : cases) {
     const Examples batches = examples_of(batch, device(), at::kFloat);
-    Fuser fuser({.device = device(), .kernels = Kernels::kAten, .width = kTrials}, batches);
+    Fuser fuser({.device = device(), .kernels = "aten", .width = kTrials}, batches);
     std::vector<double> wanted;
     for (const Precision precision : {Precision::kFp32, Precision::kBf16, Precision::kFp16}) {
       std::vector<Recipe> recipes = classifiers(make, at::kFloat);
@@ -210,7 +210,7 @@ TEST_P(Training, ANanStaysInItsTrial) {
     const std::vector<Recipe> recipes = classifiers(make, at::kFloat);
     const Examples batches = examples_of(batch, device(), at::kFloat);
     Fuser fuser({.device = device()}, batches);
-    Array healthy = fuser.make_array(recipes, Backend::kAten), poisoned = fuser.make_array(recipes, Backend::kAten);
+    Array healthy = fuser.make_array(recipes, "aten"), poisoned = fuser.make_array(recipes, "aten");
     const std::vector<NamedTensor> weights = poisoned.weights(1);
     weights[0].tensor.fill_(NAN);
     poisoned.set_weights(1, weights);

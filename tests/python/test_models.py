@@ -54,7 +54,7 @@ def each_type(request: pytest.FixtureRequest) -> None:
 @pytest.mark.parametrize("name", CASES)
 def test_fuses_and_matches_solo(name: str) -> None:
     check_against_solo(*CASES[name])
-    assert backends() in (["aten"], ["lanes"])
+    assert backends() in (["rows"], ["lanes"])
 
 
 @pytest.mark.usefixtures("each_type")
@@ -71,7 +71,7 @@ def test_adapters_share_their_frozen_base() -> None:
 
     result = check_against_solo(adapted, zoo.table, F.cross_entropy, {"alpha": RATE}, adapted_copy)
 
-    assert backends() in (["aten"], ["lanes"])
+    assert backends() in (["rows"], ["lanes"])
     torch.testing.assert_close(base.state_dict(), before, rtol=0, atol=0)
     assert result.model.get_parameter("0.base.weight").data_ptr() == first.weight.data_ptr()
     checkpoints = [file.read_bytes() for file in Path().rglob("*.safetensors")]
@@ -93,4 +93,4 @@ def test_a_number_that_the_constructor_draws_belongs_to_its_trial() -> None:
             return super().forward(x) * self.scale
 
     check_against_solo(Scaled, zoo.table, F.cross_entropy)
-    assert backends() in (["aten"], ["lanes"])
+    assert backends() in (["rows"], ["lanes"])

@@ -9,8 +9,9 @@
 #include <chrono>
 #include <map>
 
-#include "fused/cuda/runtime.h"
+#include "fused/cuda/runtime/runtime.h"
 #include "tests/simulated_gpu/counts.h"
+#include "tests/simulated_gpu/faults.h"
 #include "tests/simulated_gpu/memory.h"
 #include "tests/simulated_gpu/streams.h"
 
@@ -18,12 +19,6 @@ namespace hfta::simulated {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-// HFTA_SIMULATED_GPU_FAULT plants one: under "graphs" a replay does nothing, and under "kernels" ours fail.
-bool has_fault(std::string_view name) {
-  const char* const fault = std::getenv("HFTA_SIMULATED_GPU_FAULT");
-  return fault != nullptr && fault == name;
-}
 
 struct Event {
   Mark mark;
@@ -134,7 +129,6 @@ class Recorder final : public fused::cuda::GraphRecorder {
 
 class SimulatedRuntime final : public fused::cuda::Runtime {
  public:
-  int64_t count_gpus() override { return kDevices; }
   std::string pci_bus_id(c10::Device device) override { return "simulated " + device.str(); }
 
   void launch(c10::Device device, Launcher launcher) override {
@@ -159,7 +153,7 @@ class SimulatedRuntime final : public fused::cuda::Runtime {
     return reserved(device);
   }
 
-  void start_afresh(c10::Device device) override {
+  void reset_peak(c10::Device device) override {
     const auto held = lock();
     empty_cache(device);
     reserved(device).peak = reserved(device).now;
@@ -192,5 +186,5 @@ C10_REGISTER_CLASS(CUDAHooksRegistry, CUDAHooks, hfta::simulated::Hooks)
 
 extern "C" C10_EXPORT hfta::fused::cuda::Runtime* hfta_simulated_runtime() {
   static hfta::simulated::SimulatedRuntime runtime;
-  return &runtime;
+  return hfta::simulated::has_fault("runtime") ? nullptr : &runtime;
 }

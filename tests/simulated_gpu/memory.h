@@ -3,7 +3,7 @@
 #include <c10/core/Allocator.h>
 #include <c10/core/Stream.h>
 
-#include "fused/cuda/runtime.h"
+#include "fused/cuda/runtime/runtime.h"
 
 // The devices' memory. The host cannot touch it: that is a segmentation fault, as on a GPU. As in LibTorch's allocator
 // for CUDA, a freed block goes at once to the next tensor of the stream that made it. New and freed blocks hold NaNs.

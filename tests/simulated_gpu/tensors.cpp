@@ -9,6 +9,7 @@
 #include <torch/library.h>
 
 #include "tests/simulated_gpu/counts.h"
+#include "tests/simulated_gpu/faults.h"
 #include "tests/simulated_gpu/memory.h"
 #include "tests/simulated_gpu/streams.h"
 
@@ -17,18 +18,23 @@ namespace {
 
 constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::CUDA);
 
+at::ScalarType usable_type(std::optional<at::ScalarType> type) {
+  TORCH_CHECK(type != at::kDouble || !has_fault("float64"), "this device has no float64");
+  return c10::dtype_or_default(type);
+}
+
 at::Tensor empty(at::IntArrayRef sizes, std::optional<at::ScalarType> type, std::optional<at::Layout> /*layout*/,
                  std::optional<at::Device> device, std::optional<bool> /*pinned*/,
                  std::optional<at::MemoryFormat> format) {
   const c10::DeviceGuard guard(with_index(device.value_or(c10::kCUDA)));
-  return at::detail::empty_generic(sizes, &device_allocator(), kKeys, c10::dtype_or_default(type), format);
+  return at::detail::empty_generic(sizes, &device_allocator(), kKeys, usable_type(type), format);
 }
 
 at::Tensor empty_strided(at::IntArrayRef sizes, at::IntArrayRef strides, std::optional<at::ScalarType> type,
                          std::optional<at::Layout> /*layout*/, std::optional<at::Device> device,
                          std::optional<bool> /*pinned*/) {
   const c10::DeviceGuard guard(with_index(device.value_or(c10::kCUDA)));
-  return at::detail::empty_strided_generic(sizes, strides, &device_allocator(), kKeys, c10::dtype_or_default(type));
+  return at::detail::empty_strided_generic(sizes, strides, &device_allocator(), kKeys, usable_type(type));
 }
 
 // NOLINTBEGIN(bugprone-return-const-ref-from-parameter): LibTorch's signature

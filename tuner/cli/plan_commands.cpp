@@ -93,7 +93,7 @@ Json as_json(const Sweep& sweep, const search::Plan& plan, const std::optional<L
   json["memory_bytes"] = layout->bytes;
   json["memory_limit_bytes"] = layout->limit;
   for (const PlannedArray& array : layout->arrays) {
-    json["arrays"].push_back({{"backend", to_text(array.plan.backend)},
+    json["arrays"].push_back({{"backend", array.plan.backend},
                               {"width", array.members.size()},
                               {"weights_per_trial", array.plan.weights_per_trial},
                               {"memory_bytes", array.plan.bytes},
@@ -156,7 +156,7 @@ void print_layout(const Layout& layout, const search::Plan& plan) {
   std::map<std::string, int64_t> apart;
   for (const auto& [members, array] : layout.arrays) {
     std::string text = fmt::format("{} of {} weights, {}, {}", counted(std::ssize(members), "run"),
-                                   array.weights_per_trial, to_text(array.backend), bytes_text(array.bytes));
+                                   array.weights_per_trial, array.backend, bytes_text(array.bytes));
     if (!array.reason.empty()) text += ": " + array.reason;
     if (const auto looped = looped_operators(array); !looped.empty()) {
       text += fmt::format("; one trial at a time in {}", fmt::join(looped, ", "));

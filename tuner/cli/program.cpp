@@ -1,10 +1,12 @@
 #include "tuner/cli/program.h"
 
+#include <fmt/ranges.h>
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <string>
 
 #include "fused/core/errors.h"
+#include "fused/registry.h"
 #include "storage/error.h"
 #include "tuner/base/console.h"
 #include "tuner/base/durable_files.h"
@@ -53,8 +55,8 @@ void add_machine_flags(CLI::App& command, RunOptions& options) {
   command.add_option("--device", options.device, "Where to train, or a list of GPUs; default: a GPU if there is one")
       ->type_name("auto|cpu|cuda[:N]|all");
   command.add_option("--kernels", options.kernels, "Lane kernels (one trial per SIMD lane), or LibTorch's operators")
-      ->check(CLI::IsMember({"auto", "lanes", "aten"}).description(""))
-      ->type_name("auto|lanes|aten");
+      ->check(CLI::IsMember(fused::kernel_choices()).description(""))
+      ->type_name(fmt::to_string(fmt::join(fused::kernel_choices(), "|")));
   const auto set_width = [&options](const std::string& text) {
     options.width = text == "auto" ? 0 : flag_number("--width", text, 1, 1'000'000, "auto or ");
   };

@@ -146,7 +146,7 @@ void write_job(const fs::path& path, const Job& job) {
     for (const auto& [name, value] : job.params.at(index++)) params[name] = encode(value);
   }
   write_message(path, {{"array", job.array},
-                       {"backend", to_text(job.backend)},
+                       {"backend", job.backend},
                        {"slots", std::move(slots)},
                        {"metric", job.objective.metric},
                        {"goal", job.objective.goal},
@@ -156,7 +156,7 @@ void write_job(const fs::path& path, const Job& job) {
 Job read_job(const fs::path& path) {
   return read_message(path, [](const json& body, const TensorFile&) {
     Job job{.array = whole(body.at("array")),
-            .backend = backend_from_text(body.at("backend")),
+            .backend = body.at("backend"),
             .objective = {.metric = body.at("metric"),
                           .goal = whole<search::Goal>(body.at("goal")),
                           .best_epoch = body.at("best_epoch")}};

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "fused/registry.h"
 #include "search/scheduler.h"
 #include "storage/scores.h"
 #include "tuner/base/console.h"
@@ -96,7 +97,7 @@ class Coordinator {
 
   void submit(const storage::Array& array, Job::Turn turn) {
     Job job{.array = array.number,
-            .backend = backend_from_text(array.backend),
+            .backend = array.backend,
             .objective = results_.sweep.objective,
             .checkpoint_folder = ledger_.folder(),
             .planned_bytes = array.planned_bytes,
@@ -179,7 +180,7 @@ class Coordinator {
     }
     for (const storage::Member& member : array.members) ledger_.start(member.trial);
     ++effort_.arrays;
-    if (backend_from_text(array.backend) == fused::Backend::kLanes) ++effort_.lane_arrays;
+    if (fused::largest_pack(array.backend) > 0) ++effort_.lane_arrays;
   }
 
   void note_usage(const storage::Array& array, const storage::Usage& usage) {
@@ -194,19 +195,19 @@ class Coordinator {
     const storage::Member& first = array.members.front();
     const bool is_lone = array.members.size() == 1;
     const std::vector<storage::Array> next = successors(array, results_, was_out_of_memory, problem_.kernels());
-    if (is_lone && next.empty()) fail(first, report, backend_from_text(array.backend));
+    if (is_lone && next.empty()) fail(first, report, array.backend);
 
     ledger_.finish_array(array.number, was_out_of_memory ? storage::kOutOfMemory : report.failure);
     for (const storage::Array& successor : next) ledger_.add_array(successor);
     if (!was_out_of_memory) return;
     ++effort_.times_out_of_memory;
     planner_.note_too_wide(array);
-    if (is_lone && !next.empty() && backend_from_text(next.front().backend) == fused::Backend::kUnfused) {
+    if (is_lone && !next.empty() && next.front().backend == fused::kUnfused) {
       unfused_reasons_[first.trial] = "even alone, they have no room in memory to be fused";
     }
   }
 
-  void fail(const storage::Member& member, const Report& report, fused::Backend backend) {
+  void fail(const storage::Member& member, const Report& report, const std::string& backend) {
     const bool was_out_of_memory = report.kind == Report::Kind::kOutOfMemory;
     if (was_out_of_memory && fitted_before_.contains(member.trial)) {
       give_up(fmt::format("trial {} has trained before, but now has no room: {}. Raise --memory.", member.trial,

@@ -39,7 +39,7 @@ std::string differences(Problem& problem, const search::Trial& trial, int64_t in
   const Feed feed = problem.feed(trial.params, index);
   const Rows& rows = problem.fold(feed).validation;
   const std::array recipes = {problem.recipe(trial.params, index)};
-  fused::Array array = problem.fuser(feed, rows)->make_array(recipes, fused::Backend::kUnfused);
+  fused::Array array = problem.fuser(feed, rows)->make_array(recipes, fused::kUnfused);
   const std::unique_ptr<BatchSource> batches = problem.scoring_batches(rows);
   const auto score = [&] { return score_array(problem, feed, array, *batches, "val_").front(); };
   array.set_weights(0, weights);

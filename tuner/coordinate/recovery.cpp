@@ -2,27 +2,22 @@
 
 #include <span>
 
+#include "fused/registry.h"
 #include "tuner/train/job.h"
 
 namespace hfta::tuner {
 
-std::optional<fused::Backend> lighter_backend(fused::Backend backend, fused::Kernels kernels) {
-  if (backend == fused::Backend::kUnfused) return std::nullopt;
-  if (backend != fused::Backend::kLanes) return fused::Backend::kUnfused;
-  return kernels == fused::Kernels::kLanes ? std::nullopt : std::optional(fused::Backend::kAten);
-}
-
 std::vector<storage::Array> successors(const storage::Array& array, const storage::Results& results,
-                                       bool was_out_of_memory, fused::Kernels kernels) {
-  const fused::Backend backend = backend_from_text(array.backend);
+                                       bool was_out_of_memory, const std::string& kernels) {
+  const std::string& backend = array.backend;
   std::vector<storage::Array> arrays;
-  const auto add = [&](fused::Backend kind, std::span<const storage::Member> members) {
+  const auto add = [&](const std::string& kind, std::span<const storage::Member> members) {
     if (members.empty()) return;
     const int64_t share = array.planned_bytes / std::ssize(array.members) * std::ssize(members);
-    arrays.push_back({.backend = to_text(kind),
+    arrays.push_back({.backend = kind,
                       .members = {members.begin(), members.end()},
                       .device = array.device,
-                      .planned_bytes = kind == fused::Backend::kLanes ? array.planned_bytes : share});
+                      .planned_bytes = fused::largest_pack(kind) > 0 ? array.planned_bytes : share});
   };
 
   if (array.members.size() > 1) {
@@ -30,15 +25,15 @@ std::vector<storage::Array> successors(const storage::Array& array, const storag
     std::erase_if(left, [&](const auto& m) { return !has_work(results.runs[m.trial][m.run], m.epochs); });
     add(backend, std::span(left).first(left.size() / 2));
     add(backend, std::span(left).subspan(left.size() / 2));
-  } else if (const auto lighter = lighter_backend(backend, kernels); lighter && was_out_of_memory) {
+  } else if (const auto lighter = fused::lighter_backend(backend, kernels); lighter && was_out_of_memory) {
     add(*lighter, array.members);
   }
   return arrays;
 }
 
-std::string advice_on_memory(fused::Backend backend) {
+std::string advice_on_memory(const std::string& backend) {
   return std::string(". It does not fit alone. Resume with --retry-failed and more --memory") +
-         (backend == fused::Backend::kLanes
+         (fused::largest_pack(backend) > 0
               ? ", or with --kernels auto, since a lane pack is as large for one trial as for all its lanes."
               : ".");
 }

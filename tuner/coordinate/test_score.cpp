@@ -6,6 +6,7 @@
 
 #include <c10/core/DeviceGuard.h>
 #include "fused/core/out_of_memory.h"
+#include "fused/registry.h"
 #include "storage/scores.h"
 #include "tuner/base/console.h"
 #include "tuner/base/safetensors.h"
@@ -21,14 +22,14 @@ storage::Metrics test_metrics(Problem& problem, const Feed& feed, const fused::R
   const Rows& rows = problem.fold(feed).test;
   const std::shared_ptr<fused::Fuser> fuser = problem.fuser(feed, rows);
   const std::array recipes = {recipe};
-  for (fused::Backend backend = fuser->plan(recipes).front().backend;;) {
+  for (std::string backend = fuser->plan(recipes).front().backend;;) {
     try {
       fused::Array array = fuser->make_array(recipes, backend, /*blank=*/std::array<int64_t, 1>{0});
       array.set_weights(0, read_snapshot(checkpoint).weights);
       const std::unique_ptr<BatchSource> batches = problem.scoring_batches(rows);
       return score_array(problem, feed, array, *batches, "test_").front();
     } catch (const std::exception& error) {
-      const std::optional<fused::Backend> lighter = lighter_backend(backend, problem.kernels());
+      const std::optional<std::string> lighter = fused::lighter_backend(backend, problem.kernels());
       if (!fused::is_out_of_memory(error) || !lighter) throw;
       backend = *lighter;
     }

@@ -52,12 +52,10 @@ WavePlanner::Wave WavePlanner::plan(const search::Decision& decision, const stor
   int64_t others = problem_.threads() - 1;  // GPUs that would wait for a probe.
   for (auto& [members, plan] : plan_arrays(problem_, candidates, widths_)) {
     if (plan.follows_probe && others-- <= 0) continue;
-    if (plan.backend == fused::Backend::kUnfused) wave.unfused_reasons[members.front().trial] = plan.reason;
+    if (plan.backend == fused::kUnfused) wave.unfused_reasons[members.front().trial] = plan.reason;
     for (const storage::Member& member : members) kinds_[{member.trial, member.run}] = plan.kind;
-    wave.arrays.push_back({.backend = to_text(plan.backend),
-                           .members = std::move(members),
-                           .device = device_,
-                           .planned_bytes = plan.bytes});
+    wave.arrays.push_back(
+        {.backend = plan.backend, .members = std::move(members), .device = device_, .planned_bytes = plan.bytes});
   }
   return wave;
 }

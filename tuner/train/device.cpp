@@ -4,46 +4,50 @@
 
 #include <optional>
 
-#include "fused/cuda/runtime.h"
+#include "fused/core/device.h"
+#include "fused/registry.h"
 #include "tuner/base/error.h"
-#include "tuner/base/numbers.h"
 
 namespace hfta::tuner {
 namespace {
 
-// N of "cuda:N", and 0 for "cuda".
-std::optional<int64_t> cuda_index(std::string_view name) {
-  if (name == "cuda") return 0;
-  constexpr std::string_view kPrefix = "cuda:";
-  if (!name.starts_with(kPrefix)) return std::nullopt;
-  const std::optional<int64_t> index = whole_number(name.substr(kPrefix.size()));
-  return index >= 0 ? index : std::nullopt;
+// With a number, which is 0 if the name has none.
+std::optional<c10::Device> parse_device(const std::string& name) {
+  try {
+    const c10::Device device(name == "auto" || name == "all" ? "cuda" : name);
+    if (device.is_cpu() || device.is_meta()) return std::nullopt;
+    return c10::Device(device.type(), std::max<c10::DeviceIndex>(device.index(), 0));
+  } catch (const c10::Error&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace
 
 c10::Device choose_device(const std::string& name, const Gpus& gpus) {
-  if (name == "cpu" || (name == "auto" && gpus.count == 0)) return c10::kCPU;
-  const std::optional<int64_t> index = name == "auto" || name == "all" ? 0 : cuda_index(name);
-  if (!index) throw InputError(fmt::format("--device: \"{}\" is not a device.\nUse auto, cpu, cuda or cuda:N.", name));
-  if (!gpus.are_supported) {
+  if (name == "cpu" || (name == "auto" && (gpus.count == 0 || !gpus.are_supported))) return c10::kCPU;
+  const std::optional<c10::Device> device = parse_device(name);
+  if (!device) {
     throw InputError(fmt::format(
-        "--device {}: this build has no CUDA.\nBuild it with nvcc and a LibTorch for CUDA, or use --device cpu.",
-        name));
+        "--device: \"{}\" is not a device.\nUse auto, cpu, cuda, cuda:N, or another of PyTorch's, such as xpu.", name));
   }
-  if (gpus.count == 0) {
-    throw InputError(fmt::format(
-        "--device {}: no GPU was found.\nCheck `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu.", name));
+  const std::string type = c10::DeviceTypeName(device->type(), /*lower_case=*/true);
+  const int64_t count = device->is_cuda() ? gpus.count : fused::count_devices(device->type());
+  if (count == 0) {
+    const std::string why = !device->is_cuda() ? "this PyTorch finds no " + type + " device.\nUse one that does"
+                            : gpus.are_supported
+                                ? "no GPU was found.\nCheck `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+                                : "this build has no CUDA.\nBuild it with nvcc and a LibTorch for CUDA";
+    throw InputError(fmt::format("--device {}: {}, or use --device cpu.", name, why));
   }
-  if (*index >= gpus.count) {
-    throw InputError(fmt::format("--device {}: the last GPU here is cuda:{}.", name, gpus.count - 1));
-  }
-  return {c10::kCUDA, static_cast<c10::DeviceIndex>(*index)};
+  if (device->index() >= count)
+    throw InputError(fmt::format("--device {}: the last GPU here is {}:{}.", name, type, count - 1));
+  return *device;
 }
 
 Gpus find_gpus(const std::string& name) {
   if (name == "cpu") return {};
-  return {.are_supported = fused::cuda::is_built(), .count = fused::cuda::count_gpus()};
+  return {.are_supported = fused::has_own_driver(c10::kCUDA), .count = fused::count_devices(c10::kCUDA)};
 }
 
 c10::Device find_device(const std::string& name) { return choose_device(name, find_gpus(name)); }

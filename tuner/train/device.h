@@ -7,14 +7,14 @@
 
 namespace hfta::tuner {
 
-// What there is to train on besides the CPU.
+// The CUDA devices of a machine.
 struct Gpus {
-  bool are_supported = false;  // By this build.
+  bool are_supported = false;  // By kernels of our own, in this build.
   int64_t count = 0;
 };
 
-// The device that `--device` names: auto, cpu, cuda or cuda:N. `auto` is the first GPU, if there is one, and
-// `all` is the first of them.
+// The device that the setting names, as PyTorch spells it. `auto` is the first GPU if we have kernels for it, and `all`
+// is the first of them.
 // Throws InputError for a device that is misspelt or absent.
 [[nodiscard]] c10::Device choose_device(const std::string& name, const Gpus& gpus);
 

@@ -1,7 +1,6 @@
 #include "tuner/train/device_fault.h"
 
 #include "fused/core/errors.h"
-#include "fused/cuda/streams.h"
 #include "fused/device_check.h"
 #include "search/plan.h"
 #include "tuner/data/batches.h"
@@ -23,7 +22,7 @@ std::string find_device_fault(c10::Device gpu, const Sweep& sweep, const Dataset
 
 std::string lasting_error(c10::Device device) {
   try {
-    if (!device.is_cpu()) fused::cuda::current_stream(device).synchronize();
+    if (!device.is_cpu()) fused::current_stream(device).synchronize();
     return {};
   } catch (const std::exception& error) {
     return fused::first_line_of(error);

@@ -1,7 +1,5 @@
 #include "tuner/train/gauge.h"
 
-#include <c10/core/impl/VirtualGuardImpl.h>
-
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
@@ -9,8 +7,8 @@
 #include <mutex>
 #include <utility>
 
-#include "fused/cuda/nvml.h"
-#include "fused/cuda/runtime.h"
+#include "fused/core/device.h"
+#include "fused/registry.h"
 
 namespace hfta::tuner {
 namespace {
@@ -58,7 +56,7 @@ double Stopwatch::seconds() {
 }
 
 void Stopwatch::mark() {
-  const c10::Stream stream = c10::impl::VirtualGuardImpl(device_.type()).getStream(device_);
+  const c10::Stream stream = fused::current_stream(device_);
   marks_.emplace_back(device_.type(), c10::EventFlag::BACKEND_DEFAULT).record(stream);  // The kind that keeps its time.
 }
 
@@ -76,16 +74,17 @@ Gauge::Gauge(c10::Device device, int64_t width)
       wall_start_(seconds_on(CLOCK_MONOTONIC)),
       thread_start_(seconds_on(CLOCK_THREAD_CPUTIME_ID)) {
   if (device.is_cpu()) return;
-  fused::cuda::runtime().start_afresh(device);
-  reserved_before_ = fused::cuda::runtime().reserved_bytes(device).now;
-  sampler_ = std::jthread([this, id = fused::cuda::runtime().pci_bus_id(device)](const std::stop_token& stop) {
-    while (wait_for_next_sample(stop)) {
-      const std::optional<double> share = fused::cuda::utilisation(id);
-      if (!share) return;
-      utilisation_sum_ += *share;
-      ++samples_;
-    }
-  });
+  fused::driver_for(device).reset_peak(device);
+  reserved_before_ = fused::driver_for(device).reserved_bytes(device).now;
+  sampler_ =
+      std::jthread([this, utilisation = fused::driver_for(device).utilisation(device)](const std::stop_token& stop) {
+        while (wait_for_next_sample(stop)) {
+          const std::optional<double> share = utilisation();
+          if (!share) return;
+          utilisation_sum_ += *share;
+          ++samples_;
+        }
+      });
 }
 
 void Gauge::begin_step(int64_t rows) {
@@ -107,7 +106,7 @@ storage::Usage Gauge::finish() {
     return usage;
   }
   sampler_ = {};  // Stops and joins it.
-  usage.peak_bytes = fused::cuda::runtime().reserved_bytes(device_).peak - reserved_before_;
+  usage.peak_bytes = fused::driver_for(device_).reserved_bytes(device_).peak - reserved_before_;
   if (samples_ > 0) usage.utilisation = utilisation_sum_ / static_cast<double>(samples_);
   return usage;
 }

@@ -35,7 +35,7 @@ struct Job {
   enum class Turn { kLast, kNext, kNextAlone };
 
   int64_t array = 0;
-  fused::Backend backend = fused::Backend::kUnfused;
+  std::string backend = fused::kUnfused;
   std::vector<JobSlot> slots;
   std::vector<search::Params> params;  // By slot.
   storage::Objective objective;

@@ -7,7 +7,7 @@
 
 #include "fused/core/allocator.h"
 #include "fused/core/host.h"
-#include "fused/cuda/runtime.h"
+#include "fused/registry.h"
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
 #include "tuner/data/image/shared_bytes.h"
@@ -20,7 +20,8 @@ constexpr int64_t kMib = 1 << 20;
 // What training the smallest model takes: LibTorch's code on the host, and cuBLAS's workspaces on a GPU.
 constexpr int64_t kToTrainOnCpu = 64 * kMib;
 constexpr int64_t kToTrainOnGpu = 256 * kMib;
-// What to plan for when only workers see the GPUs. An array that is too wide for one is halved.
+// What to plan for when only workers see the GPUs, or a device does not tell its memory. An array that is too wide for
+// one is halved.
 constexpr int64_t kUsualGpu = 16'384 * kMib;
 
 int64_t percent_of(int64_t bytes, int64_t percent) { return bytes / 100 * percent; }
@@ -49,9 +50,9 @@ int64_t for_one_array_on_gpu(int64_t left) { return std::max(percent_of(left - k
 Machine claim_gpu(c10::Device device, const RunOptions& options, const Dataset& dataset, int64_t host_memory) {
   check_room(options, kToTrainOnGpu, "a GPU's libraries");
   // CUDA itself takes more as it loads kernels and makes graphs.
-  const int64_t usable = percent_of(fused::cuda::runtime().usable_bytes(device), 90);
+  const int64_t usable = percent_of(fused::driver_for(device).usable_bytes(device).value_or(kUsualGpu), 90);
   const int64_t memory = std::min(usable, options.memory.value_or(usable));
-  if (options.owns_process) fused::cuda::runtime().limit_memory(device, memory);
+  if (options.owns_process) fused::driver_for(device).limit_memory(device, memory);
   fused::limit_host_memory(host_memory);
   const bool prefetches = dataset.bytes(device) > memory / 2;
   const int64_t left = memory - (prefetches ? 0 : dataset.bytes(device));

@@ -8,8 +8,8 @@ namespace hfta::tuner {
 
 // How to use the machine. What is left empty is as the sweep last ran, or automatic.
 struct RunOptions {
-  std::string device = "auto";         // auto, cpu, cuda, cuda:N, a list of those GPUs, or all
-  std::optional<std::string> kernels;  // auto, lanes or aten
+  std::string device = "auto";         // auto, a device of PyTorch's, a list of cuda:N, or all
+  std::optional<std::string> kernels;  // One of fused::kernel_choices().
   std::optional<int64_t> width;        // Most runs in an array. 0 is automatic.
   int64_t threads = 1;
   std::optional<int64_t> memory;        // Bytes, on the device. It is not stored with the sweep.

@@ -9,9 +9,6 @@
 namespace hfta::tuner {
 namespace {
 
-const std::map<std::string, fused::Kernels> kKernels = {
-    {"auto", fused::Kernels::kAuto}, {"lanes", fused::Kernels::kLanes}, {"aten", fused::Kernels::kAten}};
-
 // Every capture asks for variant 0, and drawing a batch takes time in line with the table, so those are kept.
 class ExampleMaker {
  public:
@@ -40,7 +37,7 @@ class ExampleMaker {
 
 }  // namespace
 
-fused::Kernels kernels_of(const RunOptions& options) { return kKernels.at(options.kernels.value_or("auto")); }
+std::string kernels_of(const RunOptions& options) { return options.kernels.value_or(fused::kAutoKernels); }
 
 Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options, const Machine& machine)
     : sweep_(std::move(sweep)),

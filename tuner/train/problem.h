@@ -12,7 +12,6 @@
 #include "tuner/sweep/sweep.h"
 #include "tuner/task/own_task.h"
 #include "tuner/task/tasks.h"
-#include "tuner/train/backend_names.h"
 #include "tuner/train/machine.h"
 #include "tuner/train/options.h"
 #include "tuner/train/resident_states.h"
@@ -27,7 +26,7 @@ struct Feed {
   auto operator<=>(const Feed&) const = default;
 };
 
-[[nodiscard]] fused::Kernels kernels_of(const RunOptions& options);
+[[nodiscard]] std::string kernels_of(const RunOptions& options);
 
 // A sweep with its data in place: all that it takes to make any run of any trial.
 // The const functions are thread-safe.
@@ -42,7 +41,7 @@ class Problem {
   [[nodiscard]] c10::Device device() const { return machine_.device; }
   // The same, unless workers train on GPUs.
   [[nodiscard]] c10::Device training_device() const { return options_.plans_for.value_or(device()); }
-  [[nodiscard]] fused::Kernels kernels() const { return options_.kernels; }
+  [[nodiscard]] const std::string& kernels() const { return options_.kernels; }
   [[nodiscard]] bool adapts_widths() const { return machine_.adapts_widths && options_.width == 0; }
   // How many arrays may train at once. One array fills a GPU.
   [[nodiscard]] int64_t threads() const;

@@ -74,8 +74,8 @@ class ArrayTally {
 
   void add(const Batch& batch, const fused::Evaluated& got) {
     TORCH_CHECK(!got.others.empty(), "the model's output is one number, but the metrics need some for each row");
-    const at::Tensor guesses = got.others.back().to(at::kCPU, at::kDouble).contiguous();
-    const at::Tensor targets = batch.back().to(at::kCPU, at::kDouble).contiguous();
+    const at::Tensor guesses = got.others.back().cpu().to(at::kDouble).contiguous();
+    const at::Tensor targets = batch.back().cpu().to(at::kDouble).contiguous();
     const bool classifies = shape_.kind == TaskKind::kClassification;
     const int64_t each = guesses.size(-1), rows = guesses.size(1);
     TORCH_CHECK(guesses.dim() == 3 && targets.numel() == rows * (classifies ? 1 : each) && each == shape_.outputs,

@@ -10,7 +10,7 @@
 #include <ranges>
 #include <span>
 #include "fused/core/out_of_memory.h"
-#include "fused/cpu/kernels/vector.h"
+#include "fused/registry.h"
 #include "storage/scores.h"
 #include "tuner/base/safetensors.h"
 #include "tuner/train/gauge.h"
@@ -111,8 +111,8 @@ class Trainer {
  private:
   // It was planned on another CPU: that of a cluster's login node, or the one before a resume.
   void tell_if_too_wide_for_lanes() const {
-    const int64_t lanes = fused::cpu::lanes();
-    if (job_.backend != fused::Backend::kLanes || std::ssize(job_.slots) <= lanes) return;
+    const int64_t lanes = fused::largest_pack(job_.backend);
+    if (lanes == 0 || std::ssize(job_.slots) <= lanes) return;
     send_({.array = job_.array,
            .notice = fmt::format("note: some arrays are too wide for the lane kernels of the CPU that trains them, "
                                  "which is slower. With --width {}, later ones will fit.",

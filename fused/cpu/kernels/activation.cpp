@@ -129,12 +129,12 @@ namespace hfta::fused::cpu {
 
 HWY_EXPORT(apply_activation);
 
-void activate(const Activation& activation, const float* x, float* y, int64_t count) {
+void activate(Simd simd, const Activation& activation, const float* x, float* y, int64_t count) {
   HFTA_DISPATCH(apply_activation)(activation, x, nullptr, nullptr, y, count);
 }
 
-void activate_backward(const Activation& activation, const float* x, const float* y, const float* dy, float* dx,
-                       int64_t count) {
+void activate_backward(Simd simd, const Activation& activation, const float* x, const float* y, const float* dy,
+                       float* dx, int64_t count) {
   HFTA_DISPATCH(apply_activation)(activation, x, y, dy, dx, count);
 }
 

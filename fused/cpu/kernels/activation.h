@@ -12,10 +12,10 @@ struct Activation {
 };
 
 // y = f(x). A NaN stays a NaN.
-void activate(const Activation& activation, const float* x, float* y, int64_t count);
+void activate(Simd simd, const Activation& activation, const float* x, float* y, int64_t count);
 
 // dx = dy * f'(x), given y = f(x). dx may be dy. For ReLU, y will do as x.
-void activate_backward(const Activation& activation, const float* x, const float* y, const float* dy, float* dx,
-                       int64_t count);
+void activate_backward(Simd simd, const Activation& activation, const float* x, const float* y, const float* dy,
+                       float* dx, int64_t count);
 
 }  // namespace hfta::fused::cpu

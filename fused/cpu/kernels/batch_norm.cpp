@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
 namespace {
 
-// A channel's statistics. Settling turns the sums among them into what the comments say.
+// A channel's statistics. Finalising turns the sums among them into what the comments say.
 enum Statistic {
   kMean,
   kSquares,  // Of the distances from the mean. Then one over the deviation.
@@ -30,7 +30,7 @@ int64_t plane_at(const BatchNorm& norm, int64_t row, int64_t channel) {
   return (row * norm.channels + channel) * norm.places;
 }
 
-// One settled channel. The backward pass finds the ReLU's zeros again, by the same arithmetic.
+// One finalised channel. The backward pass finds the ReLU's zeros again, by the same arithmetic.
 struct Channel {
   HWY_INLINE Channel(const BatchNorm& norm, int64_t channel)
       : mean(load(statistics_of(norm, channel), kMean)),
@@ -70,7 +70,7 @@ void observe(const BatchNorm& norm, Range rows, const float* x) {
   }
 }
 
-void settle(const BatchNorm& norm, const NormSettings& settings) {
+void finalise(const BatchNorm& norm, const NormSettings& settings) {
   const auto count = static_cast<float>(norm.rows * norm.places);
   const Vector momentum = load(settings.momentum);
   for (int64_t channel = 0; channel < norm.channels; ++channel) {
@@ -124,7 +124,7 @@ void observe_gradient(const BatchNorm& norm, Range rows, const float* x, const f
   }
 }
 
-void settle_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_gradient) {
+void finalise_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_gradient) {
   const Vector share = all(1 / static_cast<float>(norm.rows * norm.places));
   for (int64_t channel = 0; channel < norm.channels; ++channel) {
     float* statistics = statistics_of(norm, channel);
@@ -157,29 +157,31 @@ HWY_AFTER_NAMESPACE();
 namespace hfta::fused::cpu {
 
 HWY_EXPORT(observe);
-HWY_EXPORT(settle);
+HWY_EXPORT(finalise);
 HWY_EXPORT(normalise);
 HWY_EXPORT(observe_gradient);
-HWY_EXPORT(settle_gradient);
+HWY_EXPORT(finalise_gradient);
 HWY_EXPORT(normalise_backward);
 
-void observe(const BatchNorm& norm, Range rows, const float* x) { HFTA_DISPATCH(observe)(norm, rows, x); }
+void observe(Simd simd, const BatchNorm& norm, Range rows, const float* x) { HFTA_DISPATCH(observe)(norm, rows, x); }
 
-void settle(const BatchNorm& norm, const NormSettings& settings) { HFTA_DISPATCH(settle)(norm, settings); }
+void finalise(Simd simd, const BatchNorm& norm, const NormSettings& settings) {
+  HFTA_DISPATCH(finalise)(norm, settings);
+}
 
-void normalise(const BatchNorm& norm, Range rows, const float* x, float* y) {
+void normalise(Simd simd, const BatchNorm& norm, Range rows, const float* x, float* y) {
   HFTA_DISPATCH(normalise)(norm, rows, x, y);
 }
 
-void observe_gradient(const BatchNorm& norm, Range rows, const float* x, const float* dy) {
+void observe_gradient(Simd simd, const BatchNorm& norm, Range rows, const float* x, const float* dy) {
   HFTA_DISPATCH(observe_gradient)(norm, rows, x, dy);
 }
 
-void settle_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_gradient) {
-  HFTA_DISPATCH(settle_gradient)(norm, weight_gradient, bias_gradient);
+void finalise_gradient(Simd simd, const BatchNorm& norm, float* weight_gradient, float* bias_gradient) {
+  HFTA_DISPATCH(finalise_gradient)(norm, weight_gradient, bias_gradient);
 }
 
-void normalise_backward(const BatchNorm& norm, Range rows, const float* x, const float* dy, float* dx) {
+void normalise_backward(Simd simd, const BatchNorm& norm, Range rows, const float* x, const float* dy, float* dx) {
   HFTA_DISPATCH(normalise_backward)(norm, rows, x, dy, dx);
 }
 

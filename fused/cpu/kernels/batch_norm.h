@@ -3,7 +3,7 @@
 #include "fused/cpu/kernels/vector.h"
 
 // Batch norm, with or without a ReLU after it, in steps that take some rows of [rows, channels, places] at a time.
-// Each pass *observes* all the rows in order, *settles* the channels' statistics, and can then give any rows' result.
+// Each pass *observes* all the rows in order, *finalises* the channels' statistics, and can then give any rows' result.
 // No bit depends on how many rows go in a step.
 namespace hfta::fused::cpu {
 
@@ -31,13 +31,14 @@ struct NormSettings {
 };
 
 // In these, x, y, dy and dx point at the first of `rows`.
-void observe(const BatchNorm& norm, Range rows, const float* x);
-void settle(const BatchNorm& norm, const NormSettings& settings);
-void normalise(const BatchNorm& norm, Range rows, const float* x, float* y);
+void observe(Simd simd, const BatchNorm& norm, Range rows, const float* x);
+void finalise(Simd simd, const BatchNorm& norm, const NormSettings& settings);
+void normalise(Simd simd, const BatchNorm& norm, Range rows, const float* x, float* y);
 
-void observe_gradient(const BatchNorm& norm, Range rows, const float* x, const float* dy);
-void settle_gradient(const BatchNorm& norm, float* weight_gradient, float* bias_gradient);  // Either may be null.
-void normalise_backward(const BatchNorm& norm, Range rows, const float* x, const float* dy,
+void observe_gradient(Simd simd, const BatchNorm& norm, Range rows, const float* x, const float* dy);
+void finalise_gradient(Simd simd, const BatchNorm& norm, float* weight_gradient,
+                       float* bias_gradient);  // Either may be null.
+void normalise_backward(Simd simd, const BatchNorm& norm, Range rows, const float* x, const float* dy,
                         float* dx);  // dx may be dy.
 
 }  // namespace hfta::fused::cpu

@@ -175,7 +175,7 @@ namespace hfta::fused::cpu {
 
 HWY_EXPORT(contract);
 
-void contract(const Contraction& contraction) { HFTA_DISPATCH(contract)(contraction); }
+void contract(Simd simd, const Contraction& contraction) { HFTA_DISPATCH(contract)(contraction); }
 
 }  // namespace hfta::fused::cpu
 #endif

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <span>
 
+#include "fused/cpu/kernels/vector.h"
+
 namespace hfta::fused::cpu {
 
 // Where a column or a term is in `right`, and in the one other tensor that has it.
@@ -29,6 +31,6 @@ struct Contraction {
   bool adds = false;  // What `out` holds takes the place of the bias.
 };
 
-void contract(const Contraction& contraction);
+void contract(Simd simd, const Contraction& contraction);
 
 }  // namespace hfta::fused::cpu

@@ -97,15 +97,16 @@ PerLane<float> Dropout::scales() const {
   return all;
 }
 
-void drop(const Dropout& dropout, const float* x, float* y, int64_t count) {
+void drop(Simd simd, const Dropout& dropout, const float* x, float* y, int64_t count) {
   HFTA_DISPATCH(drop)(dropout, x, y, count);
 }
 
-void drop_and_rectify_backward(const Dropout& dropout, const float* y, const float* dy, float* dx, int64_t count) {
+void drop_and_rectify_backward(Simd simd, const Dropout& dropout, const float* y, const float* dy, float* dx,
+                               int64_t count) {
   HFTA_DISPATCH(drop_and_rectify_backward)(dropout, y, dy, dx, count);
 }
 
-void write_dropout_factors(uint64_t key, double rate, float* factors, int64_t count) {
+void write_dropout_factors(Simd simd, uint64_t key, double rate, float* factors, int64_t count) {
   HFTA_DISPATCH(write_dropout_factors)(key, rate, factors, count);
 }
 

@@ -15,13 +15,14 @@ struct Dropout {
 };
 
 // y[i] is x[i] / (1 - rate) or zero, and may be in place. The backward pass is the same call on the gradient.
-void drop(const Dropout& dropout, const float* x, float* y, int64_t count);
+void drop(Simd simd, const Dropout& dropout, const float* x, float* y, int64_t count);
 
 // The backward pass of a dropout and of a ReLU just before it. It draws nothing, since y is zero wherever either stops
 // the gradient.
-void drop_and_rectify_backward(const Dropout& dropout, const float* y, const float* dy, float* dx, int64_t count);
+void drop_and_rectify_backward(Simd simd, const Dropout& dropout, const float* y, const float* dy, float* dx,
+                               int64_t count);
 
 // What one trial's dropout multiplies by, for ATen's layout: `count` plain floats, at any alignment.
-void write_dropout_factors(uint64_t key, double rate, float* factors, int64_t count);
+void write_dropout_factors(Simd simd, uint64_t key, double rate, float* factors, int64_t count);
 
 }  // namespace hfta::fused::cpu

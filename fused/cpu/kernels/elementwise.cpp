@@ -37,14 +37,14 @@ void broadcast(const float* numbers, float* y, int64_t count) {
   for (int64_t i = 0; i < count; ++i) store(all(numbers[i]), y, i);
 }
 
-void gather(std::span<const Stretch> stretches, const float* x, float* y) {
-  for (const auto [to, from, step, count] : stretches) {
+void gather(std::span<const CopyRun> runs, const float* x, float* y) {
+  for (const auto [to, from, step, count] : runs) {
     for (int64_t i = 0; i < count; ++i) store(load(x, from + i * step), y, to + i);
   }
 }
 
-void gather_backward(std::span<const Stretch> stretches, const float* dy, float* dx) {
-  for (const auto [to, from, step, count] : stretches) {
+void gather_backward(std::span<const CopyRun> runs, const float* dy, float* dx) {
+  for (const auto [to, from, step, count] : runs) {
     if (step == 0) {
       const float* slopes = dy + to * kLanes;
       store(load(dx, from) + sum_of(count, [=](int64_t i) HWY_ATTR { return load(slopes, i); }), dx, from);
@@ -76,28 +76,31 @@ HWY_EXPORT(gather);
 HWY_EXPORT(gather_backward);
 HWY_EXPORT(add_channel_sums);
 
-void combine(const PerLane<float>& a, const float* x, const PerLane<float>& b, const float* z, float* y,
+void combine(Simd simd, const PerLane<float>& a, const float* x, const PerLane<float>& b, const float* z, float* y,
              int64_t count) {
   HFTA_DISPATCH(combine)(a, x, b, z, y, count);
 }
 
-void multiply_each(const float* x, const float* z, float* y, int64_t count) {
+void multiply_each(Simd simd, const float* x, const float* z, float* y, int64_t count) {
   HFTA_DISPATCH(multiply_each)(x, z, y, count);
 }
 
-void fill_masked(const float* x, const float* mask, bool where, const PerLane<float>& value, float* y, int64_t count) {
+void fill_masked(Simd simd, const float* x, const float* mask, bool where, const PerLane<float>& value, float* y,
+                 int64_t count) {
   HFTA_DISPATCH(fill_masked)(x, mask, where, value, y, count);
 }
 
-void broadcast(const float* numbers, float* y, int64_t count) { HFTA_DISPATCH(broadcast)(numbers, y, count); }
-
-void gather(std::span<const Stretch> stretches, const float* x, float* y) { HFTA_DISPATCH(gather)(stretches, x, y); }
-
-void gather_backward(std::span<const Stretch> stretches, const float* dy, float* dx) {
-  HFTA_DISPATCH(gather_backward)(stretches, dy, dx);
+void broadcast(Simd simd, const float* numbers, float* y, int64_t count) {
+  HFTA_DISPATCH(broadcast)(numbers, y, count);
 }
 
-void add_channel_sums(const float* x, int64_t rows, int64_t channels, int64_t places, float* sums) {
+void gather(Simd simd, std::span<const CopyRun> runs, const float* x, float* y) { HFTA_DISPATCH(gather)(runs, x, y); }
+
+void gather_backward(Simd simd, std::span<const CopyRun> runs, const float* dy, float* dx) {
+  HFTA_DISPATCH(gather_backward)(runs, dy, dx);
+}
+
+void add_channel_sums(Simd simd, const float* x, int64_t rows, int64_t channels, int64_t places, float* sums) {
   HFTA_DISPATCH(add_channel_sums)(x, rows, channels, places, sums);
 }
 

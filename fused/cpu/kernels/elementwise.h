@@ -8,30 +8,32 @@
 namespace hfta::fused::cpu {
 
 // y = a x + b z, or a x + b if z is null.
-void combine(const PerLane<float>& a, const float* x, const PerLane<float>& b, const float* z, float* y, int64_t count);
+void combine(Simd simd, const PerLane<float>& a, const float* x, const PerLane<float>& b, const float* z, float* y,
+             int64_t count);
 
 // y = x z
-void multiply_each(const float* x, const float* z, float* y, int64_t count);
+void multiply_each(Simd simd, const float* x, const float* z, float* y, int64_t count);
 
 // y is `value` where whether `mask` is non-zero equals `where`, and x elsewhere.
-void fill_masked(const float* x, const float* mask, bool where, const PerLane<float>& value, float* y, int64_t count);
+void fill_masked(Simd simd, const float* x, const float* mask, bool where, const PerLane<float>& value, float* y,
+                 int64_t count);
 
 // Puts each of `count` single floats in every lane of a vector.
-void broadcast(const float* numbers, float* y, int64_t count);
+void broadcast(Simd simd, const float* numbers, float* y, int64_t count);
 
 // y[to + i] comes from x[from + i * step], for i below `count`.
-struct Stretch {
+struct CopyRun {
   int32_t to = 0;
   int32_t from = 0;
   int32_t step = 1;
   int32_t count = 0;
 };
 
-void gather(std::span<const Stretch> stretches, const float* x, float* y);
+void gather(Simd simd, std::span<const CopyRun> runs, const float* x, float* y);
 // Adds to dx.
-void gather_backward(std::span<const Stretch> stretches, const float* dy, float* dx);
+void gather_backward(Simd simd, std::span<const CopyRun> runs, const float* dy, float* dx);
 
 // Adds each channel's sum over [rows, channels, places] to `sums`.
-void add_channel_sums(const float* x, int64_t rows, int64_t channels, int64_t places, float* sums);
+void add_channel_sums(Simd simd, const float* x, int64_t rows, int64_t channels, int64_t places, float* sums);
 
 }  // namespace hfta::fused::cpu

@@ -87,9 +87,9 @@ namespace hfta::fused::cpu {
 HWY_EXPORT(layer_norm);
 HWY_EXPORT(layer_norm_backward);
 
-void layer_norm(const LayerNorm& norm, const float* x, float* y) { HFTA_DISPATCH(layer_norm)(norm, x, y); }
+void layer_norm(Simd simd, const LayerNorm& norm, const float* x, float* y) { HFTA_DISPATCH(layer_norm)(norm, x, y); }
 
-void layer_norm_backward(const LayerNorm& norm, const float* x, const float* dy, float* dx) {
+void layer_norm_backward(Simd simd, const LayerNorm& norm, const float* x, const float* dy, float* dx) {
   HFTA_DISPATCH(layer_norm_backward)(norm, x, dy, dx);
 }
 

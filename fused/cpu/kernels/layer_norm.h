@@ -18,9 +18,9 @@ struct LayerNorm {
   float* moments = nullptr;  // [rows, groups, 2], which the forward pass leaves for the backward pass.
 };
 
-void layer_norm(const LayerNorm& norm, const float* x, float* y);
+void layer_norm(Simd simd, const LayerNorm& norm, const float* x, float* y);
 
 // dx may be null.
-void layer_norm_backward(const LayerNorm& norm, const float* x, const float* dy, float* dx);
+void layer_norm_backward(Simd simd, const LayerNorm& norm, const float* x, const float* dy, float* dx);
 
 }  // namespace hfta::fused::cpu

@@ -121,16 +121,16 @@ HWY_EXPORT(cross_entropy);
 HWY_EXPORT(mean_distance);
 HWY_EXPORT(scale);
 
-void cross_entropy(const CrossEntropy& loss, const float* logits, float* mean, float* slopes) {
+void cross_entropy(Simd simd, const CrossEntropy& loss, const float* logits, float* mean, float* slopes) {
   HFTA_DISPATCH(cross_entropy)(loss, logits, mean, slopes);
 }
 
-void mean_distance(Distance distance, const float* predictions, const float* targets, int64_t count, float* mean,
-                   float* slopes) {
+void mean_distance(Simd simd, Distance distance, const float* predictions, const float* targets, int64_t count,
+                   float* mean, float* slopes) {
   HFTA_DISPATCH(mean_distance)(distance, predictions, targets, count, mean, slopes);
 }
 
-void scale(const float* values, const float* factor, float* out, int64_t count) {
+void scale(Simd simd, const float* values, const float* factor, float* out, int64_t count) {
   HFTA_DISPATCH(scale)(values, factor, out, count);
 }
 

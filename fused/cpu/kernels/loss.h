@@ -14,16 +14,16 @@ struct CrossEntropy {
 };
 
 // logits are [rows, classes].
-void cross_entropy(const CrossEntropy& loss, const float* logits, float* mean, float* slopes);
+void cross_entropy(Simd simd, const CrossEntropy& loss, const float* logits, float* mean, float* slopes);
 
 // kLogistic is the binary cross-entropy of a logit.
 enum class Distance { kSquared, kAbsolute, kLogistic };
 
 // targets are `count` single floats, for all trials.
-void mean_distance(Distance distance, const float* predictions, const float* targets, int64_t count, float* mean,
-                   float* slopes);
+void mean_distance(Simd simd, Distance distance, const float* predictions, const float* targets, int64_t count,
+                   float* mean, float* slopes);
 
 // out[i] = values[i] * factor[0]
-void scale(const float* values, const float* factor, float* out, int64_t count);
+void scale(Simd simd, const float* values, const float* factor, float* out, int64_t count);
 
 }  // namespace hfta::fused::cpu

@@ -120,24 +120,26 @@ HWY_EXPORT(share_among_largest);
 HWY_EXPORT(sum_pool);
 HWY_EXPORT(sum_pool_backward);
 
-void max_pool(const Windows& windows, int64_t planes, bool rectify, const float* x, float* y, float* winners) {
+void max_pool(Simd simd, const Windows& windows, int64_t planes, bool rectify, const float* x, float* y,
+              float* winners) {
   HFTA_DISPATCH(max_pool)(windows, planes, rectify, x, y, winners);
 }
 
-void max_pool_backward(const Windows& windows, int64_t planes, const float* winners, const float* dy, float* dx) {
+void max_pool_backward(Simd simd, const Windows& windows, int64_t planes, const float* winners, const float* dy,
+                       float* dx) {
   HFTA_DISPATCH(max_pool_backward)(windows, planes, winners, dy, dx);
 }
 
-void share_among_largest(const Windows& windows, int64_t planes, const float* x, const float* y, const float* dy,
-                         float* dx) {
+void share_among_largest(Simd simd, const Windows& windows, int64_t planes, const float* x, const float* y,
+                         const float* dy, float* dx) {
   HFTA_DISPATCH(share_among_largest)(windows, planes, x, y, dy, dx);
 }
 
-void sum_pool(const Windows& windows, int64_t planes, const float* x, float* y) {
+void sum_pool(Simd simd, const Windows& windows, int64_t planes, const float* x, float* y) {
   HFTA_DISPATCH(sum_pool)(windows, planes, x, y);
 }
 
-void sum_pool_backward(const Windows& windows, int64_t planes, const float* dy, float* dx) {
+void sum_pool_backward(Simd simd, const Windows& windows, int64_t planes, const float* dy, float* dx) {
   HFTA_DISPATCH(sum_pool_backward)(windows, planes, dy, dx);
 }
 

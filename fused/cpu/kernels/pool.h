@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "fused/cpu/kernels/vector.h"
+
 // Pools and other reductions. x is [planes, inputs] and y is [planes, outputs], and all planes have the same windows.
 namespace hfta::fused::cpu {
 
@@ -15,14 +17,16 @@ struct Windows {
 };
 
 // Each window's largest, or its NaN, and then any ReLU. `winners` is laid out as y, and may be null.
-void max_pool(const Windows& windows, int64_t planes, bool rectify, const float* x, float* y, float* winners);
+void max_pool(Simd simd, const Windows& windows, int64_t planes, bool rectify, const float* x, float* y,
+              float* winners);
 // The gradient goes to the first of a window's largest.
-void max_pool_backward(const Windows& windows, int64_t planes, const float* winners, const float* dy, float* dx);
+void max_pool_backward(Simd simd, const Windows& windows, int64_t planes, const float* winners, const float* dy,
+                       float* dx);
 // The gradient is shared among a window's largest, as `amax` does it. The windows are a partition.
-void share_among_largest(const Windows& windows, int64_t planes, const float* x, const float* y, const float* dy,
-                         float* dx);
+void share_among_largest(Simd simd, const Windows& windows, int64_t planes, const float* x, const float* y,
+                         const float* dy, float* dx);
 
-void sum_pool(const Windows& windows, int64_t planes, const float* x, float* y);
-void sum_pool_backward(const Windows& windows, int64_t planes, const float* dy, float* dx);
+void sum_pool(Simd simd, const Windows& windows, int64_t planes, const float* x, float* y);
+void sum_pool_backward(Simd simd, const Windows& windows, int64_t planes, const float* dy, float* dx);
 
 }  // namespace hfta::fused::cpu

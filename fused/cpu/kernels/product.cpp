@@ -213,7 +213,7 @@ namespace hfta::fused::cpu {
 
 HWY_EXPORT(multiply);
 
-void multiply(const Product& product) { HFTA_DISPATCH(multiply)(product); }
+void multiply(Simd simd, const Product& product) { HFTA_DISPATCH(multiply)(product); }
 
 }  // namespace hfta::fused::cpu
 #endif

@@ -49,6 +49,6 @@ struct Product {
   }
 };
 
-void multiply(const Product& product);
+void multiply(Simd simd, const Product& product);
 
 }  // namespace hfta::fused::cpu

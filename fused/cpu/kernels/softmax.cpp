@@ -59,11 +59,12 @@ namespace hfta::fused::cpu {
 HWY_EXPORT(softmax);
 HWY_EXPORT(softmax_backward);
 
-void softmax(Softmax kind, int64_t count, int64_t stride, const float* x, float* y) {
+void softmax(Simd simd, Softmax kind, int64_t count, int64_t stride, const float* x, float* y) {
   HFTA_DISPATCH(softmax)(kind, count, stride, x, y);
 }
 
-void softmax_backward(Softmax kind, int64_t count, int64_t stride, const float* y, const float* dy, float* dx) {
+void softmax_backward(Simd simd, Softmax kind, int64_t count, int64_t stride, const float* y, const float* dy,
+                      float* dx) {
   HFTA_DISPATCH(softmax_backward)(kind, count, stride, y, dy, dx);
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "fused/cpu/kernels/vector.h"
+
 // Over `count` vectors that are `stride` apart.
 namespace hfta::fused::cpu {
 
@@ -12,9 +14,10 @@ enum class Softmax {
 };
 
 // y may be x.
-void softmax(Softmax kind, int64_t count, int64_t stride, const float* x, float* y);
+void softmax(Simd simd, Softmax kind, int64_t count, int64_t stride, const float* x, float* y);
 
 // dx may be dy.
-void softmax_backward(Softmax kind, int64_t count, int64_t stride, const float* y, const float* dy, float* dx);
+void softmax_backward(Simd simd, Softmax kind, int64_t count, int64_t stride, const float* y, const float* dy,
+                      float* dx);
 
 }  // namespace hfta::fused::cpu

@@ -12,14 +12,16 @@ HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
 namespace {
 
+HWY_INLINE Vector mul_add(Vector a, Vector b, Vector c) { return hn::MulAdd(a, b, c); }
+HWY_INLINE Vector negated(Vector x) { return hn::Neg(x); }
+HWY_INLINE Vector sqrt(Vector x) { return hn::Sqrt(x); }
+#include "fused/core/formula-inl.h"
+
 // If `kMixed`, the lanes of other formulas keep what they have.
 template <Formula kFormula, bool kMixed>
 void update_with(const Update& update, int64_t start, int64_t count, const float* gradients) {
-  const auto& c = update.coefficients;
-  const Vector clip = load(c[kClip]), decay = load(c[kDecay]), shrink = load(c[kShrink]);
-  const Vector rate = load(c[kRate]), eps = load(c[kEps]);
-  const Vector keep_first = load(c[kKeepFirst]), gain_first = load(c[kGainFirst]);
-  const Vector keep_second = load(c[kKeepSecond]), gain_second = load(c[kGainSecond]);
+  Coefficients<Vector> c;
+  for (size_t i = 0; i < c.size(); ++i) c[i] = load(update.coefficients[i]);
   float* const weights = update.weights;
   float* const firsts = update.first;
   float* const seconds = update.second;
@@ -36,27 +38,11 @@ void update_with(const Update& update, int64_t start, int64_t count, const float
     __builtin_prefetch(weights + i * kLanes + ahead);
     __builtin_prefetch(firsts + i * kLanes + ahead);
     if (kFormula != Formula::kSgd) __builtin_prefetch(seconds + i * kLanes + ahead);
-    const Vector weight = load(weights, i);
-    const Vector g = hn::MulAdd(decay, weight, load(gradients, i - start) * clip);
-    Vector first = load(firsts, i);
-    if constexpr (kFormula == Formula::kSgd) {
-      first = hn::MulAdd(keep_first, first, g);
-      put(hn::MulSub(weight, shrink, hn::MulAdd(rate * gain_first, first, rate * gain_second * g)), weights, i);
-    } else {
-      Vector change;
-      const Vector second = hn::MulAdd(keep_second, load(seconds, i), gain_second * g * g);
-      put(second, seconds, i);
-      if constexpr (kFormula == Formula::kAdam) {
-        first = hn::MulAdd(keep_first, first, gain_first * g);
-        change = first / (hn::Sqrt(second) + eps);
-      } else if constexpr (kFormula == Formula::kRmsprop) {
-        change = first = hn::MulAdd(keep_first, first, g / (hn::Sqrt(second) + eps));
-      } else {
-        change = g * hn::Sqrt((first + eps) / (second + eps));
-        first = hn::MulAdd(keep_first, first, gain_first * change * change);
-      }
-      put(hn::NegMulAdd(rate, change, weight * shrink), weights, i);
-    }
+    Vector weight = load(weights, i), first = load(firsts, i);
+    Vector second = kFormula == Formula::kSgd ? all(0) : load(seconds, i);
+    HWY_NAMESPACE::apply_formula(kFormula, c, load(gradients, i - start), weight, first, second);
+    if (kFormula != Formula::kSgd) put(second, seconds, i);
+    put(weight, weights, i);
     put(first, firsts, i);
   }
 }
@@ -83,7 +69,7 @@ namespace hfta::fused::cpu {
 
 HWY_EXPORT(apply_update);
 
-void apply_update(const Update& update, int64_t start, int64_t count, const float* gradients) {
+void apply_update(Simd simd, const Update& update, int64_t start, int64_t count, const float* gradients) {
   HFTA_DISPATCH(apply_update)(update, start, count, gradients);
 }
 

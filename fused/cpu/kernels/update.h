@@ -17,6 +17,6 @@ struct Update {
 };
 
 // Updates the `count` vectors from `start` on, whose gradients are the first `count` of `gradients`.
-void apply_update(const Update& update, int64_t start, int64_t count, const float* gradients);
+void apply_update(Simd simd, const Update& update, int64_t start, int64_t count, const float* gradients);
 
 }  // namespace hfta::fused::cpu

@@ -14,12 +14,12 @@
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `index`
 #define HFTA_EACH(index, count) HWY_UNROLL(8) for (int index = 0; (index) < (count); ++(index))
 
-// The instance of a kernel that this thread uses.
+// The instance of a kernel for the Simd named `simd`.
 #undef HFTA_DISPATCH
 #if (HWY_TARGETS & HWY_AVX3) && (HWY_TARGETS & HWY_AVX2)
-#define HFTA_DISPATCH(kernel) (UseLanes::narrows_to_avx2() ? N_AVX2::kernel : HWY_DYNAMIC_POINTER(kernel))
+#define HFTA_DISPATCH(kernel) (simd.lanes() == kMostLanes / 2 ? N_AVX2::kernel : HWY_DYNAMIC_POINTER(kernel))
 #else
-#define HFTA_DISPATCH(kernel) HWY_DYNAMIC_DISPATCH(kernel)
+#define HFTA_DISPATCH(kernel) (static_cast<void>(simd), HWY_DYNAMIC_DISPATCH(kernel))
 #endif
 
 HWY_BEFORE_NAMESPACE();

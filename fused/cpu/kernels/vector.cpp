@@ -60,22 +60,17 @@ HWY_EXPORT(add);
 HWY_EXPORT(sum_rows);
 HWY_EXPORT(add_squares);
 
-int64_t lanes() { return HFTA_DISPATCH(lanes)(); }
-
-int64_t lanes_for(int64_t trials) {
-  const int64_t widest = HWY_DYNAMIC_DISPATCH(lanes)();
-  return widest == kMostLanes && (HWY_TARGETS & HWY_AVX2) != 0 && trials <= widest / 2 ? widest / 2 : widest;
+Simd::Simd(int64_t trials) : lanes_(HWY_DYNAMIC_DISPATCH(lanes)()) {
+  if (lanes_ == kMostLanes && (HWY_TARGETS & HWY_AVX2) != 0 && trials <= lanes_ / 2) lanes_ /= 2;
 }
 
-UseLanes::UseLanes(int64_t count) : saved_(std::exchange(current, count < lanes_for(kMostLanes))) {}
+void add(Simd simd, const float* from, float* to, int64_t count) { HFTA_DISPATCH(add)(from, to, count); }
 
-void add(const float* from, float* to, int64_t count) { HFTA_DISPATCH(add)(from, to, count); }
-
-void sum_rows(const float* matrix, int64_t rows, int64_t columns, float* sums) {
+void sum_rows(Simd simd, const float* matrix, int64_t rows, int64_t columns, float* sums) {
   HFTA_DISPATCH(sum_rows)(matrix, rows, columns, sums);
 }
 
-void add_squares(const float* values, int64_t count, PerLane<double>& sums) {
+void add_squares(Simd simd, const float* values, int64_t count, PerLane<double>& sums) {
   HFTA_DISPATCH(add_squares)(values, count, sums);
 }
 

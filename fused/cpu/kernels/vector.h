@@ -11,29 +11,21 @@ namespace hfta::fused::cpu {
 
 inline constexpr int64_t kMostLanes = 16;
 
-// The floats in a vector: 16 with AVX-512, 8 with AVX2, otherwise 4. UseLanes can make it fewer.
-[[nodiscard]] int64_t lanes();
-
-// The lanes of the narrowest vector that holds this many trials, or else of the widest. Only a processor with AVX-512
-// has a choice, since its kernels and those for AVX2 give the same bits.
-[[nodiscard]] int64_t lanes_for(int64_t trials);
-
-// While one exists, this thread's vectors have `count` lanes, which is a result of lanes_for.
-class UseLanes {
+// The instruction set that a kernel runs on. All the vectors of one array have the same.
+class Simd {
  public:
-  explicit UseLanes(int64_t count);
-  UseLanes(const UseLanes&) = delete;
-  UseLanes& operator=(const UseLanes&) = delete;
-  ~UseLanes() { current = saved_; }
+  // The narrowest whose vector holds this many trials, or else the widest. Only a processor with AVX-512 has a choice,
+  // since its kernels and those for AVX2 give the same bits.
+  explicit Simd(int64_t trials = kMostLanes);
 
-  [[nodiscard]] static bool narrows_to_avx2() { return current; }
+  // The floats in a vector: 16 with AVX-512, 8 with AVX2, otherwise 4.
+  [[nodiscard]] int64_t lanes() const { return lanes_; }
 
  private:
-  static inline thread_local bool current = false;
-  bool saved_;
+  int64_t lanes_;
 };
 
-// One setting per trial. Entries past lanes() are not read.
+// One setting per trial. Entries past the last lane are not read.
 template <typename T>
 using PerLane = std::array<T, kMostLanes>;
 
@@ -63,12 +55,12 @@ class FlushDenormals {
 };
 
 // to[i] += from[i]
-void add(const float* from, float* to, int64_t count);
+void add(Simd simd, const float* from, float* to, int64_t count);
 
 // sums[c] is the sum of column c of a [rows, columns] matrix.
-void sum_rows(const float* matrix, int64_t rows, int64_t columns, float* sums);
+void sum_rows(Simd simd, const float* matrix, int64_t rows, int64_t columns, float* sums);
 
 // Adds the squares of `count` vectors to `sums`.
-void add_squares(const float* values, int64_t count, PerLane<double>& sums);
+void add_squares(Simd simd, const float* values, int64_t count, PerLane<double>& sums);
 
 }  // namespace hfta::fused::cpu

@@ -8,87 +8,89 @@
 namespace hfta::fused::lanes {
 namespace {
 
-enum AttentionPlace : size_t { kQuery, kKey, kValue, kMask, kDropoutRate, kCausal, kScale };
+using Attention = op::Attention;
 
 // Causal attention skips the blocks of this many queries and keys that lie above the diagonal.
 constexpr int64_t kCausalBlock = 8;
 
 bool is_attention(const FusedGraph& graph, const Node& node) {
-  if (node.op != "aten::scaled_dot_product_attention" || node.random_site >= 0) return false;
+  if (!node.as<Attention>()) return false;
   const auto sizes = [&](size_t place) { return at::IntArrayRef(graph.values[node.tensor(place)].sizes); };
   const auto leading = [](at::IntArrayRef all) { return all.slice(0, all.size() - 2); };
-  for (const size_t place : {kQuery, kKey, kValue}) {
+  for (const size_t place : {Attention::kQuery, Attention::kKey, Attention::kValue}) {
     if (leading(sizes(place)) != leading(graph.values[node.results[0]].sizes)) return false;
   }
-  const ValueId mask = node.tensor(kMask);
-  return mask == kNoValue || (!graph.values[mask].needs_gradient && !node.is(kCausal, true) && !sizes(kMask).empty() &&
-                              sizes(kMask).back() == sizes(kKey)[sizes(kKey).size() - 2]);
+  const ValueId mask = node.tensor(Attention::kMask);
+  return mask == kNoValue ||
+         (!graph.values[mask].needs_gradient && !node.as<Attention>()->is_causal && !sizes(Attention::kMask).empty() &&
+          sizes(Attention::kMask).back() == sizes(Attention::kKey)[sizes(Attention::kKey).size() - 2]);
 }
 
 class AttentionOp : public LaneOp {
  public:
   AttentionOp(const Node& node, Workspace& workspace)
-      : causal_(node.is(kCausal, true)),
+      : LaneOp(workspace),
+        causal_(node.as<Attention>()->is_causal),
         operands_(find_heads(node, workspace)),
         y_(workspace.vectors(node.results[0])),
         dy_(workspace.gradient(node.results[0])) {
     const auto from_end = [&](size_t place, size_t axis) {
       return workspace.value(node.tensor(place)).sizes.rbegin()[static_cast<ptrdiff_t>(axis)];
     };
-    queries_ = from_end(kQuery, 1);
-    keys_ = from_end(kKey, 1);
-    key_size_ = from_end(kKey, 0);
-    value_size_ = from_end(kValue, 0);
-    heads_ = std::ssize(operands_[kQuery].starts);
-    const auto* given = std::get_if<c10::IValue>(&node.arguments[kScale]);
-    scale_ = given && given->isNone() ? in_every_lane(static_cast<float>(1 / std::sqrt(key_size_)))
-                                      : per_lane(workspace.graph(), node.arguments[kScale]);
+    queries_ = from_end(Attention::kQuery, 1);
+    keys_ = from_end(Attention::kKey, 1);
+    key_size_ = from_end(Attention::kKey, 0);
+    value_size_ = from_end(Attention::kValue, 0);
+    heads_ = std::ssize(operands_[Attention::kQuery].starts);
+    scale_ = node.as<Attention>()->has_scale ? per_lane(workspace.graph(), node.arguments[Attention::kScale])
+                                             : in_every_lane(static_cast<float>(1 / std::sqrt(key_size_)));
     scores_ = workspace.temporary(queries_ * keys_);
     if (dy_) shares_ = workspace.scratch(heads_ * queries_ * keys_);
 
-    if (node.tensor(kMask) == kNoValue) return;
-    const Value& mask = workspace.value(node.tensor(kMask));
+    if (node.tensor(Attention::kMask) == kNoValue) return;
+    const Value& mask = workspace.value(node.tensor(Attention::kMask));
     std::vector<int64_t> sizes = workspace.value(node.results[0]).sizes;
     sizes.back() = keys_;
     mask_ = *heads_at(numbered(mask.sizes).expand(sizes));
-    mask_.values = workspace.vectors(node.tensor(kMask));
+    mask_.values = workspace.vectors(node.tensor(Attention::kMask));
     mask_is_boolean_ = mask.dtype == at::kBool;
   }
 
   void forward(const Frame& /*frame*/) override {
     for (int64_t head = 0; head < heads_; ++head) {
       float* shares = shares_ ? after(shares_, head * queries_ * keys_) : scores_;
-      compare(values(kQuery, head), values(kKey, head), key_size_, shares);
+      compare(values(Attention::kQuery, head), values(Attention::kKey, head), key_size_, shares);
       for_each_query([&](int64_t query, int64_t seen) {
         float* row = after(shares, query * keys_);
         const float* mask = mask_.values ? after(mask_.values, mask_.starts[head] + query * mask_.row_stride) : nullptr;
         if (mask && !mask_is_boolean_) {
-          cpu::combine(scale_, row, in_every_lane(1), mask, row, seen);
+          cpu::combine(simd_, scale_, row, in_every_lane(1), mask, row, seen);
         } else {
-          cpu::combine(scale_, row, {}, nullptr, row, seen);
-          if (mask) cpu::fill_masked(row, mask, false, in_every_lane(-INFINITY), row, seen);
+          cpu::combine(simd_, scale_, row, {}, nullptr, row, seen);
+          if (mask) cpu::fill_masked(simd_, row, mask, false, in_every_lane(-INFINITY), row, seen);
         }
-        cpu::softmax(cpu::Softmax::kAttention, seen, 1, row, row);
+        cpu::softmax(simd_, cpu::Softmax::kAttention, seen, 1, row, row);
         clear(after(row, seen), keys_ - seen);
       });
-      mix_keys(shares, values(kValue, head), value_size_, {after(y_, head * queries_ * value_size_), value_size_, 1});
+      mix_keys(shares, values(Attention::kValue, head), value_size_,
+               {after(y_, head * queries_ * value_size_), value_size_, 1});
     }
   }
 
-  void backward(const Frame& /*frame*/, Optimizer* /*optimizer*/) override {
+  void backward(const Frame& /*frame*/, VectorOptimizer* /*optimizer*/) override {
     for (int64_t head = 0; head < heads_; ++head) {
       const float* shares = after(shares_, head * queries_ * keys_);
       const Input dy{after(dy_, head * queries_ * value_size_), value_size_, 1};
-      mix_queries(shares, dy, value_size_, gradient(kValue, head));
-      compare(dy, values(kValue, head), value_size_, scores_);
+      mix_queries(shares, dy, value_size_, gradient(Attention::kValue, head));
+      compare(dy, values(Attention::kValue, head), value_size_, scores_);
       for_each_query([&](int64_t query, int64_t seen) {
         float* row = after(scores_, query * keys_);
-        cpu::softmax_backward(cpu::Softmax::kAttention, seen, 1, after(shares, query * keys_), row, row);
-        cpu::combine(scale_, row, {}, nullptr, row, seen);
+        cpu::softmax_backward(simd_, cpu::Softmax::kAttention, seen, 1, after(shares, query * keys_), row, row);
+        cpu::combine(simd_, scale_, row, {}, nullptr, row, seen);
         clear(after(row, seen), keys_ - seen);
       });
-      mix_keys(scores_, values(kKey, head), key_size_, gradient(kQuery, head));
-      mix_queries(scores_, values(kQuery, head), key_size_, gradient(kKey, head));
+      mix_keys(scores_, values(Attention::kKey, head), key_size_, gradient(Attention::kQuery, head));
+      mix_queries(scores_, values(Attention::kQuery, head), key_size_, gradient(Attention::kKey, head));
     }
   }
 
@@ -105,7 +107,7 @@ class AttentionOp : public LaneOp {
     return {after(heads.gradient, heads.starts[head]), heads.row_stride, 1};
   }
   template <typename Float>
-  [[nodiscard]] static cpu::Matrix<Float> from_row(cpu::Matrix<Float> matrix, int64_t row) {
+  [[nodiscard]] cpu::Matrix<Float> from_row(cpu::Matrix<Float> matrix, int64_t row) const {
     matrix.data = after(matrix.data, row * matrix.row_stride);
     return matrix;
   }
@@ -124,12 +126,12 @@ class AttentionOp : public LaneOp {
   // table[query, key] is the product of a row of each.
   void compare(Input by_query, Input by_key, int64_t size, float* table) const {
     for_each_block(queries_, [&](cpu::Range block) {
-      cpu::multiply({.rows = block.count,
-                     .columns = seen_before(block.first + block.count),
-                     .depth = size,
-                     .left = from_row(by_query, block.first),
-                     .right = by_key,
-                     .out = from_row(Output{table, keys_, 1}, block.first)});
+      cpu::multiply(simd_, {.rows = block.count,
+                            .columns = seen_before(block.first + block.count),
+                            .depth = size,
+                            .left = from_row(by_query, block.first),
+                            .right = by_key,
+                            .out = from_row(Output{table, keys_, 1}, block.first)});
     });
   }
 
@@ -137,12 +139,12 @@ class AttentionOp : public LaneOp {
   void mix_keys(const float* table, Input by_key, int64_t size, Output out) const {
     if (!out.data) return;
     for_each_block(queries_, [&](cpu::Range block) {
-      cpu::multiply({.rows = block.count,
-                     .columns = size,
-                     .depth = seen_before(block.first + block.count),
-                     .left = from_row(Input{table, keys_, 1}, block.first),
-                     .right = by_key.transposed(),
-                     .out = from_row(out, block.first)});
+      cpu::multiply(simd_, {.rows = block.count,
+                            .columns = size,
+                            .depth = seen_before(block.first + block.count),
+                            .left = from_row(Input{table, keys_, 1}, block.first),
+                            .right = by_key.transposed(),
+                            .out = from_row(out, block.first)});
     });
   }
 
@@ -151,12 +153,12 @@ class AttentionOp : public LaneOp {
     if (!out.data) return;
     for_each_block(keys_, [&](cpu::Range block) {
       const int64_t first = causal_ ? std::min(block.first, queries_ - 1) : 0;  // The first that may see these keys.
-      cpu::multiply({.rows = block.count,
-                     .columns = size,
-                     .depth = queries_ - first,
-                     .left = {after(table, first * keys_ + block.first), 1, keys_},
-                     .right = from_row(by_query, first).transposed(),
-                     .out = from_row(out, block.first)});
+      cpu::multiply(simd_, {.rows = block.count,
+                            .columns = size,
+                            .depth = queries_ - first,
+                            .left = {after(table, first * keys_ + block.first), 1, keys_},
+                            .right = from_row(by_query, first).transposed(),
+                            .out = from_row(out, block.first)});
     });
   }
 
@@ -172,28 +174,25 @@ class AttentionOp : public LaneOp {
   float* shares_ = nullptr;  // Every head's softmax, if there is a backward pass.
 };
 
-bool is_softmax(const FusedGraph& graph, const Node& node) {
-  return (node.op == "aten::softmax.int" || node.op == "aten::log_softmax.int") &&
-         !graph.values[node.tensor(0)].sizes.empty();
-}
-
 class SoftmaxOp : public LaneOp {
  public:
   SoftmaxOp(const Node& node, Workspace& workspace)
-      : kind_(node.op == "aten::softmax.int" ? cpu::Softmax::kPlain : cpu::Softmax::kLogarithm), at_(node, workspace) {
+      : LaneOp(workspace),
+        kind_(node.as<op::Softmax>()->is_logarithm ? cpu::Softmax::kLogarithm : cpu::Softmax::kPlain),
+        at_(node, workspace) {
     const std::vector<int64_t>& sizes = workspace.value(node.tensor(0)).sizes;
-    const int64_t axis = c10::maybe_wrap_dim(constant(node, 1).toInt(), std::ssize(sizes));
+    const int64_t axis = node.as<op::Softmax>()->axis;
     count_ = sizes[axis];
     stride_ = c10::numelements_from_dim(static_cast<int>(axis) + 1, sizes);
   }
 
   void forward(const Frame& /*frame*/) override {
-    for_each_line([&](int64_t at) { cpu::softmax(kind_, count_, stride_, after(at_.x, at), after(at_.y, at)); });
+    for_each_line([&](int64_t at) { cpu::softmax(simd_, kind_, count_, stride_, after(at_.x, at), after(at_.y, at)); });
   }
-  void backward(const Frame& /*frame*/, Optimizer* /*optimizer*/) override {
+  void backward(const Frame& /*frame*/, VectorOptimizer* /*optimizer*/) override {
     if (!at_.dx) return;
     for_each_line([&](int64_t at) {
-      cpu::softmax_backward(kind_, count_, stride_, after(at_.y, at), after(at_.dy, at), after(at_.dx, at));
+      cpu::softmax_backward(simd_, kind_, count_, stride_, after(at_.y, at), after(at_.dy, at), after(at_.dx, at));
     });
   }
 
@@ -214,6 +213,6 @@ class SoftmaxOp : public LaneOp {
 }  // namespace
 
 const Family kAttention{is_attention, make<AttentionOp>};
-const Family kSoftmax{is_softmax, make<SoftmaxOp>};
+const Family kSoftmax{is<op::Softmax>, make<SoftmaxOp>};
 
 }  // namespace hfta::fused::lanes

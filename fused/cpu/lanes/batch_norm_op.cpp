@@ -4,41 +4,36 @@
 namespace hfta::fused::lanes {
 namespace {
 
-enum NormPlace : size_t { kNormInput, kNormWeight, kNormBias, kMean, kVariance, kFromBatch, kMomentum, kEps };
+using Norm = op::BatchNorm;
 
-bool is_batch_norm(const FusedGraph& /*graph*/, const Node& node) {
-  return node.op == "aten::batch_norm" && node.writes.size() != 1;
-}
-
-// `last` is the norm or its ReLU.
-cpu::BatchNorm batch_norm_of(const Node& last, Workspace& workspace) {
-  const Node& node = *before_relu(&last, workspace);
+cpu::BatchNorm batch_norm_of(const Node& node, Workspace& workspace) {
   const std::vector<int64_t>& sizes = workspace.value(node.results[0]).sizes;
   return {.rows = sizes[0],
           .channels = sizes[1],
           .places = c10::numelements_from_dim(2, sizes),
-          .from_batch = node.is(kFromBatch, true),
-          .rectify = is_relu(&last),
+          .from_batch = node.as<Norm>()->from_batch,
+          .rectify = node.ends_in_relu(),
           .statistics = workspace.scratch_of(node, sizes[1] * cpu::kStatisticsPerChannel)};
 }
 
-// Only the norm's input is stored. Until the norm has settled, that one's gradient holds the gradient of the result.
-class NormalisingInlet : public Inlet {
+// Only the norm's input is stored. Until the norm has finalised, that one's gradient holds the gradient of the result.
+class NormalisingSource : public ChunkSource, OnVectors {
  public:
-  NormalisingInlet(const Node& last, ValueId input, Chunks chunks, Workspace& workspace)
-      : norm_(batch_norm_of(last, workspace)),
+  NormalisingSource(const Node& node, ValueId input, Chunks chunks, Workspace& workspace)
+      : OnVectors(workspace),
+        norm_(batch_norm_of(node, workspace)),
         per_row_(norm_.channels * norm_.places),
         x_(workspace.vectors(input)),
         dy_(workspace.gradient_target(input)),
         chunk_(workspace.temporary(chunks.most * per_row_)) {}
 
   const float* values(const Frame& /*frame*/, cpu::Range rows) override {
-    cpu::normalise(norm_, rows, after(x_, rows.first * per_row_), chunk_);
+    cpu::normalise(simd_, norm_, rows, after(x_, rows.first * per_row_), chunk_);
     return chunk_;
   }
   float* gradient_room(cpu::Range rows) override { return after(dy_, rows.first * per_row_); }
   void gradient_filled(cpu::Range rows) override {
-    cpu::observe_gradient(norm_, rows, after(x_, rows.first * per_row_), gradient_room(rows));
+    cpu::observe_gradient(simd_, norm_, rows, after(x_, rows.first * per_row_), gradient_room(rows));
   }
 
  private:
@@ -49,32 +44,31 @@ class NormalisingInlet : public Inlet {
   float* chunk_;
 };
 
-// Does what its neighbours do not: a convolution before it may hand it chunks, and an inlet after it may apply it.
-class BatchNormOp : public LaneOp, Outlet {
+// It may take its input chunk by chunk from the convolution before it. If the next operator applies the norm itself,
+// through a NormalisingSource, this one only finds the statistics.
+class BatchNormOp : public LaneOp, ChunkSink {
  public:
-  BatchNormOp(const Node& last, Workspace& workspace)
-      : norm_(batch_norm_of(last, workspace)), per_row_(norm_.channels * norm_.places) {
-    const Node& node = *before_relu(&last, workspace);
-    const ValueId input = node.tensor(kNormInput), result = last.results[0];
-    workspace.absorb(node);
-    convolution_ = Convolution::absorb(workspace.feeder(node), workspace);
+  BatchNormOp(const Node& node, Workspace& workspace)
+      : LaneOp(workspace), norm_(batch_norm_of(node, workspace)), per_row_(norm_.channels * norm_.places) {
+    const ValueId input = node.tensor(Norm::kInput), result = node.results[0];
+    convolution_ = Convolution::absorb(workspace.producer(node), /*takes_relu=*/false, workspace);
     chunks_ = convolution_ ? convolution_->chunks() : Chunks::of(norm_.rows, 2 * per_row_);
     x_ = workspace.vectors(input);
     if (workspace.is_stored(result)) y_ = workspace.vectors(result);
-    settings_ = {.weight = workspace.vectors(node.tensor(kNormWeight)),
-                 .bias = workspace.vectors(node.tensor(kNormBias)),
-                 .running_mean = workspace.vectors(node.tensor(kMean)),
-                 .running_variance = workspace.vectors(node.tensor(kVariance)),
-                 .momentum = per_lane(workspace.graph(), node.arguments[kMomentum]),
-                 .eps = per_lane(workspace.graph(), node.arguments[kEps])};
+    settings_ = {.weight = workspace.vectors(node.tensor(Norm::kWeight)),
+                 .bias = workspace.vectors(node.tensor(Norm::kBias)),
+                 .running_mean = workspace.vectors(node.tensor(Norm::kMean)),
+                 .running_variance = workspace.vectors(node.tensor(Norm::kVariance)),
+                 .momentum = per_lane(workspace.graph(), node.arguments[Norm::kMomentum]),
+                 .eps = per_lane(workspace.graph(), node.arguments[Norm::kEps])};
     for (size_t i = 0; i < node.writes.size(); ++i) {
-      (node.writes[i] == kMean ? settings_.next_mean : settings_.next_variance) =
+      (node.writes[i] == Norm::kMean ? settings_.next_mean : settings_.next_variance) =
           workspace.vectors(node.results[1 + i]);
     }
 
     dy_ = workspace.gradient(y_ ? result : input);
-    weight_gradient_ = workspace.gradient_target(node.tensor(kNormWeight));
-    bias_gradient_ = workspace.gradient_target(node.tensor(kNormBias));
+    weight_gradient_ = workspace.gradient_target(node.tensor(Norm::kWeight));
+    bias_gradient_ = workspace.gradient_target(node.tensor(Norm::kBias));
     if (!workspace.value(input).needs_gradient) return;
     dx_ = convolution_ ? workspace.temporary(chunks_.most * per_row_) : y_ ? workspace.gradient_target(input) : dy_;
   }
@@ -85,20 +79,20 @@ class BatchNormOp : public LaneOp, Outlet {
     } else {
       chunks_.for_each([&](cpu::Range rows) { filled(rows); });
     }
-    cpu::settle(norm_, settings_);
-    if (y_) cpu::normalise(norm_, {0, norm_.rows}, x_, y_);
+    cpu::finalise(simd_, norm_, settings_);
+    if (y_) cpu::normalise(simd_, norm_, {0, norm_.rows}, x_, y_);
   }
 
-  void backward(const Frame& frame, Optimizer* /*optimizer*/) override {
+  void backward(const Frame& frame, VectorOptimizer* /*optimizer*/) override {
     if (y_) {
-      chunks_.for_each([&](cpu::Range rows) { cpu::observe_gradient(norm_, rows, room(rows), slopes(rows)); });
+      chunks_.for_each([&](cpu::Range rows) { cpu::observe_gradient(simd_, norm_, rows, room(rows), slopes(rows)); });
     }
-    cpu::settle_gradient(norm_, weight_gradient_, bias_gradient_);
+    cpu::finalise_gradient(simd_, norm_, weight_gradient_, bias_gradient_);
     if (!dx_) return;
     if (convolution_) {
       convolution_->backward(frame, *this);
     } else {
-      cpu::normalise_backward(norm_, {0, norm_.rows}, x_, dy_, dx_);
+      cpu::normalise_backward(simd_, norm_, {0, norm_.rows}, x_, dy_, dx_);
     }
   }
 
@@ -106,9 +100,9 @@ class BatchNormOp : public LaneOp, Outlet {
   [[nodiscard]] const float* slopes(cpu::Range rows) const { return after(dy_, rows.first * per_row_); }
 
   float* room(cpu::Range rows) override { return after(x_, rows.first * per_row_); }
-  void filled(cpu::Range rows) override { cpu::observe(norm_, rows, room(rows)); }
+  void filled(cpu::Range rows) override { cpu::observe(simd_, norm_, rows, room(rows)); }
   const float* gradient(cpu::Range rows) override {
-    cpu::normalise_backward(norm_, rows, room(rows), slopes(rows), dx_);
+    cpu::normalise_backward(simd_, norm_, rows, room(rows), slopes(rows), dx_);
     return dx_;
   }
 
@@ -118,7 +112,7 @@ class BatchNormOp : public LaneOp, Outlet {
   std::unique_ptr<Convolution> convolution_;
   Chunks chunks_;
   float* x_ = nullptr;
-  float* y_ = nullptr;  // Null if an inlet applies the norm.
+  float* y_ = nullptr;  // Null if a source applies the norm.
   float* dy_ = nullptr;
   float* dx_ = nullptr;  // One chunk, if there is a convolution.
   float* weight_gradient_ = nullptr;
@@ -127,17 +121,16 @@ class BatchNormOp : public LaneOp, Outlet {
 
 }  // namespace
 
-std::unique_ptr<Inlet> make_normalising_inlet(const Node& node, Chunks chunks, Workspace& workspace) {
-  const Node* last = workspace.feeder(node);
-  const Node* norm = before_relu(last, workspace);
-  if (!norm || !is_batch_norm(workspace.graph(), *norm)) return nullptr;
-  const ValueId input = norm->tensor(kNormInput);
+std::unique_ptr<ChunkSource> make_normalising_source(const Node& node, Chunks chunks, Workspace& workspace) {
+  const Node* norm = workspace.producer(node);
+  if (!norm || !norm->as<Norm>()) return nullptr;
+  const ValueId input = norm->tensor(Norm::kInput);
   const bool owns_gradient = workspace.maker(input) && workspace.sole_user(input) &&
                              workspace.value(input).needs_gradient == workspace.value(node.tensor(0)).needs_gradient;
   if (!owns_gradient || workspace.value(input).sizes[0] != chunks.rows) return nullptr;
-  return std::make_unique<NormalisingInlet>(*last, input, chunks, workspace);
+  return std::make_unique<NormalisingSource>(*norm, input, chunks, workspace);
 }
 
-const Family kBatchNorm{is_batch_norm, make<BatchNormOp>};
+const Family kBatchNorm{is<op::BatchNorm>, make<BatchNormOp>};
 
 }  // namespace hfta::fused::lanes

@@ -1,37 +1,20 @@
 #include "fused/cpu/lanes/convolution.h"
 
 #include <map>
-#include <set>
-#include <string_view>
 
-#include "fused/backend/folding.h"
 #include "fused/cpu/kernels/activation.h"
 #include "fused/cpu/kernels/elementwise.h"
-#include "fused/graph/schemas.h"
 
 namespace hfta::fused::lanes {
 namespace {
 
-bool is_convolution(const FusedGraph& graph, const Node& node) {
-  static const std::set<std::string_view> names = {"convolution",      "conv1d",           "conv2d",          "conv3d",
-                                                   "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"};
-  return names.contains(base_name(node.op)) &&
-         graph.values[node.tensor(0)].sizes.size() == graph.values[node.tensor(1)].sizes.size();
-}
-
 // The windows of each place of `small` in `large`, which is the input unless the convolution is transposed.
-Sliding windows_of(const Node& node, const OperatorCall& call, at::IntArrayRef large, at::IntArrayRef small,
+Sliding windows_of(const op::Convolution& convolution, at::IntArrayRef large, at::IntArrayRef small,
                    at::IntArrayRef weight) {
   Sliding sliding;
   for (size_t axis = 0; axis + 2 < weight.size(); ++axis) {
-    const auto argument = [&](const char* name) { return for_axis(node, call.place_of(name), axis); };
-    const int64_t kernel = weight[2 + axis], dilation = argument("dilation");
-    const c10::IValue& named = constant(node, call.place_of("padding"));
-    const int64_t padding = !named.isString()               ? argument("padding")
-                            : named.toStringRef() == "same" ? dilation * (kernel - 1) / 2
-                                                            : 0;
-    sliding =
-        sliding.then(Sliding::along({large[2 + axis], small[2 + axis], kernel, argument("stride"), padding, dilation}));
+    sliding = sliding.then(Sliding::along({large[2 + axis], small[2 + axis], weight[2 + axis], convolution.stride[axis],
+                                           convolution.padding[axis], convolution.dilation[axis]}));
   }
   return sliding;
 }
@@ -41,28 +24,29 @@ cpu::Offsets offsets(int64_t right, int64_t other) {
 }
 
 // One whose result is stored.
-class ConvolutionOp : public LaneOp, Outlet {
+class ConvolutionOp : public LaneOp, ChunkSink {
  public:
-  ConvolutionOp(const Node& last, Workspace& workspace)
-      : convolution_(Convolution::absorb(before_relu(&last, workspace), workspace)),
-        rectify_(is_relu(&last)),
-        per_row_(workspace.value(last.results[0]).count() / convolution_->chunks().rows),
-        y_(workspace.vectors(last.results[0])),
-        dy_(workspace.gradient(last.results[0])) {}
+  ConvolutionOp(const Node& node, Workspace& workspace)
+      : LaneOp(workspace),
+        convolution_(std::make_unique<Convolution>(node, workspace)),
+        rectify_(node.ends_in_relu()),
+        per_row_(workspace.value(node.results[0]).count() / convolution_->chunks().rows),
+        y_(workspace.vectors(node.results[0])),
+        dy_(workspace.gradient(node.results[0])) {}
 
   void forward(const Frame& frame) override { convolution_->forward(frame, *this); }
-  void backward(const Frame& frame, Optimizer* /*optimizer*/) override { convolution_->backward(frame, *this); }
+  void backward(const Frame& frame, VectorOptimizer* /*optimizer*/) override { convolution_->backward(frame, *this); }
 
  private:
   static constexpr cpu::Activation kRelu{cpu::Activation::Kind::kRelu};
 
   float* room(cpu::Range rows) override { return after(y_, rows.first * per_row_); }
   void filled(cpu::Range rows) override {
-    if (rectify_) cpu::activate(kRelu, room(rows), room(rows), rows.count * per_row_);
+    if (rectify_) cpu::activate(simd_, kRelu, room(rows), room(rows), rows.count * per_row_);
   }
   const float* gradient(cpu::Range rows) override {
     float* dy = after(dy_, rows.first * per_row_);
-    if (rectify_) cpu::activate_backward(kRelu, room(rows), room(rows), dy, dy, rows.count * per_row_);
+    if (rectify_) cpu::activate_backward(simd_, kRelu, room(rows), room(rows), dy, dy, rows.count * per_row_);
     return dy;
   }
 
@@ -75,32 +59,31 @@ class ConvolutionOp : public LaneOp, Outlet {
 
 }  // namespace
 
-std::unique_ptr<Convolution> Convolution::absorb(const Node* node, Workspace& workspace) {
-  if (!node || !is_convolution(workspace.graph(), *node)) return nullptr;
+std::unique_ptr<Convolution> Convolution::absorb(const Node* node, bool takes_relu, Workspace& workspace) {
+  if (!node || !node->as<op::Convolution>() || (node->ends_in_relu() && !takes_relu)) return nullptr;
   workspace.absorb(*node);
   return std::make_unique<Convolution>(*node, workspace);
 }
 
 Convolution::Convolution(const Node& node, Workspace& workspace)
-    : weight_(workspace.vectors(node.tensor(1))), bias_(workspace.vectors(node.tensor(2))) {
+    : OnVectors(workspace), weight_(workspace.vectors(node.tensor(1))), bias_(workspace.vectors(node.tensor(2))) {
   const Value &x = workspace.value(node.tensor(0)), &y = workspace.value(node.results[0]);
   const Value& weight = workspace.value(node.tensor(1));
-  const OperatorCall call(workspace.graph(), node);
-  const bool transposed = node.op == "aten::convolution" ? node.is(call.place_of("transposed"), true)
-                                                         : node.op.starts_with("aten::conv_transpose");
-  const Sliding windows = windows_of(node, call, (transposed ? y : x).sizes, (transposed ? x : y).sizes, weight.sizes);
+  const op::Convolution& convolution = *node.as<op::Convolution>();
+  const bool transposed = convolution.is_transposed;
+  const Sliding windows = windows_of(convolution, (transposed ? y : x).sizes, (transposed ? x : y).sizes, weight.sizes);
 
   // In either case, the weight's first axis has the channels of the side with the windows.
-  groups_ = constant(node, call.place_of("groups")).toInt();
+  groups_ = convolution.groups;
   weights_per_group_ = weight.count() / groups_;
   result_ = {weight.sizes[0] / groups_, std::ssize(windows.windows), weight.sizes[1] * windows.taps};
   input_ = {weight.sizes[1], windows.places, windows.taps};
   if (transposed) std::swap(input_, result_);
 
   chunks_ = Chunks::of(x.sizes[0], (x.count() + y.count()) / x.sizes[0], weight.count());
-  inlet_ = make_inlet(node, chunks_, workspace);
-  to_result_ = regions_of(transposed ? windows.turned() : windows, input_, result_);
-  if (x.needs_gradient) to_input_ = regions_of(transposed ? windows : windows.turned(), result_, input_);
+  source_ = make_source(node, chunks_, workspace);
+  to_result_ = regions_of(transposed ? windows.transposed() : windows, input_, result_);
+  if (x.needs_gradient) to_input_ = regions_of(transposed ? windows : windows.transposed(), result_, input_);
   weight_gradient_ = workspace.gradient_target(node.tensor(1));
   bias_gradient_ = workspace.gradient_target(node.tensor(2));
 }
@@ -149,7 +132,7 @@ void Convolution::convolve(std::span<const Region> regions, int64_t rows, const 
     for (const Region& region : regions) {
       part.columns = region.columns_of(rows);
       part.terms = region.terms;
-      cpu::contract(part);
+      cpu::contract(simd_, part);
     }
   }
 }
@@ -169,33 +152,33 @@ void Convolution::add_weight_gradient(int64_t rows, const float* x, const float*
     for (const Region& region : to_result_) {
       part.columns = region.terms;
       part.terms = region.columns_of(rows);
-      cpu::contract(part);
+      cpu::contract(simd_, part);
     }
   }
 }
 
-void Convolution::forward(const Frame& frame, Outlet& outlet) const {
+void Convolution::forward(const Frame& frame, ChunkSink& sink) const {
   chunks_.for_each([&](cpu::Range rows) {
-    convolve(to_result_, rows.count, input_, inlet_->values(frame, rows), result_, outlet.room(rows), bias_);
-    outlet.filled(rows);
+    convolve(to_result_, rows.count, input_, source_->values(frame, rows), result_, sink.room(rows), bias_);
+    sink.filled(rows);
   });
 }
 
-void Convolution::backward(const Frame& frame, Outlet& outlet) const {
+void Convolution::backward(const Frame& frame, ChunkSink& sink) const {
   clear(weight_gradient_, groups_ * weights_per_group_);
   clear(bias_gradient_, groups_ * result_.channels);
   chunks_.for_each([&](cpu::Range rows) {
-    const float* dy = outlet.gradient(rows);
+    const float* dy = sink.gradient(rows);
     if (bias_gradient_)
-      cpu::add_channel_sums(dy, rows.count, groups_ * result_.channels, result_.places, bias_gradient_);
-    if (weight_gradient_) add_weight_gradient(rows.count, inlet_->values(frame, rows), dy);
-    if (float* dx = inlet_->gradient_room(rows)) {
+      cpu::add_channel_sums(simd_, dy, rows.count, groups_ * result_.channels, result_.places, bias_gradient_);
+    if (weight_gradient_) add_weight_gradient(rows.count, source_->values(frame, rows), dy);
+    if (float* dx = source_->gradient_room(rows)) {
       convolve(to_input_, rows.count, result_, dy, input_, dx, nullptr);
-      inlet_->gradient_filled(rows);
+      source_->gradient_filled(rows);
     }
   });
 }
 
-const Family kConvolution{is_convolution, make<ConvolutionOp>};
+const Family kConvolution{is<op::Convolution>, make<ConvolutionOp>};
 
 }  // namespace hfta::fused::lanes

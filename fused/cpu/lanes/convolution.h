@@ -4,23 +4,23 @@
 #include <vector>
 
 #include "fused/cpu/kernels/contraction.h"
-#include "fused/cpu/lanes/ports.h"
+#include "fused/cpu/lanes/chunks.h"
 #include "fused/cpu/lanes/sliding.h"
 
 namespace hfta::fused::lanes {
 
 // A convolution over any number of axes, grouped, strided, dilated or transposed, with no copy of its windows and no
-// work on its padding. The operator that owns it is its outlet.
-class Convolution {
+// work on its padding. The operator that owns it is its sink.
+class Convolution : OnVectors {
  public:
-  // Null unless `node` is a convolution, which is then absorbed.
-  [[nodiscard]] static std::unique_ptr<Convolution> absorb(const Node* node, Workspace& workspace);
+  // Null unless `node` is a convolution, which is then absorbed. If the caller `takes_relu`, it applies any epilogue.
+  [[nodiscard]] static std::unique_ptr<Convolution> absorb(const Node* node, bool takes_relu, Workspace& workspace);
   Convolution(const Node& node, Workspace& workspace);
 
   [[nodiscard]] const Chunks& chunks() const { return chunks_; }
 
-  void forward(const Frame& frame, Outlet& outlet) const;
-  void backward(const Frame& frame, Outlet& outlet) const;
+  void forward(const Frame& frame, ChunkSink& sink) const;
+  void backward(const Frame& frame, ChunkSink& sink) const;
 
  private:
   // The input or the result.
@@ -51,7 +51,7 @@ class Convolution {
   Side input_, result_;
   Chunks chunks_;
   std::vector<Region> to_result_, to_input_;
-  std::unique_ptr<Inlet> inlet_;
+  std::unique_ptr<ChunkSource> source_;
   const float* weight_;
   const float* bias_;
   float* weight_gradient_ = nullptr;

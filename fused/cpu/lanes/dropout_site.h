@@ -11,7 +11,7 @@ namespace hfta::fused::lanes {
 // A dropout node, as its kernels take it.
 struct DropoutSite {
   DropoutSite(const FusedGraph& graph, const Node& node)
-      : dropout{.rate = per_lane<double>(graph, node.arguments[1])}, site(node.random_site) {}
+      : dropout{.rate = per_lane<double>(graph, node.arguments[op::Dropout::kRate])}, site(node.random_site) {}
 
   // Sets the keys, which the backward pass then finds.
   const cpu::Dropout& keyed_by(const Frame& frame) {

@@ -21,7 +21,7 @@ struct Traced {
 // Adds the nodes on the way to `views`.
 Traced trace(ValueId id, const Workspace& workspace, std::set<const Node*>& views) {
   const Node* node = workspace.maker(id);
-  const bool is_view = node && (keeps_order(*node) || rearranges(*node)) && node->tensor(0) != kNoValue;
+  const bool is_view = node && (node->as<op::Reshape>() || node->as<op::Rearrange>()) && node->tensor(0) != kNoValue;
   if (!is_view || workspace.value(id).needs_gradient != workspace.value(node->tensor(0)).needs_gradient) {
     return {id, numbered(workspace.value(id).sizes)};
   }

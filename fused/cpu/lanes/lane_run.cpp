@@ -43,8 +43,9 @@ struct LaneRun::Bridge : torch::autograd::Function<Bridge> {
   }
 };
 
-LaneRun::LaneRun(const FusedGraph& graph, Store& store, std::span<const Node* const> nodes, int64_t phase)
-    : workspace_(graph, store, nodes, phase) {
+LaneRun::LaneRun(const FusedGraph& graph, std::span<const Node* const> nodes, cpu::Simd simd, const Store* store,
+                 int64_t phase)
+    : simd_(simd), workspace_(graph, nodes, simd, store, phase) {
   for (const Node* node : std::views::reverse(nodes)) {
     workspace_.begin(*node);
     Step step{workspace_.is_absorbed(*node) ? nullptr : make_lane_op(*node, workspace_), graph.needs_gradient(*node)};
@@ -63,15 +64,15 @@ void LaneRun::forward(Frame& frame) {
   }
 }
 
-void LaneRun::backward(const Frame& frame, Optimizer* optimizer) {
+void LaneRun::backward(const Frame& frame, VectorOptimizer* optimizer) {
   const cpu::FlushDenormals flush;
   for (const Step& step : std::views::reverse(steps_)) {
     if (step.op && step.has_backward) step.op->backward(frame, optimizer);
     for (const auto& [from, to, count, adds] : step.transfers) {
       if (adds) {
-        cpu::add(from, to, count);
+        cpu::add(simd_, from, to, count);
       } else {
-        std::copy_n(from, count * cpu::lanes(), to);
+        std::copy_n(from, count * simd_.lanes(), to);
       }
     }
   }
@@ -85,11 +86,11 @@ void LaneRun::run(Frame& frame) {
   for (size_t i = 0; i < results.size(); ++i) frame.values[workspace_.outputs()[i]] = results[i];
 }
 
-void LaneRun::train(Frame& frame, Optimizer* optimizer) {
+void LaneRun::train(Frame& frame, VectorOptimizer* optimizer) {
   const c10::NoGradGuard no_grad;
   forward(frame);
   for (const ValueId id : workspace_.outputs()) frame.values[id] = workspace_.value_tensor(id);
-  std::fill_n(workspace_.gradient(workspace_.graph().outputs[0]), cpu::lanes(), 1.0F);
+  std::fill_n(workspace_.gradient(workspace_.graph().outputs[0]), simd_.lanes(), 1.0F);
   backward(frame, optimizer);
 }
 

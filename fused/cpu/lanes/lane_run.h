@@ -13,17 +13,15 @@ namespace hfta::fused {
 class LaneRun {
  public:
   // With a `phase`, the nodes are all of that phase's training step that has a gradient, and `train` runs them.
-  // With -1, `run` does.
-  LaneRun(const FusedGraph& graph, Store& store, std::span<const Node* const> nodes, int64_t phase);
+  // With -1, `run` does, and the store may be null.
+  LaneRun(const FusedGraph& graph, std::span<const Node* const> nodes, cpu::Simd simd, const Store* store,
+          int64_t phase);
 
   // A forward pass. To autograd, it is one operator.
   void run(Frame& frame);
 
   // A forward and a backward pass, without autograd. Gradients go to the store or, where it allows, to the optimizer.
-  void train(Frame& frame, Optimizer* optimizer);
-
-  // The inputs that the backward pass reaches.
-  [[nodiscard]] const std::vector<ValueId>& inputs_with_gradients() const { return inputs_; }
+  void train(Frame& frame, VectorOptimizer* optimizer);
 
  private:
   struct Bridge;
@@ -34,12 +32,13 @@ class LaneRun {
   };
 
   void forward(Frame& frame);
-  void backward(const Frame& frame, Optimizer* optimizer);
+  void backward(const Frame& frame, VectorOptimizer* optimizer);
 
+  cpu::Simd simd_;
   Workspace workspace_;
   std::vector<Step> steps_;
-  std::vector<ValueId> inputs_;
-  Frame* frame_ = nullptr;  // Of the pass that autograd may ask about.
+  std::vector<ValueId> inputs_;  // Those that the backward pass reaches.
+  Frame* frame_ = nullptr;       // Of the pass that autograd may ask about.
 };
 
 }  // namespace hfta::fused

@@ -9,37 +9,36 @@ namespace hfta::fused::lanes {
 namespace {
 
 std::optional<cpu::Distance> distance_of(const Node& node) {
-  if (node.op == "aten::binary_cross_entropy_with_logits") {
-    const bool unweighted = node.tensor(2) == kNoValue && node.tensor(3) == kNoValue;
-    return unweighted ? std::optional(cpu::Distance::kLogistic) : std::nullopt;
-  }
-  if (node.op == "aten::mse_loss") return cpu::Distance::kSquared;
-  if (node.op == "aten::l1_loss") return cpu::Distance::kAbsolute;
+  const auto* loss = node.as<op::ElementLoss>();
+  if (!loss || loss->reduction != at::Reduction::Mean || node.inputs().size() > 2) return std::nullopt;
+  if (loss->kind == op::ElementLoss::kLogistic) return cpu::Distance::kLogistic;
+  if (loss->kind == op::ElementLoss::kSquared) return cpu::Distance::kSquared;
+  if (loss->kind == op::ElementLoss::kAbsolute) return cpu::Distance::kAbsolute;
   return std::nullopt;
 }
 
 bool is_loss(const FusedGraph& graph, const Node& node) {
-  if (node.op != "aten::cross_entropy_loss" && !distance_of(node)) return false;
+  const auto* loss = node.as<op::ClassLoss>();
+  if ((!loss && !distance_of(node)) || graph.is_per_trial(node.tensor(1))) return false;
   const Value &x = graph.values[node.tensor(0)], &targets = graph.values[node.tensor(1)];
-  if (graph.is_per_trial(node.tensor(1))) return false;
-  if (distance_of(node)) {
-    return targets.sizes == x.sizes && targets.dtype == at::kFloat &&
-           node.is(node.arguments.size() - 1, at::Reduction::Mean);
-  }
-  return x.sizes.size() == 2 && targets.dtype == at::kLong && node.tensor(2) == kNoValue &&
-         node.is(3, at::Reduction::Mean);
+  if (!loss) return targets.sizes == x.sizes && targets.dtype == at::kFloat;
+  return loss->takes_logits && loss->reduction == at::Reduction::Mean && x.sizes.size() == 2 &&
+         targets.dtype == at::kLong && node.tensor(op::ClassLoss::kClassWeights) == kNoValue;
 }
 
 // A loss finds its slopes in the forward pass. The backward pass scales them.
 class LossOp : public LaneOp {
  public:
   LossOp(const Node& node, Workspace& workspace)
-      : targets_(node.tensor(1)), at_(node, workspace), slopes_(at_.dx ? workspace.scratch(at_.count) : nullptr) {
+      : LaneOp(workspace),
+        targets_(node.tensor(1)),
+        at_(node, workspace),
+        slopes_(at_.dx ? workspace.scratch(at_.count) : nullptr) {
     workspace.need_contiguous(targets_);
   }
 
-  void backward(const Frame& /*frame*/, Optimizer* /*optimizer*/) override {
-    if (at_.dx) cpu::scale(slopes_, at_.dy, at_.dx, at_.count);
+  void backward(const Frame& /*frame*/, VectorOptimizer* /*optimizer*/) override {
+    if (at_.dx) cpu::scale(simd_, slopes_, at_.dy, at_.dx, at_.count);
   }
 
  protected:
@@ -54,8 +53,8 @@ class CrossEntropyOp : public LossOp {
       : LossOp(node, workspace),
         loss_{.rows = workspace.value(node.tensor(0)).sizes[0],
               .classes = workspace.value(node.tensor(0)).sizes[1],
-              .ignored = constant(node, 4).toInt(),
-              .smoothing = per_lane(workspace.graph(), node.arguments[5])} {}
+              .ignored = node.as<op::ClassLoss>()->ignored,
+              .smoothing = per_lane(workspace.graph(), node.arguments[op::ClassLoss::kSmoothing])} {}
 
   void forward(const Frame& frame) override {
     loss_.labels = frame.values[targets_].const_data_ptr<int64_t>();
@@ -63,7 +62,7 @@ class CrossEntropyOp : public LossOp {
       TORCH_CHECK_INDEX(label == loss_.ignored || (label >= 0 && label < loss_.classes), "the label ", label,
                         " is out of bounds for ", loss_.classes, " classes");
     }
-    cpu::cross_entropy(loss_, at_.x, at_.y, slopes_);
+    cpu::cross_entropy(simd_, loss_, at_.x, at_.y, slopes_);
   }
 
  private:
@@ -75,7 +74,8 @@ class DistanceOp : public LossOp {
   DistanceOp(const Node& node, Workspace& workspace) : LossOp(node, workspace), distance_(*distance_of(node)) {}
 
   void forward(const Frame& frame) override {
-    cpu::mean_distance(distance_, at_.x, frame.values[targets_].const_data_ptr<float>(), at_.count, at_.y, slopes_);
+    cpu::mean_distance(simd_, distance_, at_.x, frame.values[targets_].const_data_ptr<float>(), at_.count, at_.y,
+                       slopes_);
   }
 
  private:

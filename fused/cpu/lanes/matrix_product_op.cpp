@@ -5,7 +5,7 @@ namespace hfta::fused::lanes {
 namespace {
 
 bool is_matrix_product(const FusedGraph& graph, const Node& node) {
-  if (node.op != "aten::matmul" && node.op != "aten::bmm" && node.op != "aten::mm") return false;
+  if (!node.as<op::MatrixProduct>()) return false;
   const at::IntArrayRef a = graph.values[node.tensor(0)].sizes, b = graph.values[node.tensor(1)].sizes;
   if (a.size() < 2 || b.size() < 2) return false;
   return b.size() == 2 || a.slice(0, a.size() - 2) == b.slice(0, b.size() - 2);
@@ -15,7 +15,8 @@ bool is_matrix_product(const FusedGraph& graph, const Node& node) {
 class MatrixProductOp : public LaneOp {
  public:
   MatrixProductOp(const Node& node, Workspace& workspace)
-      : at_(node, workspace),
+      : LaneOp(workspace),
+        at_(node, workspace),
         b_(workspace.vectors(node.tensor(1))),
         db_(workspace.gradient_target(node.tensor(1))),
         depth_(workspace.value(node.tensor(0)).sizes.back()),
@@ -25,16 +26,18 @@ class MatrixProductOp : public LaneOp {
 
   void forward(const Frame& /*frame*/) override {
     for (int64_t i = 0; i < pairs_; ++i) {
-      cpu::multiply({rows_, columns_, depth_, like_a(at_.x, i), like_b(b_, i).transposed(), false, like_y(at_.y, i)});
+      cpu::multiply(simd_,
+                    {rows_, columns_, depth_, like_a(at_.x, i), like_b(b_, i).transposed(), false, like_y(at_.y, i)});
     }
   }
 
-  void backward(const Frame& /*frame*/, Optimizer* /*optimizer*/) override {
+  void backward(const Frame& /*frame*/, VectorOptimizer* /*optimizer*/) override {
     for (int64_t i = 0; i < pairs_; ++i) {
       const cpu::Matrix dy = like_y(at_.dy, i);
-      if (at_.dx) cpu::multiply({rows_, depth_, columns_, dy, like_b(b_, i), false, like_a(at_.dx, i)});
+      if (at_.dx) cpu::multiply(simd_, {rows_, depth_, columns_, dy, like_b(b_, i), false, like_a(at_.dx, i)});
       if (db_)
-        cpu::multiply({depth_, columns_, rows_, like_a(at_.x, i).transposed(), dy.transposed(), false, like_b(db_, i)});
+        cpu::multiply(simd_,
+                      {depth_, columns_, rows_, like_a(at_.x, i).transposed(), dy.transposed(), false, like_b(db_, i)});
     }
   }
 

@@ -10,41 +10,39 @@ namespace hfta::fused::lanes {
 namespace {
 
 std::optional<cpu::Activation> activation_of(const FusedGraph& graph, const Node& node) {
+  using Op = op::Activation;
   using Kind = cpu::Activation::Kind;
-  static const std::map<std::string_view, Kind> kinds = {{"aten::relu", Kind::kRelu},
-                                                         {"aten::leaky_relu", Kind::kLeakyRelu},
-                                                         {"aten::elu", Kind::kElu},
-                                                         {"aten::gelu", Kind::kGelu},
-                                                         {"aten::silu", Kind::kSilu},
-                                                         {"aten::tanh", Kind::kTanh},
-                                                         {"aten::sigmoid", Kind::kSigmoid},
-                                                         {"aten::relu6", Kind::kRelu6},
-                                                         {"aten::hardtanh", Kind::kRelu6},
-                                                         {"aten::hardsigmoid", Kind::kHardSigmoid},
-                                                         {"aten::hardswish", Kind::kHardSwish}};
-  const auto found = kinds.find(node.op);
-  if (found == kinds.end()) return std::nullopt;
-  cpu::Activation activation{found->second};
-  const auto is_always = [&](size_t place, double number) {
-    return graph.numbers(node.arguments[place]) == std::vector(graph.width(), number);
+  static const std::map<Op::Kind, Kind> kinds = {{Op::kRelu, Kind::kRelu},
+                                                 {Op::kLeakyRelu, Kind::kLeakyRelu},
+                                                 {Op::kElu, Kind::kElu},
+                                                 {Op::kGelu, Kind::kGelu},
+                                                 {Op::kSilu, Kind::kSilu},
+                                                 {Op::kTanh, Kind::kTanh},
+                                                 {Op::kSigmoid, Kind::kSigmoid},
+                                                 {Op::kRelu6, Kind::kRelu6},
+                                                 {Op::kHardTanh, Kind::kRelu6},
+                                                 {Op::kHardSigmoid, Kind::kHardSigmoid},
+                                                 {Op::kHardSwish, Kind::kHardSwish}};
+  if (!node.as<Op>()) return std::nullopt;
+  const Op::Kind kind = node.as<Op>()->kind;
+  const auto is_always = [&](size_t position, double number) {
+    return graph.is_always(node.arguments[position], number);
   };
-  if (activation.kind == Kind::kGelu && constant(node, 1).toStringRef() != "none") return std::nullopt;
-  if (activation.kind == Kind::kElu && !(is_always(2, 1) && is_always(3, 1))) return std::nullopt;
-  if (node.op == "aten::hardtanh" && !(is_always(1, 0) && is_always(2, 6))) return std::nullopt;
-  if (activation.kind == Kind::kLeakyRelu || activation.kind == Kind::kElu) {
-    activation.slope = per_lane(graph, node.arguments[1]);
-  }
+  if (kind == Op::kElu && !(is_always(Op::kScale, 1) && is_always(Op::kInputScale, 1))) return std::nullopt;
+  if (kind == Op::kHardTanh && !(is_always(Op::kLow, 0) && is_always(Op::kHigh, 6))) return std::nullopt;
+  cpu::Activation activation{kinds.at(kind)};
+  if (kind == Op::kLeakyRelu || kind == Op::kElu) activation.slope = per_lane(graph, node.arguments[Op::kSlope]);
   return activation;
 }
 
 class ActivationOp : public LaneOp {
  public:
   ActivationOp(const Node& node, Workspace& workspace)
-      : activation_(*activation_of(workspace.graph(), node)), at_(node, workspace) {}
+      : LaneOp(workspace), activation_(*activation_of(workspace.graph(), node)), at_(node, workspace) {}
 
-  void forward(const Frame& /*frame*/) override { cpu::activate(activation_, at_.x, at_.y, at_.count); }
-  void backward(const Frame& /*frame*/, Optimizer* /*optimizer*/) override {
-    if (at_.dx) cpu::activate_backward(activation_, at_.x, at_.y, at_.dy, at_.dx, at_.count);
+  void forward(const Frame& /*frame*/) override { cpu::activate(simd_, activation_, at_.x, at_.y, at_.count); }
+  void backward(const Frame& /*frame*/, VectorOptimizer* /*optimizer*/) override {
+    if (at_.dx) cpu::activate_backward(simd_, activation_, at_.x, at_.y, at_.dy, at_.dx, at_.count);
   }
 
  private:
@@ -56,13 +54,16 @@ class ActivationOp : public LaneOp {
 class DropoutOp : public LaneOp {
  public:
   DropoutOp(const Node& node, Workspace& workspace)
-      : site_(workspace.graph(), node), follows_relu_(is_relu(workspace.maker(node.tensor(0)))), at_(node, workspace) {}
+      : LaneOp(workspace),
+        site_(workspace.graph(), node),
+        follows_relu_(workspace.maker(node.tensor(0)) && workspace.maker(node.tensor(0))->ends_in_relu()),
+        at_(node, workspace) {}
 
-  void forward(const Frame& frame) override { cpu::drop(site_.keyed_by(frame), at_.x, at_.y, at_.count); }
-  void backward(const Frame& /*frame*/, Optimizer* /*optimizer*/) override {
+  void forward(const Frame& frame) override { cpu::drop(simd_, site_.keyed_by(frame), at_.x, at_.y, at_.count); }
+  void backward(const Frame& /*frame*/, VectorOptimizer* /*optimizer*/) override {
     if (!at_.dx) return;
-    if (follows_relu_) return cpu::drop_and_rectify_backward(site_.dropout, at_.y, at_.dy, at_.dx, at_.count);
-    cpu::drop(site_.dropout, at_.dy, at_.dx, at_.count);
+    if (follows_relu_) return cpu::drop_and_rectify_backward(simd_, site_.dropout, at_.y, at_.dy, at_.dx, at_.count);
+    cpu::drop(simd_, site_.dropout, at_.dy, at_.dx, at_.count);
   }
 
  private:
@@ -73,26 +74,9 @@ class DropoutOp : public LaneOp {
 
 bool is_activation(const FusedGraph& graph, const Node& node) { return activation_of(graph, node).has_value(); }
 
-std::unique_ptr<LaneOp> make_activation(const Node& node, Workspace& workspace) {
-  if (const Node* layer = is_relu(&node) ? workspace.feeder(node) : nullptr) {
-    for (const Family* family : {&kLinear, &kConvolution, &kBatchNorm}) {
-      if (family->has(workspace.graph(), *layer)) return family->make(node, workspace);
-    }
-  }
-  return make<ActivationOp>(node, workspace);
-}
-
-bool is_dropout(const FusedGraph& /*graph*/, const Node& node) {
-  return node.op == "aten::dropout" && node.random_site >= 0;
-}
-
-std::unique_ptr<LaneOp> make_dropout(const Node& node, Workspace& workspace) {
-  return (ends_linear_layer(node, workspace) ? kLinear.make : make<DropoutOp>)(node, workspace);
-}
-
 }  // namespace
 
-const Family kActivation{is_activation, make_activation};
-const Family kDropout{is_dropout, make_dropout};
+const Family kActivation{is_activation, make<ActivationOp>};
+const Family kDropout{is<op::Dropout>, make<DropoutOp>};
 
 }  // namespace hfta::fused::lanes

@@ -6,11 +6,12 @@ namespace {
 
 bool is_pool(const FusedGraph& graph, const Node& node) { return pooling_of(graph, node).has_value(); }
 
-// It takes its chunks from a convolution just before it, or else from an inlet.
-class PoolOp : public LaneOp, Outlet {
+// It takes its chunks from a convolution just before it, or else from a source.
+class PoolOp : public LaneOp, ChunkSink {
  public:
   PoolOp(const Node& node, Workspace& workspace)
-      : pooling_(*pooling_of(workspace.graph(), node)),
+      : LaneOp(workspace),
+        pooling_(*pooling_of(workspace.graph(), node)),
         y_(workspace.vectors(node.results[0])),
         dy_(workspace.gradient(node.results[0])) {
     const Value& x = workspace.value(node.tensor(0));
@@ -22,31 +23,29 @@ class PoolOp : public LaneOp, Outlet {
     if (dy_ && pooling_.kind == Kind::kFirstLargest) winners_ = workspace.scratch(rows * outputs_per_row_);
 
     // A ReLU before a maximum can as well follow it, on fewer numbers.
-    const Node* feeder = keeps_rows && pooling_.kind != Kind::kAllLargest ? workspace.feeder(node) : nullptr;
-    convolution_ =
-        Convolution::absorb(pooling_.kind == Kind::kSum ? feeder : before_relu(feeder, workspace), workspace);
+    const Node* producer = keeps_rows && pooling_.kind != Kind::kAllLargest ? workspace.producer(node) : nullptr;
+    convolution_ = Convolution::absorb(producer, /*takes_relu=*/pooling_.kind != Kind::kSum, workspace);
     if (convolution_) {
-      rectify_ = is_relu(feeder);
-      workspace.absorb(*feeder);
+      rectify_ = producer->ends_in_relu();
       chunk_ = workspace.temporary(convolution_->chunks().most * x.count() / rows);
     } else {
       chunks_ = Chunks::of(rows, x.count() / rows);
-      inlet_ = make_inlet(node, chunks_, workspace);
+      source_ = make_source(node, chunks_, workspace);
     }
   }
 
   void forward(const Frame& frame) override {
     if (convolution_) return convolution_->forward(frame, *this);
-    chunks_.for_each([&](cpu::Range rows) { pool(rows, inlet_->values(frame, rows)); });
+    chunks_.for_each([&](cpu::Range rows) { pool(rows, source_->values(frame, rows)); });
   }
 
-  void backward(const Frame& frame, Optimizer* /*optimizer*/) override {
+  void backward(const Frame& frame, VectorOptimizer* /*optimizer*/) override {
     if (convolution_) return convolution_->backward(frame, *this);
     chunks_.for_each([&](cpu::Range rows) {
-      float* dx = inlet_->gradient_room(rows);
+      float* dx = source_->gradient_room(rows);
       if (!dx) return;
-      unpool(rows, pooling_.kind == Kind::kAllLargest ? inlet_->values(frame, rows) : nullptr, dx);
-      inlet_->gradient_filled(rows);
+      unpool(rows, pooling_.kind == Kind::kAllLargest ? source_->values(frame, rows) : nullptr, dx);
+      source_->gradient_filled(rows);
     });
   }
 
@@ -55,8 +54,8 @@ class PoolOp : public LaneOp, Outlet {
 
   void pool(cpu::Range rows, const float* x) const {
     const int64_t planes = rows.count * planes_per_row_, start = rows.first * outputs_per_row_;
-    if (pooling_.kind == Kind::kSum) return cpu::sum_pool(pooling_.windows, planes, x, after(y_, start));
-    cpu::max_pool(pooling_.windows, planes, rectify_, x, after(y_, start), after(winners_, start));
+    if (pooling_.kind == Kind::kSum) return cpu::sum_pool(simd_, pooling_.windows, planes, x, after(y_, start));
+    cpu::max_pool(simd_, pooling_.windows, planes, rectify_, x, after(y_, start), after(winners_, start));
   }
 
   void unpool(cpu::Range rows, const float* x, float* dx) const {
@@ -64,11 +63,11 @@ class PoolOp : public LaneOp, Outlet {
     const float* dy = after(dy_, start);
     switch (pooling_.kind) {
       case Kind::kSum:
-        return cpu::sum_pool_backward(pooling_.windows, planes, dy, dx);
+        return cpu::sum_pool_backward(simd_, pooling_.windows, planes, dy, dx);
       case Kind::kFirstLargest:
-        return cpu::max_pool_backward(pooling_.windows, planes, after(winners_, start), dy, dx);
+        return cpu::max_pool_backward(simd_, pooling_.windows, planes, after(winners_, start), dy, dx);
       case Kind::kAllLargest:
-        return cpu::share_among_largest(pooling_.windows, planes, x, after(y_, start), dy, dx);
+        return cpu::share_among_largest(simd_, pooling_.windows, planes, x, after(y_, start), dy, dx);
     }
   }
 
@@ -90,7 +89,7 @@ class PoolOp : public LaneOp, Outlet {
   bool rectify_ = false;
   float* chunk_ = nullptr;
 
-  std::unique_ptr<Inlet> inlet_;
+  std::unique_ptr<ChunkSource> source_;
   Chunks chunks_;
 };
 

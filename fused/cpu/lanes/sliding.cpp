@@ -45,17 +45,12 @@ Sliding Sliding::then(const Sliding& inner) const {
   return both;
 }
 
-Sliding Sliding::turned() const {
+Sliding Sliding::transposed() const {
   Sliding other{taps, std::ssize(windows), std::vector<std::vector<Link>>(places)};
   for (int64_t window = 0; window < std::ssize(windows); ++window) {
     for (const Link& link : windows[window]) other.windows[link.place].push_back(link_of(link.tap, window));
   }
   return other;
-}
-
-int64_t for_axis(const Node& node, size_t place, size_t axis) {
-  const std::vector<int64_t> list = std::get<c10::IValue>(node.arguments[place]).toIntVector();
-  return list.at(list.size() == 1 ? 0 : axis);
 }
 
 }  // namespace hfta::fused::lanes

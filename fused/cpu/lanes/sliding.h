@@ -3,8 +3,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "fused/graph/graph.h"
-
 namespace hfta::fused::lanes {
 
 // The windows of a convolution or a pool, over one axis or several. They leave out the padding.
@@ -29,10 +27,7 @@ struct Sliding {
   // Over these axes and then those of `inner`.
   [[nodiscard]] Sliding then(const Sliding& inner) const;
   // With windows and places exchanged: for each place, the windows that hold it.
-  [[nodiscard]] Sliding turned() const;
+  [[nodiscard]] Sliding transposed() const;
 };
-
-// One axis's entry of an argument that is a list, whose single entry may stand for all axes.
-[[nodiscard]] int64_t for_axis(const Node& node, size_t place, size_t axis);
 
 }  // namespace hfta::fused::lanes

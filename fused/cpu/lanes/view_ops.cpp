@@ -6,12 +6,14 @@
 namespace hfta::fused::lanes {
 namespace {
 
-bool is_view(const FusedGraph& /*graph*/, const Node& node) { return keeps_order(node) || rearranges(node); }
+bool is_view(const FusedGraph& /*graph*/, const Node& node) {
+  return node.as<op::Reshape>() || node.as<op::Rearrange>();
+}
 
 // Copies from each input to each result that is used.
 class RearrangeOp : public LaneOp {
  public:
-  RearrangeOp(const Node& node, Workspace& workspace) {
+  RearrangeOp(const Node& node, Workspace& workspace) : LaneOp(workspace) {
     std::map<ValueId, int64_t> firsts;  // The inputs are numbered one after another.
     int64_t total = 0;
     for (const ValueId id : node.inputs()) {
@@ -26,29 +28,29 @@ class RearrangeOp : public LaneOp {
         const ValueId result = node.results[i];
         if (!workspace.is_stored(result)) continue;
         source.copies.push_back(
-            {stretches_of(results[i], first, source.count), workspace.vectors(result), workspace.gradient(result)});
+            {copy_runs_of(results[i], first, source.count), workspace.vectors(result), workspace.gradient(result)});
       }
     }
   }
 
   void forward(const Frame& /*frame*/) override {
     for (const Source& source : sources_) {
-      for (const Copy& copy : source.copies) cpu::gather(copy.stretches, source.x, copy.y);
+      for (const Copy& copy : source.copies) cpu::gather(simd_, copy.runs, source.x, copy.y);
     }
   }
 
-  void backward(const Frame& /*frame*/, Optimizer* /*optimizer*/) override {
+  void backward(const Frame& /*frame*/, VectorOptimizer* /*optimizer*/) override {
     for (const Source& source : sources_) {
       clear(source.dx, source.count);
       for (const Copy& copy : source.copies) {
-        if (source.dx && copy.dy) cpu::gather_backward(copy.stretches, copy.dy, source.dx);
+        if (source.dx && copy.dy) cpu::gather_backward(simd_, copy.runs, copy.dy, source.dx);
       }
     }
   }
 
  private:
   struct Copy {
-    std::vector<cpu::Stretch> stretches;
+    std::vector<cpu::CopyRun> runs;
     float* y;
     const float* dy;
   };
@@ -63,56 +65,55 @@ class RearrangeOp : public LaneOp {
 };
 
 std::unique_ptr<LaneOp> make_view(const Node& node, Workspace& workspace) {
-  if (rearranges(node)) return make<RearrangeOp>(node, workspace);
+  if (node.as<op::Rearrange>()) return make<RearrangeOp>(node, workspace);
   workspace.pass_gradient(node.results[0], node.tensor(0));
   return nullptr;
 }
 
-enum EmbeddingPlace : size_t { kTable, kTokens, kPaddingToken, kByFrequency };
-
 bool is_embedding(const FusedGraph& graph, const Node& node) {
-  return node.op == "aten::embedding" && !graph.is_per_trial(node.tensor(kTokens)) && node.is(kByFrequency, false) &&
-         graph.values[node.tensor(kTable)].sizes.size() == 2;
+  const auto* embedding = node.as<op::Embedding>();
+  return embedding && !embedding->scales_by_frequency && !graph.is_per_trial(node.tensor(op::Embedding::kIndices));
 }
 
 class EmbeddingOp : public LaneOp {
  public:
   EmbeddingOp(const Node& node, Workspace& workspace)
-      : at_(node, workspace),
-        tokens_(node.tensor(kTokens)),
-        padding_(constant(node, kPaddingToken).toInt()),
-        width_(static_cast<int32_t>(workspace.value(node.tensor(kTable)).sizes[1])) {
+      : LaneOp(workspace),
+        at_(node, workspace),
+        tokens_(node.tensor(op::Embedding::kIndices)),
+        padding_(node.as<op::Embedding>()->padding),
+        dimension_(static_cast<int32_t>(workspace.value(node.tensor(op::Embedding::kTable)).sizes[1])) {
     workspace.need_contiguous(tokens_);
     rows_.reserve(workspace.value(tokens_).count());
   }
 
   void forward(const Frame& frame) override {
     const at::Tensor tokens = frame.values[tokens_].to(at::kLong);
-    const int64_t words = at_.count / width_;
+    const int64_t words = at_.count / dimension_;
     rows_.clear();
     for (const int64_t token : std::span(tokens.const_data_ptr<int64_t>(), tokens.numel())) {
       TORCH_CHECK_INDEX(token >= 0 && token < words, "the token ", token, " is out of range for an embedding of ",
                         words);
-      rows_.push_back({.to = static_cast<int32_t>(rows_.size()) * width_,
-                       .from = static_cast<int32_t>(token) * width_,
-                       .count = width_});
+      rows_.push_back({.to = static_cast<int32_t>(rows_.size()) * dimension_,
+                       .from = static_cast<int32_t>(token) * dimension_,
+                       .count = dimension_});
     }
-    cpu::gather(rows_, at_.x, at_.y);
+    cpu::gather(simd_, rows_, at_.x, at_.y);
   }
 
-  void backward(const Frame& /*frame*/, Optimizer* /*optimizer*/) override {
+  void backward(const Frame& /*frame*/, VectorOptimizer* /*optimizer*/) override {
     if (!at_.dx) return;
-    std::erase_if(rows_, [&](const cpu::Stretch& row) { return row.from == padding_ * width_; });
+    std::erase_if(rows_, [&](const cpu::CopyRun& row) { return row.from == padding_ * dimension_; });
     clear(at_.dx, at_.count);
-    cpu::gather_backward(rows_, at_.dy, at_.dx);
+    cpu::gather_backward(simd_, rows_, at_.dy, at_.dx);
   }
 
  private:
   Buffers at_;
   ValueId tokens_;
   int64_t padding_;
-  int32_t width_;
-  std::vector<cpu::Stretch> rows_;  // Of the pass in progress.
+  int32_t dimension_;
+  std::vector<cpu::CopyRun> rows_;  // Of the pass in progress.
 };
 
 }  // namespace

@@ -3,25 +3,9 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/arange.h>
 
-#include <set>
-#include <string_view>
-
 #include "fused/graph/schemas.h"
 
 namespace hfta::fused {
-
-bool keeps_order(const Node& node) {
-  static const std::set<std::string_view> names = {"reshape", "flatten", "unflatten", "squeeze",   "unsqueeze",
-                                                   "alias",   "clone",   "detach",    "contiguous"};
-  return names.contains(base_name(node.op)) || (node.op == "aten::dropout" && node.random_site < 0);
-}
-
-bool rearranges(const Node& node) {
-  static const std::set<std::string_view> names = {
-      "t",     "transpose",        "permute", "movedim", "select", "slice", "narrow", "unbind", "chunk",
-      "split", "split_with_sizes", "expand",  "repeat",  "flip",   "roll",  "cat",    "stack"};
-  return names.contains(base_name(node.op)) && node.op != "aten::narrow.Tensor";
-}
 
 at::Tensor numbered(at::IntArrayRef sizes, int64_t first) {
   return at::arange(first, first + c10::multiply_integers(sizes), at::kInt).view(sizes);
@@ -29,28 +13,28 @@ at::Tensor numbered(at::IntArrayRef sizes, int64_t first) {
 
 std::vector<at::Tensor> rearranged(const FusedGraph& graph, const Node& node,
                                    const std::function<at::Tensor(ValueId)>& indices_of) {
-  if (keeps_order(node)) return {indices_of(node.tensor(0)).reshape(graph.values[node.results[0]].sizes)};
+  if (node.as<op::Reshape>()) return {indices_of(node.tensor(0)).reshape(graph.values[node.results[0]].sizes)};
   std::vector<c10::IValue> stack = graph.arguments(node, 0, indices_of);
-  operator_named(node.op).callBoxed(stack);
+  operator_named(node.name).callBoxed(stack);
   return tensors_in(stack);
 }
 
-std::vector<cpu::Stretch> stretches_of(const at::Tensor& indices, int64_t first, int64_t count) {
+std::vector<cpu::CopyRun> copy_runs_of(const at::Tensor& indices, int64_t first, int64_t count) {
   const at::Tensor in_order = indices.contiguous();
   const std::span all(in_order.const_data_ptr<int32_t>(), in_order.numel());
-  std::vector<cpu::Stretch> stretches;
+  std::vector<cpu::CopyRun> runs;
   for (int32_t to = 0; to < std::ssize(all); ++to) {
     const auto from = static_cast<int32_t>(all[to] - first);
     if (from < 0 || from >= count) continue;
-    cpu::Stretch* last = stretches.empty() ? nullptr : &stretches.back();
+    cpu::CopyRun* last = runs.empty() ? nullptr : &runs.back();
     if (last && last->to + last->count == to && (last->count == 1 || all[to] - all[to - 1] == last->step)) {
       last->step = all[to] - all[to - 1];
       ++last->count;
     } else {
-      stretches.push_back({.to = to, .from = from, .count = 1});
+      runs.push_back({.to = to, .from = from, .count = 1});
     }
   }
-  return stretches;
+  return runs;
 }
 
 }  // namespace hfta::fused

@@ -9,17 +9,12 @@
 // Operators that only pick and arrange elements. We learn what one does by running it on the elements' indices.
 namespace hfta::fused {
 
-// Whether the node's result has its first argument's elements in the same order, so that they can share memory.
-[[nodiscard]] bool keeps_order(const Node& node);
-// Whether it is any other such operator.
-[[nodiscard]] bool rearranges(const Node& node);
-
 // The numbers from `first` up, in this shape.
 [[nodiscard]] at::Tensor numbered(at::IntArrayRef sizes, int64_t first = 0);
-// The results of a node of either kind, given its inputs' indices.
+// The results of a Reshape or a Rearrange, given its inputs' indices.
 [[nodiscard]] std::vector<at::Tensor> rearranged(const FusedGraph& graph, const Node& node,
                                                  const std::function<at::Tensor(ValueId)>& indices_of);
 // The copies that fill a tensor with these indices from a source whose own are the `count` from `first` up.
-[[nodiscard]] std::vector<cpu::Stretch> stretches_of(const at::Tensor& indices, int64_t first, int64_t count);
+[[nodiscard]] std::vector<cpu::CopyRun> copy_runs_of(const at::Tensor& indices, int64_t first, int64_t count);
 
 }  // namespace hfta::fused

@@ -4,12 +4,12 @@
 
 #include "fused/core/shapes.h"
 #include "fused/cpu/kernels/elementwise.h"
-#include "fused/cpu/lanes/views.h"
 
 namespace hfta::fused {
 
-Workspace::Workspace(const FusedGraph& graph, const Store& store, std::span<const Node* const> nodes, int64_t phase)
-    : graph_(&graph), store_(&store), phase_(phase), uses_(graph.uses()) {
+Workspace::Workspace(const FusedGraph& graph, std::span<const Node* const> nodes, cpu::Simd simd, const Store* store,
+                     int64_t phase)
+    : graph_(&graph), simd_(simd), store_(store), phase_(phase), uses_(graph.uses()) {
   std::vector<int> outside_uses = uses_;
   const Node* previous = nullptr;
   for (const Node* node : nodes) {
@@ -31,7 +31,7 @@ Workspace::Workspace(const FusedGraph& graph, const Store& store, std::span<cons
 
 int64_t Workspace::trained_weight(ValueId id) const {
   const int64_t weight = std::ranges::find(graph_->weights, id) - graph_->weights.begin();
-  return weight < std::ssize(graph_->weights) && store_->infos()[weight].phase >= 0 ? weight : -1;
+  return store_ && weight < std::ssize(graph_->weights) && store_->infos()[weight].phase >= 0 ? weight : -1;
 }
 
 int64_t Workspace::sole_use_of_weight(ValueId id) const {
@@ -48,7 +48,7 @@ const Node* Workspace::maker(ValueId id) const {
   return found == makers_.end() ? nullptr : found->second;
 }
 
-const Node* Workspace::feeder(const Node& node) const {
+const Node* Workspace::producer(const Node& node) const {
   const Node* previous = previous_.at(&node);
   return previous && previous->results[0] == node.tensor(0) && uses_[node.tensor(0)] == 1 ? previous : nullptr;
 }
@@ -57,7 +57,9 @@ at::Tensor Workspace::shaped(const at::Tensor& buffer, ValueId id) const {
   return buffer.narrow(1, 0, value(id).count()).view(with_trials(graph_->width(), value(id).sizes));
 }
 
-at::Tensor Workspace::new_buffer(int64_t count) { return buffers_.emplace_back(lane_zeros(graph_->width(), count)); }
+at::Tensor Workspace::new_buffer(int64_t count) {
+  return buffers_.emplace_back(interleaved_zeros(graph_->width(), count, simd_.lanes()));
+}
 
 // A much larger one is left for a request that needs it.
 at::Tensor Workspace::free_buffer(int64_t count) {
@@ -72,7 +74,7 @@ float* Workspace::vectors(ValueId id) {
   const Node* node = maker(id);
   if (const int64_t weight = trained_weight(id); weight >= 0) {
     values_[id] = store_->view(Store::kWeights, weight);
-  } else if (node && keeps_order(*node)) {
+  } else if (node && node->as<op::Reshape>()) {
     std::ignore = vectors(node->tensor(0));
     values_[id] = values_[node->tensor(0)].view(with_trials(graph_->width(), value(id).sizes));
   } else if (node && reuses_values_) {
@@ -142,7 +144,7 @@ void Workspace::copy_inputs(Frame& frame) const {
   for (const ValueId id : copied_) {
     const at::Tensor &from = frame.values[id], &to = values_.at(id);
     if (!graph_->is_per_trial(id) && from.scalar_type() == at::kFloat && from.is_contiguous()) {
-      cpu::broadcast(from.const_data_ptr<float>(), to.data_ptr<float>(), from.numel());
+      cpu::broadcast(simd_, from.const_data_ptr<float>(), to.data_ptr<float>(), from.numel());
     } else {
       to.copy_(from);
     }

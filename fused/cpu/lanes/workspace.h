@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "fused/cpu/kernels/vector.h"
 #include "fused/graph/fused_graph.h"
 #include "fused/state/store.h"
 
@@ -23,14 +24,17 @@ class Workspace {
     bool adds = true;
   };
 
-  // With a `phase`, the run is a whole training step of it: gradients go to the store, for that phase's weights only.
-  Workspace(const FusedGraph& graph, const Store& store, std::span<const Node* const> nodes, int64_t phase);
+  // With a `store`, the graph's weights are read there. With a `phase` too, the run is a whole training step of it:
+  // gradients go to the store, for that phase's weights only.
+  Workspace(const FusedGraph& graph, std::span<const Node* const> nodes, cpu::Simd simd, const Store* store,
+            int64_t phase);
 
+  [[nodiscard]] cpu::Simd simd() const { return simd_; }
   [[nodiscard]] const FusedGraph& graph() const { return *graph_; }
   [[nodiscard]] const Value& value(ValueId id) const { return graph_->values[id]; }
 
   // The vectors of a value, in its logical order, or null for kNoValue. One from outside the run is copied in before
-  // each pass, unless it is a trained weight.
+  // each pass, unless it is a trained weight in the store.
   [[nodiscard]] float* vectors(ValueId id);
   // Whether anything has asked for them.
   [[nodiscard]] bool is_stored(ValueId id) const { return values_.contains(id); }
@@ -60,7 +64,7 @@ class Workspace {
   // The node of this run that makes a value, or null.
   [[nodiscard]] const Node* maker(ValueId id) const;
   // The node just before this one, if its first result is this one's first argument and has no other use. Or null.
-  [[nodiscard]] const Node* feeder(const Node& node) const;
+  [[nodiscard]] const Node* producer(const Node& node) const;
 
   // Says that the operator being made does an earlier node's work too.
   void absorb(const Node& node) { absorbed_.insert(&node); }
@@ -84,6 +88,7 @@ class Workspace {
   [[nodiscard]] at::Tensor free_buffer(int64_t count);
 
   const FusedGraph* graph_;
+  cpu::Simd simd_;
   const Store* store_;
   int64_t phase_;
   std::vector<int> uses_;

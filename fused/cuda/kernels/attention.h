@@ -86,12 +86,12 @@ struct Attention {
   };
 
   // Calls put(i, j, the sum over k of a(i, k) * b(j, k)) for each token i, and j up to `columns`. A thread takes 4 x 4
-  // sums, so a small product needs few threads, and products with different `turn`s start at different ones.
+  // sums, so a small product needs few threads, and products with different `offset`s start at different ones.
   template <typename Put>
-  HFTA_DEVICE void multiply(int thread, int turn, const View& a, const View& b, int columns, int depth,
+  HFTA_DEVICE void multiply(int thread, int offset, const View& a, const View& b, int columns, int depth,
                             const Put& put) const {
     const int across = (columns + 3) / 4, squares = across * ((tokens + 3) / 4);
-    for (int square = (thread + turn * 64) % kThreads; square < squares; square += kThreads) {
+    for (int square = (thread + offset * 64) % kThreads; square < squares; square += kThreads) {
       const int top = square / across * 4, left = square % across;
       float sums[4][4] = {};
       for (int step = 0; step < depth; ++step) {

@@ -5,9 +5,9 @@
 
 namespace hfta::fused::cuda {
 
-// Writes what dropout multiplies by, [trials, count]. cpu/dropout.cpp makes the same draws on a CPU's vectors.
+// Writes what dropout multiplies by, [trials, count]. See core/random.h.
 template <typename T>
-struct DropoutFactors {
+struct DrawDropout {
   static constexpr int kThreads = 256;
   static constexpr int kPerBlock = 8 * kThreads;
   struct Shared {};

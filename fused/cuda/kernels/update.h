@@ -6,7 +6,7 @@
 #include "fused/core/formula.h"
 #include "fused/cuda/kernels/block.h"
 
-// An optimizer step on the planes of a store (run/store.h) in the row layout. All that changes from step to step is
+// An optimizer step on the planes of a store that is not interleaved. All that changes from step to step is
 // read from the device's memory, so a replay needs nothing from the host.
 namespace hfta::fused::cuda {
 
@@ -144,30 +144,11 @@ struct TakeStep {
       Four m = reinterpret_cast<Four*>(first)[place];
       Four v = formula == Formula::kSgd ? Four{} : reinterpret_cast<Four*>(second)[place];
       HFTA_UNROLL
-      for (int i = 0; i < 4; ++i) update_one(formula, step.coefficients, g.at[i], w.at[i], m.at[i], v.at[i]);
+      for (int i = 0; i < 4; ++i) apply_formula(formula, step.coefficients, g.at[i], w.at[i], m.at[i], v.at[i]);
       reinterpret_cast<Four*>(weights)[place] = w;
       reinterpret_cast<Four*>(first)[place] = m;
       if (formula != Formula::kSgd) reinterpret_cast<Four*>(second)[place] = v;
     });
-  }
-};
-
-// Ends a trial's step: counts it, and adds its loss to the running sum.
-template <typename T>
-struct Tally {
-  const T* losses;
-  int64_t loss_stride;
-  int64_t rows;
-  double* loss_sums;
-  int64_t* loss_rows;
-  int64_t* steps_done;
-
-  HFTA_DEVICE void operator()(int64_t trial) const {
-    ++steps_done[trial];
-    const double loss = losses[trial * loss_stride];
-    if (std::isnan(loss)) return;  // As the mean of a batch with no labels is.
-    loss_sums[trial] += static_cast<double>(rows) * loss;
-    loss_rows[trial] += rows;
   }
 };
 

@@ -11,17 +11,17 @@ constexpr int64_t kMostChannelPairs = int64_t{64} * 64;
 // A 2-D convolution of every trial, as a stack of products with a matrix per trial and group.
 class Convolution {
  public:
-  enum Place : size_t { kInput, kWeight, kBias, kStride, kPadding, kDilation, kGroups };
+  using enum op::Convolution::Position;
 
-  Convolution(const FusedGraph& graph, const Node& node)
+  Convolution(const op::Convolution& attributes, const FusedGraph& graph, const Node& node)
       : trials_(static_cast<int>(graph.width())),
-        groups_(static_cast<int>(std::get<c10::IValue>(node.arguments[kGroups]).toInt())),
+        groups_(static_cast<int>(attributes.groups)),
         in_(narrowed<4>(graph.values[node.tensor(kInput)].sizes)),
         out_(narrowed<4>(graph.values[node.results[0]].sizes)),
         filter_(narrowed<4>(graph.values[node.tensor(kWeight)].sizes)),
-        stride_(pair_at(node, kStride)),
-        padding_(pair_at(node, kPadding)),
-        dilation_(pair_at(node, kDilation)),
+        stride_(narrowed<2>(attributes.stride)),
+        padding_(narrowed<2>(attributes.padding)),
+        dilation_(narrowed<2>(attributes.dilation)),
         inputs_(filter_[1]),
         outputs_(filter_[0] / groups_),
         taps_(filter_[2] * filter_[3]) {}
@@ -80,11 +80,8 @@ class Convolution {
   template <size_t kCount>
   static std::array<int, kCount> narrowed(const std::vector<int64_t>& numbers) {
     std::array<int, kCount> result{};
-    for (size_t i = 0; i < kCount; ++i) result[i] = static_cast<int>(numbers[i % numbers.size()]);
+    for (size_t i = 0; i < kCount; ++i) result[i] = static_cast<int>(numbers[i]);
     return result;
-  }
-  static std::array<int, 2> pair_at(const Node& node, Place place) {
-    return narrowed<2>(std::get<c10::IValue>(node.arguments[place]).toIntVector());
   }
   static int stride_of(const at::Tensor& tensor, int64_t axis) { return static_cast<int>(tensor.stride(axis)); }
 
@@ -134,19 +131,19 @@ class Convolution {
 
 }  // namespace
 
-Kernel convolution_op(const FusedGraph& graph, const Node& node) {
-  if (graph.values[node.tensor(0)].sizes.size() != 4) return {};
-  const Convolution convolution(graph, node);
+Kernel rule_for(const op::Convolution& attributes, const FusedGraph& graph, const Node& node, const Pass* pass) {
+  if (attributes.stride.size() != 2 || attributes.is_transposed) return {};
+  const Convolution convolution(attributes, graph, node);
   if (!convolution.suits_kernels()) return {};
 
-  return [=, &graph, &node, rectifies = is_rectified(graph, node)](Frame& frame) {
+  return [=, &graph, &node, rectifies = !node.epilogue.empty()](Frame& frame) {
     const std::vector<int64_t>& filter = graph.values[node.tensor(1)].sizes;
-    const at::Tensor x = readable(graph, frame, node, 0, graph.values[node.tensor(0)].sizes, 0);
-    const at::Tensor weight = readable(graph, frame, node, 1, filter, 4);
-    const at::Tensor y = convolution.forward(x, weight, readable(graph, frame, node, 2, {filter[0]}, 1), rectifies);
+    const at::Tensor x = operand(graph, frame, node, 0, graph.values[node.tensor(0)].sizes, 0);
+    const at::Tensor weight = operand(graph, frame, node, 1, filter, 4);
+    const at::Tensor y = convolution.forward(x, weight, operand(graph, frame, node, 2, {filter[0]}, 1), rectifies);
 
     const at::Tensor gate = rectifies ? y : at::Tensor();
-    const auto backward = [=, &graph, &node, pass = frame.cuda_pass](const at::Tensor& gradient, const auto& wanted) {
+    const auto backward = [=, &graph, &node](const at::Tensor& gradient, const auto& wanted) {
       const at::Tensor dy = gradient.transpose(0, 1).contiguous().as_strided(y.sizes(), y.strides());
       Tensors results(2);
       if (wanted[1] || wanted[2]) {

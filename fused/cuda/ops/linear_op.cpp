@@ -40,16 +40,17 @@ void multiply_into(const at::Tensor& to, const Left& left, const Right& right, c
 
 }  // namespace
 
-Kernel linear_op(const FusedGraph& graph, const Node& node) {
-  if (!is_plain_linear(graph, node)) return {};
+Kernel rule_for(const op::Linear& /*linear*/, const FusedGraph& graph, const Node& node, const Pass* pass) {
   const int64_t outputs = graph.values[node.tensor(1)].sizes[0], inputs = graph.values[node.tensor(1)].sizes[1];
   const int64_t rows = graph.values[node.tensor(0)].count() / inputs;
   if (rows * inputs * outputs > kMostLinearWork) return {};
+  const bool drops = !node.epilogue.empty() && !node.ends_in_relu();
+  const auto drop = drops ? dropout_of(graph, node.epilogue.back(), pass->backend) : nullptr;
 
-  return [=, &graph, &node, rectifies = is_rectified(graph, node)](Frame& frame) {
-    const at::Tensor x = readable(graph, frame, node, 0, {rows, inputs}, 1);
-    const at::Tensor weight = readable(graph, frame, node, 1, {outputs, inputs}, 1);
-    const at::Tensor bias = readable(graph, frame, node, 2, {outputs}, 1);
+  return [=, &graph, &node, rectifies = !node.epilogue.empty()](Frame& frame) {
+    const at::Tensor x = operand(graph, frame, node, 0, {rows, inputs}, 1);
+    const at::Tensor weight = operand(graph, frame, node, 1, {outputs, inputs}, 1);
+    const at::Tensor bias = operand(graph, frame, node, 2, {outputs}, 1);
     const at::Tensor y = at::empty({graph.width(), rows, outputs}, x.options());
     Result result = result_in(y);
     result.bias = floats(bias);
@@ -58,7 +59,7 @@ Kernel linear_op(const FusedGraph& graph, const Node& node) {
     multiply_into(y, along(x), along(weight), result, inputs);
 
     const at::Tensor gate = rectifies ? y : at::Tensor();
-    const auto backward = [=, &graph, &node, pass = frame.cuda_pass](const at::Tensor& gradient, const auto& wanted) {
+    const auto backward = [=, &graph, &node](const at::Tensor& gradient, const auto& wanted) {
       const at::Tensor dy = gradient.contiguous().view(y.sizes());
       Tensors results(2);
       if (wanted[1] || wanted[2]) {
@@ -78,24 +79,25 @@ Kernel linear_op(const FusedGraph& graph, const Node& node) {
       return Tensors{dx, results[0], results[1]};
     };
     give_result(frame, node, y.view(with_trials(graph.width(), graph.values[node.results[0]].sizes)), 3, backward);
+    if (drop) frame.values[node.results[0]] = drop(frame.values[node.results[0]], frame);
   };
 }
 
-Kernel embedding_op(const FusedGraph& graph, const Node& node) {
-  enum Place : size_t { kTable, kIndices, kPadding, kByFrequency, kSparse };
+Kernel rule_for(const op::Embedding& embedding, const FusedGraph& graph, const Node& node, const Pass* pass) {
+  using enum op::Embedding::Position;
   const std::vector<int64_t>& shape = graph.values[node.tensor(kTable)].sizes;
-  if (shape[0] > kMostEntries || !node.is(kByFrequency, false) || !node.is(kSparse, false)) return {};
+  if (shape[0] > kMostEntries || embedding.scales_by_frequency) return {};
 
-  return [&graph, &node, entries = shape[0], size = shape[1], tokens = graph.values[node.tensor(kIndices)].count(),
-          padding = std::get<c10::IValue>(node.arguments[kPadding]).toInt()](Frame& frame) {
-    const at::Tensor table = readable(graph, frame, node, kTable, {entries, size}, 2);
-    const at::Tensor indices = readable(graph, frame, node, kIndices, {tokens}, 1);
+  return [&graph, &node, pass, entries = shape[0], size = shape[1],
+          tokens = graph.values[node.tensor(kIndices)].count(), padding = embedding.padding](Frame& frame) {
+    const at::Tensor table = operand(graph, frame, node, kTable, {entries, size}, 2);
+    const at::Tensor indices = operand(graph, frame, node, kIndices, {tokens}, 1);
     const at::Tensor y = at::empty(with_trials(graph.width(), graph.values[node.results[0]].sizes), table.options());
     for_each(y.device(), y.numel(),
              LookUp{floats(table), indices.const_data_ptr<int64_t>(), table.stride(0), indices.stride(0), entries, size,
                     size, tokens, floats(y)});
 
-    give_result(frame, node, y, 1, [=, &graph, &node, pass = frame.cuda_pass](const at::Tensor& gradient, const auto&) {
+    give_result(frame, node, y, 1, [=, &graph, &node](const at::Tensor& gradient, const auto&) {
       const at::Tensor dy = gradient.contiguous().view({-1, tokens, size});
       return pass->gradients(graph, {node.tensor(kTable)}, [=](const Tensors& to) {
         multiply<SmallTile>(dy, OneHot{indices.const_data_ptr<int64_t>(), indices.stride(0), padding}, across(dy),

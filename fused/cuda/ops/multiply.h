@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "fused/cuda/kernels/product.h"
-#include "fused/cuda/launch.h"
 #include "fused/cuda/ops/op.h"
+#include "fused/cuda/runtime/launch.h"
 
 namespace hfta::fused::cuda {
 

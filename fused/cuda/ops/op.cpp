@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <limits>
-#include <string_view>
 
 #include "fused/core/shapes.h"
-#include "fused/cuda/ops/ops.h"
 
 namespace hfta::fused::cuda {
 namespace {
@@ -53,40 +51,20 @@ bool fits_kernels(const FusedGraph& graph, const Node& node) {
          });
 }
 
-// A ReLU that the node before it has applied.
-Kernel relu_op(const FusedGraph& graph, const Node& node) {
-  const auto maker = std::ranges::find(graph.nodes, std::vector{node.tensor(0)}, &Node::results);
-  if (maker == graph.nodes.end() || (maker->op != "aten::linear" && maker->op != "aten::conv2d") ||
-      graph.is_shared(*maker) || !is_rectified(graph, *maker) || !kernel_for(graph, *maker)) {
-    return {};
-  }
-  return [&node](Frame& frame) { frame.values[node.results[0]] = frame.values[node.tensor(0)]; };
+template <typename Op>
+Kernel rule_for(const Op& /*other*/, const FusedGraph& /*graph*/, const Node& /*node*/, const Pass* /*pass*/) {
+  return {};
 }
 
 }  // namespace
 
-Kernel kernel_for(const FusedGraph& graph, const Node& node) {
-  static const std::map<std::string_view, Kernel (*)(const FusedGraph&, const Node&)> rules = {
-      {"aten::linear", linear_op},
-      {"aten::embedding", embedding_op},
-      {"aten::conv2d", convolution_op},
-      {"aten::relu", relu_op},
-      {"aten::layer_norm", layer_norm_op},
-      {"aten::scaled_dot_product_attention", attention_op},
-      {"aten::cross_entropy_loss", cross_entropy_op},
-  };
-  const auto rule = rules.find(node.op);
-  return rule != rules.end() && fits_kernels(graph, node) ? rule->second(graph, node) : Kernel();
+Kernel kernel_for(const FusedGraph& graph, const Node& node, const Pass* pass) {
+  if (!fits_kernels(graph, node)) return {};
+  return std::visit([&](const auto& op) { return rule_for(op, graph, node, pass); }, node.op);
 }
 
-bool is_rectified(const FusedGraph& graph, const Node& node) {
-  return graph.uses()[node.results[0]] == 1 && std::ranges::any_of(graph.nodes, [&](const Node& user) {
-           return user.op == "aten::relu" && user.tensor(0) == node.results[0] && user.grad_mode == node.grad_mode;
-         });
-}
-
-at::Tensor readable(const FusedGraph& graph, const Frame& frame, const Node& node, size_t place, at::IntArrayRef sizes,
-                    int64_t dense) {
+at::Tensor operand(const FusedGraph& graph, const Frame& frame, const Node& node, size_t place, at::IntArrayRef sizes,
+                   int64_t dense) {
   if (node.tensor(place) == kNoValue) return {};
   const at::Tensor all =
       graph.for_each_trial(frame, node.tensor(place)).detach().reshape(with_trials(graph.width(), sizes));

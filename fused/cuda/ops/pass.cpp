@@ -3,36 +3,37 @@
 #include <ATen/ops/empty.h>
 
 #include "fused/core/shapes.h"
-#include "fused/cuda/streams.h"
+#include "fused/cuda/runtime/streams.h"
 
 namespace hfta::fused::cuda {
 
-void Pass::join() noexcept {
-  for (int stream = 1; stream <= kBranchStreams && stream <= std::ssize(begun_); ++stream) cuda::join(device_, stream);
-  begun_.clear();
+void SideStreams::join() noexcept {
+  for (int stream = 1; stream <= kBranchStreams && stream <= std::ssize(started_); ++stream)
+    cuda::join(device_, stream);
+  started_.clear();
 }
 
-void Pass::beside(std::function<void()> work) {
-  const int stream = 1 + static_cast<int>(begun_.size() % kBranchStreams);
-  fork(device_, stream, begun_.emplace_back(std::move(work)));
+void SideStreams::start(std::function<void()> work) {
+  const int stream = 1 + static_cast<int>(started_.size() % kBranchStreams);
+  fork(device_, stream, started_.emplace_back(std::move(work)));
 }
 
 Tensors Pass::gradients(const FusedGraph& graph, const std::vector<ValueId>& ids,
-                        const std::function<void(const Tensors&)>& fill) {
+                        const std::function<void(const Tensors&)>& fill) const {
   Tensors tensors(ids.size());
-  bool all_at_home = true;
+  bool are_all_bound = true;
   for (size_t i = 0; i < ids.size(); ++i) {
     if (ids[i] == kNoValue) continue;
-    if (const auto home = homes_.find(ids[i]); home != homes_.end()) {
-      tensors[i] = home->second;
+    if (const auto bound = binding.gradients.find(ids[i]); bound != binding.gradients.end()) {
+      tensors[i] = bound->second;
     } else {
-      all_at_home = false;
+      are_all_bound = false;
       tensors[i] = at::empty(with_trials(graph.width(), graph.values[ids[i]].sizes),
-                             at::TensorOptions(device_).dtype(at::kFloat));
+                             at::TensorOptions(side_streams.device()).dtype(at::kFloat));
     }
   }
-  if (all_at_home) {
-    beside([fill, tensors] { fill(tensors); });
+  if (are_all_bound) {
+    side_streams.start([fill, tensors] { fill(tensors); });
   } else {
     fill(tensors);
   }

@@ -5,8 +5,8 @@
 #include "fused/core/shapes.h"
 #include "fused/cuda/kernels/attention.h"
 #include "fused/cuda/kernels/layer_norm.h"
-#include "fused/cuda/launch.h"
 #include "fused/cuda/ops/op.h"
+#include "fused/cuda/runtime/launch.h"
 
 namespace hfta::fused::cuda {
 namespace {
@@ -22,16 +22,16 @@ at::Tensor empty_heads(const at::Tensor& like) {
 
 }  // namespace
 
-Kernel layer_norm_op(const FusedGraph& graph, const Node& node) {
-  enum Place : size_t { kInput, kShape, kWeight, kBias, kEps };
+Kernel rule_for(const op::LayerNorm& /*norm*/, const FusedGraph& graph, const Node& node, const Pass* pass) {
+  using enum op::LayerNorm::Position;
   if (node.tensor(kWeight) == kNoValue || node.tensor(kBias) == kNoValue || graph.varies(node)) return {};
   const int64_t size = graph.values[node.tensor(kWeight)].count();
   const int64_t rows = graph.values[node.tensor(kInput)].count() / size;
 
   return [=, &graph, &node, eps = static_cast<float>(graph.numbers(node.arguments[kEps])[0])](Frame& frame) {
-    const at::Tensor x = readable(graph, frame, node, kInput, {rows, size}, 0).contiguous();
-    const at::Tensor weight = readable(graph, frame, node, kWeight, {size}, 1);
-    const at::Tensor bias = readable(graph, frame, node, kBias, {size}, 1);
+    const at::Tensor x = operand(graph, frame, node, kInput, {rows, size}, 0).contiguous();
+    const at::Tensor weight = operand(graph, frame, node, kWeight, {size}, 1);
+    const at::Tensor bias = operand(graph, frame, node, kBias, {size}, 1);
     const at::Tensor moments = at::empty({graph.width(), rows, 2}, x.options());
     const at::Tensor y = at::empty(with_trials(graph.width(), graph.values[node.results[0]].sizes), x.options());
     const auto in = [=] {  // Whoever holds this holds the tensors.
@@ -45,7 +45,7 @@ Kernel layer_norm_op(const FusedGraph& graph, const Node& node) {
     };
     launch(x.device(), LayerNorm{in(), floats(bias), bias.stride(0), eps, floats(y)});
 
-    const auto backward = [=, &graph, &node, pass = frame.cuda_pass](const at::Tensor& gradient, const auto& wanted) {
+    const auto backward = [=, &graph, &node](const at::Tensor& gradient, const auto& wanted) {
       const at::Tensor dy = gradient.contiguous();
       Tensors results(2);
       if (wanted[kWeight] || wanted[kBias]) {
@@ -62,29 +62,27 @@ Kernel layer_norm_op(const FusedGraph& graph, const Node& node) {
   };
 }
 
-Kernel attention_op(const FusedGraph& graph, const Node& node) {
-  enum Place : size_t { kQuery, kKey, kValue, kMask, kDropout, kIsCausal, kScale };
+Kernel rule_for(const op::Attention& attributes, const FusedGraph& graph, const Node& node, const Pass* /*pass*/) {
+  using enum op::Attention::Position;
   const std::vector<int64_t>& sizes = graph.values[node.tensor(kQuery)].sizes;
   if (sizes.size() != 4 || graph.values[node.tensor(kKey)].sizes != sizes ||
       graph.values[node.tensor(kValue)].sizes != sizes || node.tensor(kMask) != kNoValue || graph.varies(node) ||
       Attention::room_for(sizes[2], sizes[3]) > Attention::kRoom) {
     return {};
   }
-  const double scale = std::holds_alternative<NumberArgument>(node.arguments[kScale])
-                           ? graph.numbers(node.arguments[kScale])[0]
-                           : 1 / std::sqrt(sizes[3]);
+  const double scale = attributes.has_scale ? graph.numbers(node.arguments[kScale])[0] : 1 / std::sqrt(sizes[3]);
 
-  return [=, &graph, &node](Frame& frame) {
+  return [=, &graph, &node, causal = attributes.is_causal](Frame& frame) {
     Tensors qkv;
-    for (const Place place : {kQuery, kKey, kValue}) qkv.push_back(readable(graph, frame, node, place, sizes, 1));
-    const auto attention = [=, &node](const at::Tensor& result) {
+    for (const size_t place : {kQuery, kKey, kValue}) qkv.push_back(operand(graph, frame, node, place, sizes, 1));
+    const auto attention = [=](const at::Tensor& result) {
       const auto size = [&](int64_t axis) { return static_cast<int>(result.size(axis)); };
       return Attention{size(0),
                        size(1),
                        size(2),
                        size(3),
                        size(4),
-                       node.is(kIsCausal, true),
+                       causal,
                        static_cast<float>(scale),
                        heads_of(qkv[0]),
                        heads_of(qkv[1]),

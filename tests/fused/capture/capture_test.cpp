@@ -82,7 +82,7 @@ INSTANTIATE_TEST_SUITE_P(, CapturedOnCpu, testing::Values(c10::kCPU));
 void expect_unfused(const Design& design, const std::string& reason) {
   Sweep sweep({recipe_of(design, 0), recipe_of(design, 1)}, {});
   ASSERT_EQ(sweep.plans.size(), 2);
-  EXPECT_EQ(sweep.plans[0].backend, Backend::kUnfused);
+  EXPECT_EQ(sweep.plans[0].backend, kUnfused);
   EXPECT_THAT(sweep.plans[0].reason, HasSubstr(reason));
   expect_same_as_alone(sweep, 4);
 }

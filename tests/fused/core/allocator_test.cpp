@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "fused/core/out_of_memory.h"
-#include "fused/cuda/nvml.h"
+#include "fused/cuda/runtime/nvml.h"
 #include "tests/fused/core/memory_limit.h"
 #include "tests/storage/temporary_folder.h"
 

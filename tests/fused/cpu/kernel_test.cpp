@@ -10,7 +10,7 @@
 #include "fused/core/random.h"
 #include "fused/cpu/kernels/activation.h"
 #include "fused/cpu/kernels/dropout.h"
-#include "tests/fused/cpu/kernels/support.h"
+#include "tests/fused/cpu/kernels/every_target.h"
 #include "tests/fused/support.h"
 
 namespace hfta::fused::test {
@@ -36,9 +36,9 @@ TEST_P(EveryTarget, ActivationsAreAccurateOverTheWholeRangeAndKeepNaNs) {
     cpu::Activation activation{kind};
     activation.slope.fill(0.25);
     const at::Tensor y = x.clone(), dx = x.clone().fill_(1);
-    cpu::activate(activation, x.data_ptr<float>(), y.data_ptr<float>(), x.numel() / cpu::lanes());
-    cpu::activate_backward(activation, x.data_ptr<float>(), y.data_ptr<float>(), dx.data_ptr<float>(),
-                           dx.data_ptr<float>(), x.numel() / cpu::lanes());
+    cpu::activate(cpu::Simd(), activation, x.data_ptr<float>(), y.data_ptr<float>(), x.numel() / cpu::Simd().lanes());
+    cpu::activate_backward(cpu::Simd(), activation, x.data_ptr<float>(), y.data_ptr<float>(), dx.data_ptr<float>(),
+                           dx.data_ptr<float>(), x.numel() / cpu::Simd().lanes());
     const at::Tensor exact = x.to(at::kDouble).requires_grad_();
     const at::Tensor wanted = function(exact);
     wanted.backward(at::ones_like(wanted));
@@ -56,8 +56,8 @@ TEST_P(EveryTarget, WholeStepsMatchTorchOptim) {
           mlp_recipe(trial, kind, {.width = 10, .dropout = 0.1 * static_cast<double>(trial)}, at::kFloat, 0.1));
     }
     recipes.back().optimizers[0].clip_norm = 0.1;
-    Sweep sweep(recipes, {.kernels = Kernels::kLanes});
-    ASSERT_EQ(sweep.plans[0].backend, Backend::kLanes) << sweep.plans[0].reason;
+    Sweep sweep(recipes, {.kernels = "lanes"});
+    ASSERT_EQ(sweep.plans[0].backend, "lanes") << sweep.plans[0].reason;
     expect_same_as_alone(sweep, 3);
   }
 }

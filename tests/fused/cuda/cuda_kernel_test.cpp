@@ -13,7 +13,6 @@
 #include <random>
 
 #include "fused/cuda/kernels/block.h"
-#include "fused/cuda/replay.h"
 #include "tests/fused/support.h"
 
 namespace hfta::fused::test {
@@ -51,9 +50,9 @@ class OwnKernels : public OnTarget {
       recipes.push_back(recipe_of(design, trial));
       recipes.back().key = "";
     }
-    Sweep sweep(recipes, GetParam().options());
+    Sweep sweep(recipes, GetParam().options(trials));
     ASSERT_EQ(sweep.plans.size(), 1) << sweep.plans[0].reason;
-    EXPECT_THAT(sweep.plans[0].operators[Rule::kCuda], testing::IsSupersetOf(operators));
+    EXPECT_THAT(sweep.plans[0].operators[Rule::kKernel], testing::IsSupersetOf(operators));
     expect_same_as_alone(sweep, GetParam().device == c10::kCPU ? 1 : 4);
     EXPECT_EQ(sweep.array(0).why_eager(), "");
   }
@@ -124,6 +123,17 @@ TEST_P(OwnKernels, ConvolutionsOfRandomShapes) {
                         {draw(0, 2), draw(0, 2)},
                         {draw(1, 2), draw(1, 2)}};
     expect_kernels({"conv2d"}, convolution_layer(filter, kind % 4 != 0, kind & 2, kind & 4));
+  }
+}
+
+TEST_P(OwnKernels, ConvolutionsWithNamedPadding) {
+  for (const char* padding : {"same", "valid"}) {
+    expect_kernels({"conv2d.padding"}, [=](torch::nn::Module& module) -> Loss {
+      const auto input = input_of(module, {2, 7, 8}, true);
+      const at::Tensor weight = parameter(module, "weight", {3, 2, 4, 3}, 0.2);  // Four taps pad one side more.
+      return
+          [=](const Batch& batch) { return weighed(at::conv2d(input(batch), weight, {}, 1, padding, {1, 2}), batch); };
+    });
   }
 }
 
@@ -228,16 +238,6 @@ TEST_P(OwnKernels, ALabelThatIsNoClassGivesNaNs) {
   mislabelled[1][3] = kClasses;
   sweep.train_step(mislabelled);
   EXPECT_TRUE(std::isnan(sweep.array(0).take_train_loss()[0]));
-}
-
-TEST_P(OwnKernels, CopiesABatchOfAnyTypes) {
-  const at::Tensor floats = at::randn({7, 301});
-  const Batch from = moved_to(GetParam().device, {floats, floats.gt(0), floats.t(),
-                                                  floats.narrow(0, 1, 2).to(at::kDouble), floats.mul(9).to(at::kLong)});
-  Batch to;
-  for (const at::Tensor& tensor : from) to.push_back(tensor.new_zeros(tensor.sizes()));
-  cuda::copy_batch(from, to);
-  for (size_t i = 0; i < from.size(); ++i) EXPECT_TRUE(to[i].equal(from[i])) << i;
 }
 
 TEST(Divisor, DividesExactly) {

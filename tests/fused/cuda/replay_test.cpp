@@ -6,7 +6,7 @@
 #include <torch/nn/modules/linear.h>
 
 #include "fused/core/out_of_memory.h"
-#include "fused/cuda/runtime.h"
+#include "fused/cuda/runtime/runtime.h"
 #include "tests/fused/support.h"
 
 namespace hfta::fused::test {
@@ -49,7 +49,7 @@ TEST_P(Replays, AnOperatorThatTheHostSeedsRunsEagerlyAndDrawsAsItsModuleDoes) {
   const std::vector<Recipe> recipes = recipes_ending_in([](const at::Tensor& y) { return y + at::randn_like(y); });
   Fuser fuser(GetParam().options(), examples(at::kFloat, GetParam().device));
   ASSERT_EQ(fuser.plan(recipes).size(), 1);
-  Array fused = fuser.make_array(recipes, GetParam().backend), modules = fuser.make_array(recipes, Backend::kUnfused);
+  Array fused = fuser.make_array(recipes, GetParam().backend), modules = fuser.make_array(recipes, kUnfused);
   for (int64_t step = 0; step < 5; ++step) {
     for (Array* array : {&fused, &modules}) array->train_step(moved_to(GetParam().device, batch_at(step)));
   }
@@ -72,7 +72,7 @@ TEST_P(Replays, CopyingStatesOutTakesNoMemoryOnTheGpu) {
     recipes.push_back(mlp_recipe(trial, OptimizerKind::kAdam, {.width = 600}));
   Sweep sweep(recipes, GetParam().options());
   sweep.train_step(batch_at(0));
-  cuda::runtime().start_afresh(sweep.device);
+  cuda::runtime().reset_peak(sweep.device);
   const int64_t before = cuda::runtime().reserved_bytes(sweep.device).now;
   const std::vector<TrialState> states = sweep.array(0).states(std::vector<int64_t>{0, 1, 3});
   EXPECT_EQ(cuda::runtime().reserved_bytes(sweep.device).peak, before);

@@ -5,7 +5,7 @@
 #include <c10/util/ScopeExit.h>
 #include <gmock/gmock.h>
 
-#include "fused/cuda/streams.h"
+#include "fused/cuda/runtime/streams.h"
 #include "tests/fused/support.h"
 
 namespace hfta::fused::test {
@@ -78,7 +78,7 @@ TEST_F(SimulatedCuda, AGraphRunsOnlyWhenReplayedAndHoldsNoWaitOrLooseStream) {
 }
 
 TEST_F(SimulatedCuda, ItsMemoryEndsAtTheLimit) {
-  cuda::runtime().start_afresh(gpu);
+  cuda::runtime().reset_peak(gpu);
   const auto lift = c10::make_scope_exit([&] { cuda::runtime().limit_memory(gpu, cuda::runtime().usable_bytes(gpu)); });
   cuda::runtime().limit_memory(gpu, cuda::runtime().reserved_bytes(gpu).now + (6 << 20));
   at::Tensor first = at::zeros({1 << 20}, gpu);

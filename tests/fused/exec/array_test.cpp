@@ -34,7 +34,7 @@ void train(Sweep& sweep, int64_t from, int64_t to) {
 }
 
 using Arrays = OnTarget;
-INSTANTIATE_TEST_SUITE_P(, Arrays, testing::Values(kOnLanes, kOnAten, kEmulated, kOnCuda, kOnCudaAten),
+INSTANTIATE_TEST_SUITE_P(, Arrays, testing::Values(kOnLanes, kOnRows, kOnAten, kEmulated, kOnCuda, kOnCudaAten),
                          testing::PrintToStringParamName());
 
 TEST_P(Arrays, EveryActivationMatchesWithItsOwnDropoutAndSmoothing) {
@@ -42,8 +42,8 @@ TEST_P(Arrays, EveryActivationMatchesWithItsOwnDropoutAndSmoothing) {
     SCOPED_TRACE(activation);
     Sweep sweep(varied_recipes(4, {.width = 9, .activation = activation}), GetParam().options());
     ASSERT_EQ(sweep.plans.size(), 1) << sweep.plans[0].reason;
-    if (GetParam().backend == Backend::kLanes) {
-      EXPECT_THAT(sweep.plans[0].operators, testing::ElementsAre(testing::Key(Rule::kLane)));
+    if (GetParam().backend == "lanes") {
+      EXPECT_THAT(sweep.plans[0].operators, testing::ElementsAre(testing::Key(Rule::kKernel)));
     } else {
       EXPECT_FALSE(sweep.plans[0].operators.contains(Rule::kLoop));
     }
@@ -71,8 +71,8 @@ RC_GTEST_PROP(Array, OnLanesATrialHasTheSameBitsAtAnyWidthAndSlot, ()) {
   if (*rc::gen::arbitrary<bool>()) {
     for (Recipe& recipe : recipes) recipe.optimizers[0].kind = static_cast<OptimizerKind>(*rc::gen::inRange(0, 5));
   }
-  Sweep together(recipes, {.kernels = Kernels::kLanes});
-  Sweep alone({together.recipes[trial]}, {.kernels = Kernels::kLanes});
+  Sweep together(recipes, {.kernels = "lanes"});
+  Sweep alone({together.recipes[trial]}, {.kernels = "lanes"});
   train(together, 0, 4);
   train(alone, 0, 4);
 
@@ -116,7 +116,8 @@ TEST_P(Arrays, TrialsGoOnFromTheirStatesInOtherSlots) {
     second.array(0).set_states(to, first.array(0).states(from));
     train(first, 4, 8);
     train(second, 4, 8);
-    const double tolerance = GetParam().backend == Backend::kAten ? 3e-6 : 0;  // A BLAS may round by position.
+    const double tolerance =
+        GetParam().backend == "rows" || GetParam().backend == "aten" ? 3e-6 : 0;  // A BLAS may round by position.
     for (size_t i = 0; i < from.size(); ++i) {
       const TrialState got = second.array(0).state(to[i]);
       const TrialState wanted = first.array(0).state(from[i]);
@@ -138,7 +139,7 @@ TEST(Array, EqualCountsOfRightAnswersTieExactly) {
 }
 
 TEST(Array, NamesWhatIsWrongWithABatchOrAState) {
-  Sweep sweep(varied_recipes(2), {.kernels = Kernels::kLanes});
+  Sweep sweep(varied_recipes(2), {.kernels = "lanes"});
   Array& array = sweep.array(0);
   EXPECT_THAT([&] { array.train_step(batch_of(6, 0)); }, ThrowsMessage<std::invalid_argument>(HasSubstr("6 rows")));
   EXPECT_THAT([&] { array.train_step(batch_of(kRows, 0, at::kDouble)); },
@@ -165,41 +166,41 @@ TEST(Fuser, GroupsByGraphAndSplitsByWidth) {
 
 TEST(Fuser, TakesLanesUnlessAModelIsLargeAndItsPackNearlyEmpty) {
   Fuser fuser({}, examples());
-  EXPECT_EQ(fuser.plan(varied_recipes(1))[0].backend, Backend::kLanes);
-  const std::vector<ArrayPlan> plans = fuser.plan(varied_recipes(cpu::lanes() + 1, {.width = 500}));
+  EXPECT_EQ(fuser.plan(varied_recipes(1))[0].backend, "lanes");
+  const std::vector<ArrayPlan> plans = fuser.plan(varied_recipes(cpu::Simd().lanes() + 1, {.width = 500}));
   ASSERT_EQ(plans.size(), 2);
-  EXPECT_EQ(plans[0].backend, Backend::kLanes);
-  EXPECT_EQ(plans[1].backend, Backend::kAten);
+  EXPECT_EQ(plans[0].backend, "lanes");
+  EXPECT_EQ(plans[1].backend, "rows");
 }
 
 TEST(Fuser, MoreTrialsThanFillTheNarrowestPackStillTakeLanes) {
   Fuser fuser({}, examples());
-  for (int64_t trials = cpu::lanes_for(1); trials <= cpu::lanes(); ++trials) {
+  for (int64_t trials = cpu::Simd(1).lanes(); trials <= cpu::Simd().lanes(); ++trials) {
     const std::vector<ArrayPlan> plans = fuser.plan(varied_recipes(trials, {.width = 1000}));
-    EXPECT_EQ(plans[0].backend, Backend::kLanes) << trials;
+    EXPECT_EQ(plans[0].backend, "lanes") << trials;
     EXPECT_EQ(std::ssize(plans[0].members), trials);
   }
 }
 
 TEST(Fuser, SharesAFewLargeTrialsAmongTheCoresUnlessKernelsOrWidthAreGiven) {
-  const std::vector<Recipe> recipes = varied_recipes(cpu::lanes(), {.width = 500});
+  const std::vector<Recipe> recipes = varied_recipes(cpu::Simd().lanes(), {.width = 500});
   const auto arrays = [&](const FuserOptions& options, int64_t trials_per_core) {
     return std::ssize(Fuser(options, examples()).plan(recipes, nullptr, trials_per_core));
   };
-  EXPECT_EQ(arrays({}, cpu::lanes()), 1);
-  EXPECT_EQ(arrays({}, 1), cpu::lanes());
-  EXPECT_EQ(arrays({.kernels = Kernels::kLanes}, 1), cpu::lanes() / cpu::lanes_for(1));
-  EXPECT_EQ(arrays({}, cpu::lanes_for(1)), cpu::lanes() / cpu::lanes_for(1));
-  EXPECT_EQ(arrays({.width = cpu::lanes()}, 1), 1);
+  EXPECT_EQ(arrays({}, cpu::Simd().lanes()), 1);
+  EXPECT_EQ(arrays({}, 1), cpu::Simd().lanes());
+  EXPECT_EQ(arrays({.kernels = "lanes"}, 1), cpu::Simd().lanes() / cpu::Simd(1).lanes());
+  EXPECT_EQ(arrays({}, cpu::Simd(1).lanes()), cpu::Simd().lanes() / cpu::Simd(1).lanes());
+  EXPECT_EQ(arrays({.width = cpu::Simd().lanes()}, 1), 1);
 }
 
 TEST(Fuser, AnArrayFromAMachineWithWiderVectorsStillTrains) {
-  const std::vector<Recipe> recipes = varied_recipes(cpu::lanes() + 1);
-  Array array = Fuser({}, examples()).make_array(recipes, Backend::kLanes);
+  const std::vector<Recipe> recipes = varied_recipes(cpu::Simd().lanes() + 1);
+  Array array = Fuser({}, examples()).make_array(recipes, "lanes");
   Sweep last({recipes.back()}, {});
   array.train_step(batch_at(0));
   last.train_step(batch_at(0));
-  EXPECT_TRUE(near(array.weights(cpu::lanes()), last.weights(0), 3e-6));
+  EXPECT_TRUE(near(array.weights(cpu::Simd().lanes()), last.weights(0), 3e-6));
 }
 
 TEST(Fuser, ARecipeThatThrowsFailsAlone) {

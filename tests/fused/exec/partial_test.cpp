@@ -26,7 +26,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 using PartialArrays = OnTarget;
-INSTANTIATE_TEST_SUITE_P(, PartialArrays, testing::Values(kOnAten, kEmulated, kOnCuda, kOnCudaAten),
+INSTANTIATE_TEST_SUITE_P(, PartialArrays, testing::Values(kOnRows, kOnAten, kEmulated, kOnCuda, kOnCudaAten),
                          testing::PrintToStringParamName());
 
 // Two trials of each activation and depth, which also differ in optimizer, dropout and label smoothing.
@@ -54,6 +54,14 @@ TEST_P(PartialArrays, ActivationsAndDepthsTrainAsAlone) {
   EXPECT_THAT(sweep.plans[0].sections, ElementsAre(2, 2, 2, 2));
   expect_same_as_alone(sweep, 7);
   EXPECT_EQ(sweep.array(0).why_eager(), "");
+}
+
+TEST(PartialPack, TrainsAsAlone) {
+  std::vector<Recipe> recipes = mlp_family({"relu", "tanh"}, {2, 1});
+  recipes.resize(4);  // As many as any pack holds.
+  Sweep sweep(kOnLanes, recipes);
+  EXPECT_EQ(sweep.array(0).backend(), "lanes");
+  expect_same_as_alone(sweep, 7);
 }
 
 TEST_P(PartialArrays, RunApartOnlyWhatDiffers) {
@@ -297,7 +305,7 @@ TEST(PartialFusion, IsUsedOnlyWhereItPays) {
   ASSERT_EQ(merged.members.size(), 4);
   widths.record_too_wide(merged.kind, 4);
   EXPECT_EQ(reasons_apart(family, kOnAten.options(), &widths).size(), 2);
-  EXPECT_EQ(reasons_apart(family, {.kernels = Kernels::kAten, .memory = merged.bytes - 1}).size(), 2);
+  EXPECT_EQ(reasons_apart(family, {.kernels = "rows", .memory = merged.bytes - 1}).size(), 2);
 }
 
 TEST(Fuser, OnACpuLargeConvolutionsTrainOneTrialAtATime) {
@@ -324,7 +332,7 @@ TEST(PartialFusion, ATrialThatFailsItsSelfCheckStaysOut) {
   const Sweep sweep({recipe_of(design_of("lr", 0), 0), recipe_of(counting, 1), recipe_of(design_of("l.", 0), 2)},
                     kOnAten.options());
   ASSERT_EQ(sweep.plans.size(), 2);
-  const auto unfused = std::ranges::find(sweep.plans, Backend::kUnfused, &ArrayPlan::backend);
+  const auto unfused = std::ranges::find(sweep.plans, kUnfused, &ArrayPlan::backend);
   ASSERT_NE(unfused, sweep.plans.end());
   EXPECT_THAT(unfused->members, ElementsAre(1));
 }

@@ -14,7 +14,7 @@
 namespace hfta::fused::test {
 namespace {
 
-constexpr Target kOnCpu{"Cpu", c10::kCPU, Kernels::kAuto, Backend::kAten};
+const Target kOnCpu{"Cpu", c10::kCPU, "auto", "rows"};
 
 using Precisions = OnTarget;
 INSTANTIATE_TEST_SUITE_P(, Precisions, testing::Values(kOnCpu, kEmulated, kOnCuda), testing::PrintToStringParamName());
@@ -68,7 +68,7 @@ TEST_P(Precisions, HalfTypesGiveWhatHandWrittenCastsGiveAndKeepFloatWeights) {
     ASSERT_EQ(plans[0].backend, GetParam().backend);
     EXPECT_FALSE(plans[0].operators.contains(Rule::kLoop));
 
-    for (const Backend backend : {plans[0].backend, Backend::kUnfused}) {
+    for (const std::string& backend : {plans[0].backend, std::string(kUnfused)}) {
       Array array = fuser.make_array(recipes, backend);
       if (precision == Precision::kFp16) {
         for (const int64_t slot : {0, 1}) set_loss_scale(array, slot, 1);
@@ -87,7 +87,7 @@ TEST_P(Precisions, HalfTypesGiveWhatHandWrittenCastsGiveAndKeepFloatWeights) {
         EXPECT_TRUE(near(array.weights(1), solo.weights(), unit / 4));  // The rate is about 1/100.
         EXPECT_FALSE(is_rounded_to(type, named(array.weights(1), "first")));
       }
-      if (backend != Backend::kUnfused) {
+      if (backend != kUnfused) {
         EXPECT_EQ(array.why_eager(), "");
       }
     }

@@ -47,7 +47,7 @@ TEST_P(EveryOptimizer, TakesTheStepsOfTorchOptim) {
     }
     expect_same_as_alone(sweep, 4);
   }
-  if (target.backend == Backend::kAten || target.device == c10::kCUDA) {
+  if (target.backend == "aten" || target.device == c10::kCUDA) {
     Sweep sweep(recipes(at::kDouble, true), target.options(width), at::kDouble);
     ASSERT_EQ(sweep.plans.size(), 1);
     ASSERT_EQ(sweep.plans[0].backend, target.backend) << sweep.plans[0].reason;
@@ -62,14 +62,15 @@ INSTANTIATE_TEST_SUITE_P(, EveryOptimizer,
                                                           NamedOptimizer{"AdamW", OptimizerKind::kAdamW},
                                                           NamedOptimizer{"Rmsprop", OptimizerKind::kRmsprop},
                                                           NamedOptimizer{"Adadelta", OptimizerKind::kAdadelta}),
-                                          testing::Values(kOnLanes, kOnAten, kOnCuda), testing::Values(1, 3, 8, 13)),
+                                          testing::Values(kOnLanes, kOnRows, kOnAten, kOnCuda),
+                                          testing::Values(1, 3, 8, 13)),
                          [](const auto& test) {
                            return c10::str(std::get<0>(test.param).name, std::get<1>(test.param).name,
                                            std::get<2>(test.param));
                          });
 
 using MixedOptimizers = OnTarget;
-INSTANTIATE_TEST_SUITE_P(, MixedOptimizers, testing::Values(kOnLanes, kOnAten, kEmulated, kOnCuda),
+INSTANTIATE_TEST_SUITE_P(, MixedOptimizers, testing::Values(kOnLanes, kOnRows, kOnAten, kEmulated, kOnCuda),
                          testing::PrintToStringParamName());
 
 // Each formula once, starting with the `first`.
@@ -94,7 +95,7 @@ TEST_P(MixedOptimizers, ShareAnArrayAndTakeTheirOwnSteps) {
 }
 
 TEST_P(MixedOptimizers, HaveTheStatesThatTheyWouldAlone) {
-  const double tolerance = GetParam().backend == Backend::kLanes ? 0 : 3e-6;
+  const double tolerance = GetParam().backend == "lanes" ? 0 : 3e-6;
   const std::vector<int64_t> slots = {0, 1, 2, 3};
   Sweep mixed(every_formula(3, 0), GetParam().options());
   std::vector<Sweep> alone;
@@ -156,7 +157,7 @@ TEST(Optimizer, AdadeltaGivesTheNumbersOfPythonsTorchOptim) {
 }
 
 using UnreachedWeights = OnTarget;
-INSTANTIATE_TEST_SUITE_P(, UnreachedWeights, testing::Values(kOnLanes, kOnAten, kEmulated, kOnCuda),
+INSTANTIATE_TEST_SUITE_P(, UnreachedWeights, testing::Values(kOnLanes, kOnRows, kOnAten, kEmulated, kOnCuda),
                          testing::PrintToStringParamName());
 
 TEST_P(UnreachedWeights, AreLeftAlone) {

@@ -60,7 +60,7 @@ class ExchangeTest : public testing::Test {
 TEST_F(ExchangeTest, JobsAndReportsKeepEveryValue) {
   const std::vector<double> curve = {0.1 + 0.2, -0.0, 5e-324, -std::numeric_limits<double>::infinity(), NAN};
   Job job = job_at(7, 30);
-  job.backend = fused::Backend::kLanes;
+  job.backend = "lanes";
   job.objective = {"val_f1", search::Goal::kMaximize, true};
   job.slots[0].run.curves["val_f1"] = curve;
   job.params[0] = {{"a", 2.0}, {"b", int64_t{-2}},           {"c", true},

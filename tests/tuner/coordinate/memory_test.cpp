@@ -17,7 +17,7 @@ using testing::Field;
 
 // A model of this width has 2 MiB of weights, so a store takes 8 MiB for each lane or trial.
 const std::string kWide = "parameters.width=720";
-const int64_t kPackBytes = 8 * kMiB * fused::cpu::lanes();
+const int64_t kPackBytes = 8 * kMiB * fused::cpu::Simd().lanes();
 
 struct Trained {
   storage::Results results;
@@ -71,14 +71,14 @@ TEST(Memory, ArraysThatCrowdEachOtherOutKeepTheirMembersAndTheirBits) {
 
 TEST(Memory, AWidthThatRanOutIsHalvedAndNotPlannedAgain) {
   const std::vector<std::string> sweep = {kWide, "run_cap=40"};
-  (void)train_sweep({kWide, "run_cap=2"}, {.kernels = "aten"});
+  (void)train_sweep({kWide, "run_cap=2"}, {.kernels = "rows"});
   const MemoryLimit limit(130 * kMiB);  // A trial takes 10 MiB through ATen.
-  const Trained trained = train_sweep(sweep, {.kernels = "aten"},
+  const Trained trained = train_sweep(sweep, {.kernels = "rows"},
                                       {.adapts_widths = true, .for_one_array = 240 * kMiB, .for_unsaved_state = 0});
   EXPECT_THAT(trained.widths(), ElementsAre(-16, 8, 8, 8, 8, 8));
   EXPECT_THAT(trained.results.trials, Each(is_complete()));
   for (const storage::Array& array : std::span(trained.arrays).subspan(1)) {
-    EXPECT_EQ(array.backend, "aten");
+    EXPECT_EQ(array.backend, "rows");
     EXPECT_NEAR(array.usage.peak_bytes, 80 * kMiB, 8 * kMiB);
     EXPECT_GT(array.usage.throughput, 0);
   }
@@ -98,29 +98,29 @@ TEST(Memory, ALonePackGivesWayToAtenUnlessLanesWereAskedFor) {
   };
   fused::limit_host_memory(fused::host_memory());  // So that peaks are measured.
   const int64_t pack = train_from_lanes("lanes").arrays.at(0).usage.peak_bytes;
-  (void)train_sweep({"run_cap=1"}, {.kernels = "aten"});
+  (void)train_sweep({"run_cap=1"}, {.kernels = "rows"});
   const MemoryLimit limit(pack * 3 / 4);
   const Trained automatic = train_from_lanes("auto");
   EXPECT_THAT(automatic.results.trials, Each(is_complete()));
   EXPECT_THAT(automatic.arrays, ElementsAre(Field(&storage::Array::failure, storage::kOutOfMemory),
-                                            Field(&storage::Array::backend, "aten")));
+                                            Field(&storage::Array::backend, "rows")));
   EXPECT_THAT(train_from_lanes("lanes").results.runs[0][0].failure, testing::HasSubstr("--kernels auto"));
 }
 
 TEST(Memory, ALackOfItDuringCaptureOrTheSelfCheckIsNotHeldAgainstTheModel) {
   for (const int64_t room : {1 * kMiB, 12 * kMiB}) {  // Capture needs the weights, and the check two stores.
-    SmallSweep small("", {.kernels = "aten"});
+    SmallSweep small("", {.kernels = "rows"});
     const search::Params params = {{"width", int64_t{720}}};
     const std::vector recipes = {small.problem.recipe(params, 0)};
     const Feed feed = small.problem.feed(params, 0);
     const auto fuser = small.problem.fuser(feed, small.problem.fold(feed).validation);
     {
       const MemoryLimit limit(room);
-      EXPECT_EQ(fuser->plan(recipes).at(0).backend, fused::Backend::kAten);
-      EXPECT_THROW((void)fuser->make_array(recipes, fused::Backend::kAten), c10::OutOfMemoryError);
+      EXPECT_EQ(fuser->plan(recipes).at(0).backend, "rows");
+      EXPECT_THROW((void)fuser->make_array(recipes, "rows"), c10::OutOfMemoryError);
     }
     const fused::ArrayPlan plan = fuser->plan(recipes).at(0);
-    EXPECT_EQ(plan.backend, fused::Backend::kAten);
+    EXPECT_EQ(plan.backend, "rows");
     EXPECT_EQ(plan.reason, "");
   }
 }
@@ -156,8 +156,8 @@ TEST(Memory, ATestScoreThatHasNoRoomComesWithTheNextResume) {
 
 TEST(AdaptedWidths, ChangeNoTrialAndGoBeyondTheDefaultRound) {
   const std::vector<std::string> sweep = {"run_cap=300", "parameters.dropout=0", "parameters.epochs=1"};
-  const Trained usual = train_sweep(sweep, {.kernels = "aten"});
-  const Trained adapted = train_sweep(sweep, {.kernels = "aten"}, {.adapts_widths = true});
+  const Trained usual = train_sweep(sweep, {.kernels = "rows"});
+  const Trained adapted = train_sweep(sweep, {.kernels = "rows"}, {.adapts_widths = true});
   ASSERT_EQ(adapted.results.trials.size(), 300);
   for (const search::Trial& trial : adapted.results.trials) {
     EXPECT_EQ(trial.params, usual.results.trials[trial.number].params);
@@ -171,8 +171,8 @@ TEST(AdaptedWidths, ChangeNoTrialAndGoBeyondTheDefaultRound) {
 TEST(AdaptedWidths, HyperbandPromotesTheSameTrials) {
   const std::vector<std::string> sweep = {"parameters.epochs=null", "method=hyperband", "hyperband={max_epochs: 27}",
                                           "parameters.dropout=0"};
-  const Trained usual = train_sweep(sweep, {.kernels = "aten"});
-  const Trained adapted = train_sweep(sweep, {.kernels = "aten"}, {.adapts_widths = true, .for_one_array = 20'000});
+  const Trained usual = train_sweep(sweep, {.kernels = "rows"});
+  const Trained adapted = train_sweep(sweep, {.kernels = "rows"}, {.adapts_widths = true, .for_one_array = 20'000});
   ASSERT_EQ(adapted.results.trials.size(), usual.results.trials.size());
   EXPECT_NE(adapted.widths(), usual.widths());
   for (const search::Trial& trial : adapted.results.trials) {

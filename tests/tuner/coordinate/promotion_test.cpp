@@ -1,7 +1,7 @@
 #include <ATen/ops/zeros.h>
 #include <gtest/gtest.h>
 
-#include "fused/cuda/runtime.h"
+#include "fused/core/device.h"
 #include "tests/tuner/coordinate/mortal.h"
 #include "tests/tuner/train/small_sweep.h"
 #include "tuner/coordinate/coordinator.h"
@@ -25,7 +25,7 @@ TEST(ResidentStates, TheOldestMakeRoomAndEachIsTakenOnce) {
 }
 
 TEST(CudaPromotions, TrainBeforeTheirCheckpointsAreWrittenWithOrWithoutRoomOnTheGpu) {
-  if (fused::cuda::count_gpus() == 0) GTEST_SKIP() << "there is no GPU";
+  if (fused::count_devices(c10::kCUDA) == 0) GTEST_SKIP() << "there is no GPU";
   std::vector<double> losses;
   for (const Machine& machine : {Machine(), Machine{.device = {c10::kCUDA, 0}},
                                  Machine{.device = {c10::kCUDA, 0}, .for_resident_states = 1 << 20}}) {

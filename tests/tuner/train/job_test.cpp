@@ -13,7 +13,7 @@ using testing::ElementsAre;
 
 // Three runs with their own seeds and settings, which leave after epochs 4, 3 and 2. The last of them is only at a
 // rung.
-Job three_runs(SmallSweep& small, fused::Backend backend) {
+Job three_runs(SmallSweep& small, const std::string& backend) {
   Job job{.backend = backend,
           .objective = small.database.sweep(std::nullopt).objective,
           .checkpoint_folder = small.folder.path(),
@@ -50,7 +50,7 @@ void store(const Report& report, Job& job) {
 
 TEST(Job, APackFromACpuWithWiderVectorsTrainsAndSaysSo) {
   SmallSweep small("");
-  Job job{.backend = fused::Backend::kLanes, .objective = small.database.sweep(std::nullopt).objective};
+  Job job{.backend = "lanes", .objective = small.database.sweep(std::nullopt).objective};
   for (int64_t number = 0; number < 17; ++number) {
     job.slots.push_back({.member = {number, 0, 1}, .max_epochs = 1});
     job.params.push_back({{"width", int64_t{6}}, {"seed", number}});
@@ -61,7 +61,7 @@ TEST(Job, APackFromACpuWithWiderVectorsTrainsAndSaysSo) {
   EXPECT_EQ(reports.back().updates.size(), 17);
 }
 
-class EveryBackend : public testing::TestWithParam<fused::Backend> {};
+class EveryBackend : public testing::TestWithParam<std::string> {};
 
 TEST_P(EveryBackend, AJobGoesOnFromAnyStepToTheSameMetricsAndCheckpoints) {
   for (const std::string summary : {"last", "best"}) {
@@ -87,9 +87,8 @@ TEST_P(EveryBackend, AJobGoesOnFromAnyStepToTheSameMetricsAndCheckpoints) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Job, EveryBackend,
-                         testing::Values(fused::Backend::kLanes, fused::Backend::kAten, fused::Backend::kUnfused),
-                         [](const testing::TestParamInfo<fused::Backend>& info) { return to_text(info.param); });
+INSTANTIATE_TEST_SUITE_P(Job, EveryBackend, testing::Values("lanes", "rows", fused::kUnfused),
+                         [](const testing::TestParamInfo<std::string>& info) { return info.param; });
 
 TEST(Planner, ArraysHoldRunsWithOneFeedAndOnePositionSortedByTheirLastEpoch) {
   SmallSweep small;

@@ -58,7 +58,7 @@ TEST(Placement, AMachineWithNoGpuPlansAnArrayForEachOfItsWorkersGpus) {
   ASSERT_EQ(arrays.size(), 3);
   for (const PlannedArray& array : arrays) {
     EXPECT_EQ(array.members.size(), 40);
-    EXPECT_EQ(array.plan.backend, fused::Backend::kCuda);
+    EXPECT_EQ(array.plan.backend, "cuda");
   }
 }
 

@@ -3,8 +3,8 @@
 
 #include <numeric>
 
-#include "fused/cuda/nvml.h"
-#include "fused/cuda/runtime.h"
+#include "fused/cuda/runtime/nvml.h"
+#include "fused/cuda/runtime/runtime.h"
 #include "tuner/data/batches.h"
 #include "tuner/data/core/shuffle.h"
 #include "tuner/train/gauge.h"
@@ -15,7 +15,7 @@ namespace {
 class OnDevice : public testing::TestWithParam<c10::Device> {
  protected:
   void SetUp() override {
-    if (GetParam().is_cuda() && fused::cuda::count_gpus() == 0) GTEST_SKIP() << "there is no GPU";
+    if (GetParam().is_cuda() && fused::count_devices(c10::kCUDA) == 0) GTEST_SKIP() << "there is no GPU";
   }
 
   // Wide enough that a pass has several blocks. Every value differs.
@@ -86,7 +86,7 @@ INSTANTIATE_TEST_SUITE_P(Data, OnDevice, testing::Values(c10::Device(c10::kCPU),
                          });
 
 TEST(CudaNvml, TellsHowBusyTheGpuIs) {
-  if (fused::cuda::count_gpus() == 0) GTEST_SKIP() << "there is no GPU";
+  if (fused::count_devices(c10::kCUDA) == 0) GTEST_SKIP() << "there is no GPU";
   const std::string id = fused::cuda::runtime().pci_bus_id({c10::kCUDA, 0});
   const std::optional<double> share = fused::cuda::utilisation(id);
   if (id.starts_with("simulated")) {

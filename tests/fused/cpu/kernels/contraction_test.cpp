@@ -41,17 +41,17 @@ TEST_P(EveryTarget, ContractionsMatchAPlainLoop) {
       }
       return sums;
     });
-    contract({.rows = rows,
-              .columns = columns,
-              .terms = terms,
-              .left = left.data(),
-              .left_stride = term_count,
-              .right = right.data(),
-              .right_stride = right_stride,
-              .out = out.data(),
-              .out_stride = column_count,
-              .bias = biased ? bias.data() : nullptr,
-              .adds = adds});
+    contract(Simd(), {.rows = rows,
+                      .columns = columns,
+                      .terms = terms,
+                      .left = left.data(),
+                      .left_stride = term_count,
+                      .right = right.data(),
+                      .right_stride = right_stride,
+                      .out = out.data(),
+                      .out_stride = column_count,
+                      .bias = biased ? bias.data() : nullptr,
+                      .adds = adds});
     EXPECT_TRUE(plain.gives(out));
   });
 }

@@ -49,14 +49,15 @@ TEST_P(EveryTarget, BatchNormInChunksMatchesAPlainLoop) {
 
     const auto for_chunks = [&](auto kernel, const auto&... tensors) {
       for (int64_t first = 0; first < rows; first += chunk) {
-        kernel(norm, {first, std::min(chunk, rows - first)}, tensors.data() + first * channels * places * lanes()...);
+        kernel(Simd(), norm, {first, std::min(chunk, rows - first)},
+               tensors.data() + first * channels * places * Simd().lanes()...);
       }
     };
     for_chunks(observe, x);
-    settle(norm, settings);
+    finalise(Simd(), norm, settings);
     for_chunks(normalise, x, y);
     for_chunks(observe_gradient, x, dy);
-    settle_gradient(norm, affine ? dweight.data() : nullptr, affine ? dbias.data() : nullptr);
+    finalise_gradient(Simd(), norm, affine ? dweight.data() : nullptr, affine ? dbias.data() : nullptr);
     for_chunks(normalise_backward, x, dy, dx);
 
     const auto channel_of = [&](int64_t i) { return i / places % channels; };
@@ -115,8 +116,8 @@ TEST_P(EveryTarget, LayerAndGroupNormMatchAPlainLoop) {
                          if_affine(dweight),
                          if_affine(dbias),
                          moments.data()};
-    layer_norm(norm, x.data(), y.data());
-    layer_norm_backward(norm, x.data(), dy.data(), dx.data());
+    layer_norm(Simd(), norm, x.data(), y.data());
+    layer_norm_backward(Simd(), norm, x.data(), dy.data(), dx.data());
 
     const auto group_of = [&](int64_t i) { return i / (channels * places); };
     const Plain plain({&x, &weight, &bias}, [&](const Lane& in, int64_t lane) {

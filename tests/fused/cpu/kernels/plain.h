@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "tests/fused/cpu/kernels/support.h"
+#include "tests/fused/cpu/kernels/every_target.h"
 
 namespace hfta::fused::cpu::test {
 

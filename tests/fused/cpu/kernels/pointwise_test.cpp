@@ -45,14 +45,14 @@ TEST_P(EveryTarget, ActivationsMatchTheirFormulas) {
     const Activation activation{formula.first, per_lane(0, 1)};
     const int64_t count = between(10, 20);
     const Floats x = random_vectors(count, -8, 8), dy = random_vectors(count), y = vectors(count), dx = vectors(count);
-    activate(activation, x.data(), y.data(), count);
-    activate_backward(activation, x.data(), y.data(), dy.data(), dx.data(), count);
+    activate(Simd(), activation, x.data(), y.data(), count);
+    activate_backward(Simd(), activation, x.data(), y.data(), dy.data(), dx.data(), count);
     const Plain plain = by_index(
         {&x}, count, [&](auto& in, auto i, auto lane) { return formula.second(in[0][i], activation.slope[lane]); });
     EXPECT_TRUE(plain.gives(y));
     EXPECT_TRUE(plain.has_gradient(0, dy, dx));
     x[0] = NAN;
-    activate(activation, x.data(), y.data(), count);
+    activate(Simd(), activation, x.data(), y.data(), count);
     EXPECT_TRUE(std::isnan(y[0]));
   }
 }
@@ -69,7 +69,7 @@ TEST_P(EveryTarget, DistancesMatchTheirFormulas) {
     const int64_t count = between(1, 20);
     const Floats x = random_vectors(count, -3, 3), targets = random_floats(count, 0, 1), one = random_vectors(1, 1, 1);
     const Floats mean = vectors(1), slopes = vectors(count);
-    mean_distance(formula.first, x.data(), targets.data(), count, mean.data(), slopes.data());
+    mean_distance(Simd(), formula.first, x.data(), targets.data(), count, mean.data(), slopes.data());
     const Plain plain({&x}, [&](const Lane& in, int64_t) {
       double sum = 0;
       for (int64_t i = 0; i < count; ++i) sum += formula.second(in[0][i], targets[i]);
@@ -81,15 +81,15 @@ TEST_P(EveryTarget, DistancesMatchTheirFormulas) {
 }
 
 TEST_P(EveryTarget, DropoutDrawsAsTheScalarHashDoes) {
-  for (const int64_t seeds : {int64_t{1}, int64_t{2}, lanes()}) {
+  for (const int64_t seeds : {int64_t{1}, int64_t{2}, Simd().lanes()}) {
     const int64_t count = 301;
     Dropout dropout;
-    for (int64_t lane = 0; lane < lanes(); ++lane) {
-      dropout.key[lane] = absorb(1, lane * seeds / lanes());
-      dropout.rate[lane] = static_cast<double>(lane) / static_cast<double>(lanes() - 1);
+    for (int64_t lane = 0; lane < Simd().lanes(); ++lane) {
+      dropout.key[lane] = absorb(1, lane * seeds / Simd().lanes());
+      dropout.rate[lane] = static_cast<double>(lane) / static_cast<double>(Simd().lanes() - 1);
     }
     const Floats x = random_vectors(count), y = vectors(count);
-    drop(dropout, x.data(), y.data(), count);
+    drop(Simd(), dropout, x.data(), y.data(), count);
     EXPECT_TRUE(by_index({&x}, count, [&](auto& in, auto i, auto lane) {
                   return dropout_draw(dropout.key[lane], i) < dropout_threshold(dropout.rate[lane])
                              ? 0
@@ -97,7 +97,7 @@ TEST_P(EveryTarget, DropoutDrawsAsTheScalarHashDoes) {
                 }).gives(y));
 
     const Floats dy = random_vectors(count), dx = vectors(count);
-    drop_and_rectify_backward(dropout, y.data(), dy.data(), dx.data(), count);
+    drop_and_rectify_backward(Simd(), dropout, y.data(), dy.data(), dx.data(), count);
     EXPECT_TRUE(by_index({&y, &dy}, count, [&](auto& in, auto i, auto lane) {
                   return in[0][i] > 0 ? in[1][i] / (1 - dropout.rate[lane]) : 0;
                 }).gives(dx));
@@ -109,7 +109,7 @@ TEST_P(EveryTarget, OneTrialsDropoutFactorsAreThoseOfTheScalarHashAtAnyLength) {
     const uint64_t key = absorb(2, count);
     const double rate = static_cast<double>(count % 11) / 10;
     std::vector<float> got(count + 2, -1), wanted = got;  // With a float on each side that must stay.
-    write_dropout_factors(key, rate, got.data() + 1, count);
+    write_dropout_factors(Simd(), key, rate, got.data() + 1, count);
     for (int64_t i = 0; i < count; ++i) {
       wanted[i + 1] = dropout_draw(key, i) < dropout_threshold(rate) ? 0 : static_cast<float>(1 / (1 - rate));
     }
@@ -132,12 +132,12 @@ TEST_P(EveryTarget, UpdatesMatchTheScalarFormulas) {
         for (size_t c = 0; c < own.size(); ++c) own[c] = update.coefficients[c][lane];
         std::array state = {in[0][i], in[1][i], in[2][i]};
         if (i >= start)
-          update_one(static_cast<Formula>(formula_in(lane)), own, in[3][i - start], state[0], state[1], state[2]);
+          apply_formula(static_cast<Formula>(formula_in(lane)), own, in[3][i - start], state[0], state[1], state[2]);
         return state[which];
       });
     };
     const std::array wanted = {updated(0), updated(1), updated(2)};
-    apply_update(update, start, count, gradients.data());
+    apply_update(Simd(), update, start, count, gradients.data());
     EXPECT_TRUE(wanted[0].gives(weights));
     EXPECT_TRUE(wanted[1].gives(first));
     EXPECT_TRUE(wanted[2].gives(second));
@@ -151,29 +151,29 @@ TEST_P(EveryTarget, ArithmeticMatchesAPlainLoop) {
     const Floats x = random_vectors(count), z = random_vectors(count), numbers = random_floats(count),
                  y = vectors(count);
     const auto y_is = [&](const auto& function) { return by_index({&x, &z}, count, function).gives(y); };
-    combine(a, x.data(), b, z.data(), y.data(), count);
+    combine(Simd(), a, x.data(), b, z.data(), y.data(), count);
     EXPECT_TRUE(y_is([&](auto& in, auto i, auto lane) { return a[lane] * in[0][i] + b[lane] * in[1][i]; }));
-    combine(a, x.data(), b, nullptr, y.data(), count);
+    combine(Simd(), a, x.data(), b, nullptr, y.data(), count);
     EXPECT_TRUE(y_is([&](auto& in, auto i, auto lane) { return a[lane] * in[0][i] + b[lane]; }));
-    multiply_each(x.data(), z.data(), y.data(), count);
+    multiply_each(Simd(), x.data(), z.data(), y.data(), count);
     EXPECT_TRUE(y_is([&](auto& in, auto i, auto) { return in[0][i] * in[1][i]; }));
-    broadcast(numbers.data(), y.data(), count);
-    add(x.data(), y.data(), count);
+    broadcast(Simd(), numbers.data(), y.data(), count);
+    add(Simd(), x.data(), y.data(), count);
     EXPECT_TRUE(y_is([&](auto& in, auto i, auto) { return numbers[i] + in[0][i]; }));
     for (int64_t i = 0; i < z.size(); ++i) z[i] = coin() ? z[i] : 0;
     for (const bool where : {false, true}) {
-      fill_masked(x.data(), z.data(), where, a, y.data(), count);
+      fill_masked(Simd(), x.data(), z.data(), where, a, y.data(), count);
       EXPECT_TRUE(y_is([&](auto& in, auto i, auto lane) { return (in[1][i] != 0) == where ? a[lane] : in[0][i]; }));
     }
   });
 }
 
 TEST_P(EveryTarget, GatherTakesStepsOfAnySign) {
-  const std::vector<Stretch> stretches = {{0, 0, 2, 4}, {4, 6, -1, 3}, {7, 1, 0, 6}};
+  const std::vector<CopyRun> runs = {{0, 0, 2, 4}, {4, 6, -1, 3}, {7, 1, 0, 6}};
   const std::vector<size_t> sources = {0, 2, 4, 6, 6, 5, 4, 1, 1, 1, 1, 1, 1};
   const Floats x = random_vectors(7), dy = random_vectors(13), y = vectors(13), dx = random_vectors(7, 0, 0);
-  gather(stretches, x.data(), y.data());
-  gather_backward(stretches, dy.data(), dx.data());
+  gather(Simd(), runs, x.data(), y.data());
+  gather_backward(Simd(), runs, dy.data(), dx.data());
   const Plain plain = by_index({&x}, 13, [&](auto& in, auto i, auto) { return in[0][sources[i]]; });
   EXPECT_TRUE(plain.gives(y));
   EXPECT_TRUE(plain.has_gradient(0, dy, dx));
@@ -190,7 +190,7 @@ TEST_P(EveryTarget, SumsMatchAPlainLoop) {
       for (int64_t i = 0; i < count; ++i) sums[i / places % channels] += in[0][i];
       return sums;
     });
-    add_channel_sums(x.data(), rows, channels, places, by_channel.data());
+    add_channel_sums(Simd(), x.data(), rows, channels, places, by_channel.data());
     EXPECT_TRUE(channel_sums.gives(by_channel));
 
     const Plain column_sums({&x}, [&](const Lane& in, int64_t) {
@@ -198,13 +198,13 @@ TEST_P(EveryTarget, SumsMatchAPlainLoop) {
       for (size_t i = 0; i < in[0].size(); ++i) sums[i % sums.size()] += in[0][i];
       return sums;
     });
-    sum_rows(x.data(), rows, channels * places, by_column.data());
+    sum_rows(Simd(), x.data(), rows, channels * places, by_column.data());
     EXPECT_TRUE(column_sums.gives(by_column));
 
     PerLane<double> squares{}, wanted{};
-    add_squares(x.data(), count, squares);
-    for (int64_t i = 0; i < x.size(); ++i) wanted[i % lanes()] += static_cast<double>(x[i]) * x[i];
-    for (int64_t lane = 0; lane < lanes(); ++lane) EXPECT_NEAR(squares[lane], wanted[lane], 1e-5 * wanted[lane]);
+    add_squares(Simd(), x.data(), count, squares);
+    for (int64_t i = 0; i < x.size(); ++i) wanted[i % Simd().lanes()] += static_cast<double>(x[i]) * x[i];
+    for (int64_t lane = 0; lane < Simd().lanes(); ++lane) EXPECT_NEAR(squares[lane], wanted[lane], 1e-5 * wanted[lane]);
   });
 }
 

@@ -39,22 +39,22 @@ TEST_P(EveryTarget, PoolsMatchAPlainLoop) {
     };
 
     const Plain sums = pooled(0, [](double sum, double value, double factor) { return sum + factor * value; });
-    sum_pool(windows, planes, x.data(), y.data());
-    sum_pool_backward(windows, planes, dy.data(), dx.data());
+    sum_pool(Simd(), windows, planes, x.data(), y.data());
+    sum_pool_backward(Simd(), windows, planes, dy.data(), dx.data());
     EXPECT_TRUE(sums.gives(y));
     EXPECT_TRUE(sums.has_gradient(0, dy, dx));
 
     const bool rectify = coin();
     const Plain maxima =
         pooled(rectify ? 0 : -INFINITY, [](double best, double value, double) { return std::max(best, value); });
-    max_pool(windows, planes, rectify, x.data(), y.data(), winners.data());
-    max_pool_backward(windows, planes, winners.data(), dy.data(), dx.data());
+    max_pool(Simd(), windows, planes, rectify, x.data(), y.data(), winners.data());
+    max_pool_backward(Simd(), windows, planes, winners.data(), dy.data(), dx.data());
     EXPECT_TRUE(maxima.gives(y));
     EXPECT_TRUE(maxima.has_gradient(0, dy, dx));
     if (rectify || !windows.partition) return;
 
     const Floats shares = vectors(planes * windows.inputs);
-    share_among_largest(windows, planes, x.data(), y.data(), dy.data(), shares.data());
+    share_among_largest(Simd(), windows, planes, x.data(), y.data(), dy.data(), shares.data());
     EXPECT_TRUE(maxima.has_gradient(0, dy, shares));
   });
 }

@@ -24,9 +24,9 @@ TEST_P(EveryTarget, SoftmaxMatchesAPlainLoop) {
     const int64_t count = between(1, 9), stride = between(1, 2);
     const Floats x = random_vectors(count * stride, -5, 5), dy = random_vectors(count * stride);
     const Floats y = vectors(count * stride), dx = vectors(count * stride);
-    for (int64_t at = 0; at < stride * lanes(); at += lanes()) {
-      softmax(kind, count, stride, &x[at], &y[at]);
-      softmax_backward(kind, count, stride, &y[at], &dy[at], &dx[at]);
+    for (int64_t at = 0; at < stride * Simd().lanes(); at += Simd().lanes()) {
+      softmax(Simd(), kind, count, stride, &x[at], &y[at]);
+      softmax_backward(Simd(), kind, count, stride, &y[at], &dy[at], &dx[at]);
     }
     const Plain plain({&x}, [&](const Lane& in, int64_t) {
       Doubles result = log_softmax(in[0], stride);
@@ -41,9 +41,9 @@ TEST_P(EveryTarget, SoftmaxMatchesAPlainLoop) {
 TEST_P(EveryTarget, AttentionGivesNoWeightToWhatIsMasked) {
   const Floats x = vectors(3), y = vectors(3);
   std::fill_n(x.data(), x.size(), -INFINITY);
-  x[lanes()] = 2;  // Only the first lane sees anything.
-  softmax(Softmax::kAttention, 3, 1, x.data(), y.data());
-  for (int64_t i = 0; i < y.size(); ++i) EXPECT_EQ(y[i], i == lanes() ? 1 : 0) << i;
+  x[Simd().lanes()] = 2;  // Only the first lane sees anything.
+  softmax(Simd(), Softmax::kAttention, 3, 1, x.data(), y.data());
+  for (int64_t i = 0; i < y.size(); ++i) EXPECT_EQ(y[i], i == Simd().lanes() ? 1 : 0) << i;
 }
 
 TEST_P(EveryTarget, CrossEntropyMatchesAPlainLoop) {
@@ -54,8 +54,8 @@ TEST_P(EveryTarget, CrossEntropyMatchesAPlainLoop) {
     const CrossEntropy loss{rows, classes, labels.data(), ignored, per_lane(0, 0.3)};
     const Floats logits = random_vectors(rows * classes, -5, 5), dy = random_vectors(1);
     const Floats mean = vectors(1), slopes = vectors(rows * classes);
-    cross_entropy(loss, logits.data(), mean.data(), slopes.data());
-    scale(slopes.data(), dy.data(), slopes.data(), rows * classes);
+    cross_entropy(Simd(), loss, logits.data(), mean.data(), slopes.data());
+    scale(Simd(), slopes.data(), dy.data(), slopes.data(), rows * classes);
     const Plain plain({&logits}, [&](const Lane& in, int64_t lane) {
       double sum = 0;
       for (int64_t row = 0; row < rows; ++row) {

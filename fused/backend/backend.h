@@ -1,0 +1,92 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "fused/backend/guards.h"
+#include "fused/capture/capture.h"
+#include "fused/core/random.h"
+#include "fused/graph/fused_graph.h"
+#include "fused/state/optimizer.h"
+
+namespace hfta::fused {
+
+// Consecutive nodes of a graph, all of which a back end has kernels for.
+using Nodes = std::span<const Node* const>;
+
+// What kernels may know of a graph's weights. It is empty if those are not in a store.
+struct Binding {
+  const Store* store = nullptr;  // Null unless the graph has that store's weights, in order, and all its slots.
+  // Where the gradient of a weight belongs, for each that only one node uses. A kernel may write it there.
+  std::map<ValueId, at::Tensor> gradients;
+  at::Tensor loss_scales;  // The gradient that the backward pass starts from, if that is at the graph's first output.
+};
+
+// All that a back end keeps for one array. It must outlive what it makes. This base is ATen's.
+class Context {
+ public:
+  virtual ~Context() = default;
+
+  // Gives autograd the nodes' backward pass. The graph must outlive the kernel.
+  [[nodiscard]] virtual Kernel compile(const FusedGraph& graph, Nodes nodes, const Binding& binding);
+
+  // A forward and a backward pass without autograd, for nodes that are all of a phase's step that has a gradient. It
+  // leaves the gradients in the store, or gives them to the optimizer if there is one. Empty if it cannot make one.
+  using Step = std::function<void(Frame&, Optimizer*)>;
+  [[nodiscard]] virtual Step compile_step(const FusedGraph& /*graph*/, Nodes /*nodes*/, const Store& /*store*/,
+                                          int64_t /*phase*/) {
+    return {};
+  }
+
+  // Ends a pass: what its kernels have started on other streams now comes before any further work.
+  virtual void join() noexcept {}
+
+  [[nodiscard]] virtual std::unique_ptr<Optimizer> make_optimizer(Store& store, OptimizerOptions options);
+
+  Guards guards;
+};
+
+// A way to run arrays. This base is the ATen back end, which does a whole step on any device in LibTorch's own calls,
+// and with no float64 that the model does not have. Another overrides what it has kernels for, and the registry lists
+// it. A back end keeps no state, and goes by shapes and never by timing, so that a sweep repeats exactly.
+class Backend {
+ public:
+  explicit Backend(std::string name) : name_(std::move(name)) {}
+  virtual ~Backend() = default;
+
+  // It is stored with a sweep's arrays.
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  [[nodiscard]] virtual bool can_run(const Structure& /*structure*/) const { return true; }
+  // For a node whose results differ between trials.
+  [[nodiscard]] virtual bool has_kernel(const FusedGraph& /*graph*/, const Node& /*node*/) const { return false; }
+
+  // Some back ends run *packs*: arrays with a fixed number of interleaved slots, which cost the same however many are
+  // in use. This is that number for so many trials, or the largest if none holds them. Any other back end gives 0.
+  [[nodiscard]] virtual int64_t pack_size(int64_t /*trials*/) const { return 0; }
+  [[nodiscard]] int64_t largest_pack() const { return pack_size(std::numeric_limits<int64_t>::max()); }
+
+  // Whether it runs this graph's trials faster than ATen's rules would. If it `copies_weights`, they are in no store.
+  [[nodiscard]] virtual bool is_faster(const FusedGraph& /*graph*/, int64_t /*trials*/, bool /*copies_weights*/) const {
+    return true;
+  }
+  // The tensors of an array at their peak, without copies of its state.
+  [[nodiscard]] virtual int64_t estimate_bytes(const Structure& structure, int64_t width, c10::Device device) const;
+
+  // See random.h.
+  [[nodiscard]] virtual DropoutFactors dropout_factors() const { return fused::dropout_factors; }
+  [[nodiscard]] virtual DropoutDraw dropout_draw(const std::vector<double>& rates, int64_t site) const {
+    return dropout_draw_in_aten(rates, site);
+  }
+
+  [[nodiscard]] virtual std::unique_ptr<Context> make_context(c10::Device /*device*/, int64_t /*width*/) const {
+    return std::make_unique<Context>();
+  }
+
+ private:
+  std::string name_;
+};
+
+}  // namespace hfta::fused

@@ -1,0 +1,107 @@
+#include "fused/cpu/backends.h"
+
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+
+#include "fused/core/shapes.h"
+#include "fused/cpu/costs.h"
+#include "fused/cpu/kernels/dropout.h"
+#include "fused/cpu/lanes/lane_run.h"
+#include "fused/cpu/lanes/vector_optimizer.h"
+
+namespace hfta::fused::cpu {
+namespace {
+
+class VectorContext : public Context {
+ public:
+  explicit VectorContext(Simd simd) : simd_(simd) {}
+
+  Kernel compile(const FusedGraph& graph, Nodes nodes, const Binding& binding) override {
+    return [run = std::make_shared<LaneRun>(graph, nodes, simd_, binding.store, -1)](Frame& frame) { run->run(frame); };
+  }
+
+  Step compile_step(const FusedGraph& graph, Nodes nodes, const Store& store, int64_t phase) override {
+    return [run = std::make_shared<LaneRun>(graph, nodes, simd_, &store, phase)](Frame& frame, Optimizer* optimizer) {
+      run->train(frame, dynamic_cast<VectorOptimizer*>(optimizer));
+    };
+  }
+
+  std::unique_ptr<Optimizer> make_optimizer(Store& store, OptimizerOptions options) override {
+    if (store.plane(Store::kWeights).scalar_type() != at::kFloat || options.scales_loss) {
+      return Context::make_optimizer(store, std::move(options));
+    }
+    return std::make_unique<VectorOptimizer>(store, std::move(options), simd_);
+  }
+
+ private:
+  Simd simd_;
+};
+
+at::Tensor factors_on_vectors(uint64_t key, double rate, at::IntArrayRef sizes, const at::TensorOptions& options) {
+  if (options.dtype() != at::kFloat || !options.device().is_cpu()) return dropout_factors(key, rate, sizes, options);
+  at::Tensor factors = at::empty(sizes, options);
+  write_dropout_factors(Simd(), key, rate, factors.data_ptr<float>(), factors.numel());
+  return factors;
+}
+
+class RowsBackend : public Backend {
+ public:
+  using Backend::Backend;
+
+  [[nodiscard]] DropoutFactors dropout_factors() const override { return factors_on_vectors; }
+
+  [[nodiscard]] DropoutDraw dropout_draw(const std::vector<double>& rates, int64_t site) const override {
+    return [=, in_aten = dropout_draw_in_aten(rates, site)](const PassKeys& keys, at::IntArrayRef sizes,
+                                                            const at::TensorOptions& options) {
+      if (options.dtype() != at::kFloat) return in_aten(keys, sizes, options);
+      at::Tensor factors = at::empty(with_trials(std::ssize(rates), sizes), options);
+      const int64_t count = c10::multiply_integers(sizes);
+      for (int64_t slot = 0; slot < std::ssize(rates); ++slot) {
+        write_dropout_factors(Simd(), site_key(keys.on_host[slot], site), rates[slot],
+                              factors.data_ptr<float>() + slot * count, count);
+      }
+      return factors;
+    };
+  }
+
+  [[nodiscard]] std::unique_ptr<Context> make_context(c10::Device /*device*/, int64_t width) const override {
+    return std::make_unique<VectorContext>(largest_pack() > 0 ? Simd(width) : Simd());
+  }
+};
+
+class LanesBackend : public RowsBackend {
+ public:
+  using RowsBackend::RowsBackend;
+
+  [[nodiscard]] bool can_run(const Structure& structure) const override {
+    return !half_type_of(structure.precision) && std::ranges::all_of(structure.weights, [](const WeightInfo& one) {
+      return one.phase < 0 || one.dtype == at::kFloat;
+    });
+  }
+  [[nodiscard]] bool has_kernel(const FusedGraph& graph, const Node& node) const override {
+    return has_lane_kernel(graph, node);
+  }
+  [[nodiscard]] int64_t pack_size(int64_t trials) const override { return Simd(trials).lanes(); }
+  [[nodiscard]] bool is_faster(const FusedGraph& graph, int64_t trials, bool copies_weights) const override {
+    return is_faster_on_lanes(graph, trials, copies_weights);
+  }
+  [[nodiscard]] int64_t estimate_bytes(const Structure& structure, int64_t width,
+                                       c10::Device /*device*/) const override {
+    return bytes_on_lanes(structure, width);
+  }
+};
+
+}  // namespace
+
+const Backend& rows_backend() {
+  static const RowsBackend backend("rows");
+  return backend;
+}
+
+const Backend& lanes_backend() {
+  static const LanesBackend backend("lanes");
+  return backend;
+}
+
+}  // namespace hfta::fused::cpu
