@@ -26,13 +26,13 @@ void LossLog::record(const at::Tensor& losses) {
 
 void LossLog::count_step(int64_t rows) {
   rows_of_waiting_.push_back(rows);
-  if (std::ssize(rows_of_waiting_) == waiting_.size(0)) std::ignore = totals();
+  if (first_ + std::ssize(rows_of_waiting_) == waiting_.size(0)) std::ignore = totals();
 }
 
 const LossLog::Totals& LossLog::totals() {
   const int64_t steps = std::ssize(rows_of_waiting_);
   if (steps == 0) return totals_;
-  const at::Tensor losses = (next_.defined() ? waiting_.narrow(0, 0, steps).cpu() : waiting_).to(at::kDouble);
+  const at::Tensor losses = (next_.defined() ? waiting_.narrow(0, first_, steps).cpu() : waiting_).to(at::kDouble);
   const auto loss_at = losses.accessor<double, 2>();
   auto sums = totals_.sums.accessor<double, 1>();
   auto rows = totals_.rows.accessor<int64_t, 1>();
@@ -44,7 +44,8 @@ const LossLog::Totals& LossLog::totals() {
     }
   }
   rows_of_waiting_.clear();
-  if (next_.defined()) next_.zero_();
+  first_ = (first_ + steps) % waiting_.size(0);
+  if (first_ == 0 && next_.defined()) next_.zero_();
   return totals_;
 }
 

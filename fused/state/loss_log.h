@@ -29,6 +29,7 @@ class LossLog {
   Totals totals_;
   at::Tensor waiting_;  // [steps, width], on the device.
   at::Tensor next_;     // Where in that an accelerator's next step goes.
+  int64_t first_ = 0;   // Of the steps there that are not in the totals.
   std::vector<int64_t> rows_of_waiting_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "fused/core/out_of_memory.h"
 #include "fused/cuda/runtime/runtime.h"
+#include "fused/state/loss_log.h"
 #include "tests/fused/support.h"
 
 namespace hfta::fused::test {
@@ -14,6 +15,20 @@ namespace {
 
 using Replays = OnTarget;
 INSTANTIATE_TEST_SUITE_P(, Replays, testing::Values(kOnCuda, kOnCudaAten), testing::PrintToStringParamName());
+
+TEST_P(Replays, LossesThatFillTheirRoomOnTheDeviceAllCount) {
+  constexpr int64_t kWidth = 1 << 16;  // So that only four steps have room.
+  LossLog log(kWidth);
+  const at::Tensor ones = batch_of(1, 0)[0].new_ones({kWidth}).to(GetParam().device);
+  for (int64_t step = 1; step <= 11; ++step) {
+    log.record(ones.mul(step));
+    log.count_step(2);
+    if (step % 5 != 0) continue;
+    EXPECT_EQ(log.totals().sums[7].item<double>(), step * (step + 1));
+  }
+  EXPECT_EQ(log.totals().sums[7].item<double>(), 11 * 12);
+  EXPECT_EQ(log.totals().rows[7].item<int64_t>(), 22);
+}
 
 // Two trials of a linear layer, whose result goes through `last` on its way to the loss.
 std::vector<Recipe> recipes_ending_in(const std::function<at::Tensor(const at::Tensor&)>& last) {
