@@ -41,10 +41,18 @@ void unify_line_endings(std::string& text) {
   text.resize(out);
 }
 
-// For a sweep that was stored before `encoding` was a setting: how its files were read then.
-std::string implied_encoding(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe\0\0"sv) || bytes.starts_with("\0\0\xfe\xff"sv)) return "utf-32";
-  return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff") ? "utf-16" : "windows-1252";
+// Stored sweeps that have no `encoding` must read the same text as when they started, or they would not resume. That
+// is UTF-16 or UTF-32 if a mark says so, and otherwise UTF-8 in which each invalid byte is Windows-1252.
+DecodedText decode_for_first_release(std::string_view bytes) {
+  const auto whole = [&](const char* encoding) { return to_utf8(std::string(bytes), encoding); };
+  if (bytes.starts_with("\xff\xfe\0\0"sv) || bytes.starts_with("\0\0\xfe\xff"sv)) return whole("utf-32");
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) return whole("utf-16");
+  std::string text;
+  for (size_t valid = 0; (valid = valid_utf8_length(bytes)) < bytes.size(); bytes.remove_prefix(valid + 1)) {
+    const DecodedText letter = to_utf8({bytes[valid]}, "windows-1252");
+    text.append(bytes.substr(0, valid)).append(letter.is_complete ? letter.text : "\uFFFD");
+  }
+  return {std::move(text.append(bytes)), true};
 }
 
 }  // namespace
@@ -58,18 +66,19 @@ std::string read_data_text(const std::filesystem::path& path, const std::string&
 }
 
 std::string decode_text(std::string bytes, std::string_view name, const SizeLimit& limit,
-                        std::optional<std::string> encoding) {
+                        const std::optional<std::string>& encoding) {
   if (bytes.starts_with(kGzipMagic)) bytes = gunzip(bytes, name, limit);
   for (const auto& [magic, what] : kBinaryFormats) {
     if (bytes.starts_with(magic)) throw InputError(fmt::format("{}: this is not text: it is {}.", name, what));
   }
-  if (encoding == "") encoding = implied_encoding(bytes);
-  auto [text, is_complete] = to_utf8(std::move(bytes), encoding.value_or(kUtf8));
+  const std::string named = encoding.value_or(kUtf8);
+  auto [text, is_complete] = named.empty() ? decode_for_first_release(bytes) : to_utf8(std::move(bytes), named);
   unify_line_endings(text);
   if (const size_t end = std::min(text.find('\0'), text.size()); !is_complete || end < text.size()) {
     throw InputError(fmt::format(
-        "{}:{}: this line is not text in {}.\nSave the file as UTF-8{}.", name,
-        1 + std::count(text.data(), text.data() + end, '\n'), encoding.value_or(kUtf8),
+        "{}:{}: this line is not text in {}{}.\nSave the file as UTF-8{}.", name,
+        1 + std::count(text.data(), text.data() + end, '\n'), named.empty() ? kUtf8 : named,
+        end < text.size() ? ": it holds a zero byte" : "",
         encoding ? ", or name its `encoding` under `data`, such as windows-1252, shift_jis or utf-16" : ""));
   }
   while (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());

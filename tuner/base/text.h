@@ -19,6 +19,6 @@ namespace hfta::tuner {
 
 // Either of those for bytes in memory. `name` stands for them in messages.
 [[nodiscard]] std::string decode_text(std::string bytes, std::string_view name, const SizeLimit& limit = kTextFileLimit,
-                                      std::optional<std::string> encoding = std::nullopt);
+                                      const std::optional<std::string>& encoding = std::nullopt);
 
 }  // namespace hfta::tuner

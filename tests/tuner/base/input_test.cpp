@@ -57,7 +57,7 @@ TEST(Text, ANamedEncodingIsDecoded) {
 }
 
 TEST(Text, ASweepStoredWithNoEncodingReadsWindows1252OrWhatAMarkSays) {
-  EXPECT_EQ(decoded("caf\xe9 \x80", ""), "café €");
+  EXPECT_EQ(decoded("caf\xe9 \x80, é \x81.", ""), "café €, é \uFFFD.");
   for (const bool big_endian : {false, true}) {
     EXPECT_EQ(decoded(wide_bytes<char16_t>(u"\uFEFFa,é€\r\n1,😀\r\n", big_endian), ""), "a,é€\n1,😀\n");
     EXPECT_EQ(decoded(wide_bytes<char32_t>(U"\uFEFFa,é€\n1,😀\n", big_endian), ""), "a,é€\n1,😀\n");
@@ -142,7 +142,7 @@ TEST(Text, AnArchiveThatIsCountedBeforeItIsKeptComesOutWhole) {
 TEST(Text, BinaryFilesAreNamedForWhatTheyAre) {
   EXPECT_THAT(refusal("PK\x03\x04 and so on"), HasSubstr("save it as CSV"));
   EXPECT_THAT(refusal("SQLite format 3\0..."s), HasSubstr("SQLite database"));
-  EXPECT_THAT(refusal("a,b\r1,2\r3,\0004\r"s), HasSubstr("f:3: this line is not text"));
+  EXPECT_THAT(refusal("a,b\r1,2\r3,\0004\r"s), HasSubstr("f:3: this line is not text in utf-8: it holds a zero byte."));
 }
 
 TEST(Text, MissingFilesAndFoldersAreExplained) {
