@@ -43,7 +43,7 @@ hfta_library(hfta_data FOLDERS tuner/base tuner/sweep tuner/data HEADERS torch_h
 hfta_library(hfta_tuner FOLDERS tuner/task tuner/train tuner/cluster tuner/coordinate tuner/report tuner/study
              HEADERS torch_headers UNITS "/(task|train)/" /cluster/ /report/
              USES hfta_data hfta_storage hfta_fused hfta_models hfta_assets)
-hfta_library(hfta_cli FOLDERS tuner/cli HEADERS torch_headers USES hfta_tuner CLI11::CLI11)
+hfta_library(hfta_cli FOLDERS tuner/cli FILES tuner/model.cpp HEADERS torch_headers USES hfta_tuner CLI11::CLI11)
 target_compile_definitions(hfta_cli PRIVATE HFTA_VERSION="${PROJECT_VERSION}")
 
 hfta_program(hfta-tune FILES tuner/main.cpp USES hfta_cli)

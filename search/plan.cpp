@@ -32,8 +32,8 @@ int64_t epochs_of(const std::vector<Bracket>& brackets) {
 }
 
 bool epochs_vary(const Settings& settings) {
-  const auto found = std::ranges::find(settings.space, settings.epochs_parameter, &Parameter::name);
-  if (found != settings.space.end() && (count_values(found->distribution) != 1 || !found->conditions.empty())) {
+  const Parameter* found = find_parameter(settings.space, settings.epochs_parameter);
+  if (found != nullptr && (count_values(found->distribution) != 1 || !found->conditions.empty())) {
     return true;
   }
   return std::ranges::any_of(settings.try_first,

@@ -9,13 +9,14 @@
 #include "search/proposer.h"
 
 namespace hfta::search {
+namespace {
 
 // A round goes in waves. All live trials train to the next boundary, which is a rung or a band. Only when the last has
-// arrived are they judged, on the scores at that boundary alone. So the order of arrival cannot matter, and trials
-// that are judged again, because others of their wave went on before a crash, pass again.
-class Scheduler::Memory {
+// arrived are they judged, on the scores at that boundary alone. So the order of arrival cannot matter, and a trial
+// that is judged a second time after a crash gets the same verdict.
+class RoundScheduler final : public Scheduler {
  public:
-  explicit Memory(Settings settings) : settings_(std::move(settings)), proposer_(settings_) {
+  explicit RoundScheduler(Settings settings) : settings_(std::move(settings)), proposer_(settings_) {
     if (settings_.method == Method::kHyperband) {
       hyperband_.emplace(settings_.hyperband);
       boundaries_.insert(hyperband_->rung_epochs().begin(), hyperband_->rung_epochs().end());
@@ -26,7 +27,7 @@ class Scheduler::Memory {
     }
   }
 
-  Decision decide(std::span<const Trial> trials) {
+  Decision decide(std::span<const Trial> trials) override {
     const std::vector<int64_t> live = read(trials);
     Decision decision;
     if (!live.empty()) {
@@ -98,14 +99,11 @@ class Scheduler::Memory {
   bool target_reached_ = false;
 };
 
-Scheduler::Scheduler(Settings settings) : memory_(std::make_unique<Memory>(std::move(settings))) {}
-Scheduler::Scheduler(Scheduler&&) noexcept = default;
-Scheduler& Scheduler::operator=(Scheduler&&) noexcept = default;
-Scheduler::~Scheduler() = default;
+}  // namespace
 
-Decision Scheduler::decide(std::span<const Trial> trials) { return memory_->decide(trials); }
-
-Decision decide(const Settings& settings, std::span<const Trial> trials) { return Scheduler(settings).decide(trials); }
+std::unique_ptr<Scheduler> make_scheduler(Settings settings) {
+  return std::make_unique<RoundScheduler>(std::move(settings));
+}
 
 bool reached_target(const Settings& settings, std::span<const Trial> trials) {
   return settings.target && std::ranges::any_of(trials, [&](const Trial& trial) {

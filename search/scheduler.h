@@ -25,31 +25,23 @@ struct Decision {
   [[nodiscard]] bool empty() const { return add.empty() && prune.empty() && train.empty(); }
 };
 
-// Decides from the settings and the results alone; trials[i].number is i. The caller stores `add` and `prune` in one
-// transaction, trains, marks the trials that completed, diverged or failed, and asks again. It may ask again after any
-// part of `train` is done, as it does after a crash: it then gets the rest, and the sweep ends the same.
-// A diverged trial has no score for the epoch in which it diverged, or one that is not finite.
-//
-// Trials are added a round at a time, when none is live. To extend a sweep, pass the wider settings with the same
-// trials. To retry a trial, put it back to waiting, with or without its scores.
-[[nodiscard]] Decision decide(const Settings& settings, std::span<const Trial> trials);
-
-// Gives the same answers as `decide`, but remembers what it has read, so that a call costs in line with a round and not
-// with the whole sweep. Between calls, trials and scores may only be added, and only live trials may change state:
-// make a new one after putting a trial back to waiting.
+// Decides which trials are added, pruned and trained. The coordinator asks it, and knows no search method.
 class Scheduler {
  public:
-  explicit Scheduler(Settings settings);
-  Scheduler(Scheduler&&) noexcept;
-  Scheduler& operator=(Scheduler&&) noexcept;
-  ~Scheduler();
+  virtual ~Scheduler() = default;
 
-  [[nodiscard]] Decision decide(std::span<const Trial> trials);
-
- private:
-  class Memory;
-  std::unique_ptr<Memory> memory_;
+  // `trials` is the whole sweep so far, and trials[i].number is i. The answer must depend on them alone, though an
+  // implementation may cache: between calls, trials and scores are only added, and only live trials change state.
+  //
+  // The caller stores `add` and `prune` in one transaction, trains, marks the trials that completed, diverged or
+  // failed, and asks again. It may ask again after any part of `train` is done, as it does after a crash: it then gets
+  // the rest, and the sweep ends the same. A diverged trial has no score for its last epoch, or one that is not finite.
+  [[nodiscard]] virtual Decision decide(std::span<const Trial> trials) = 0;
 };
+
+// Grid, random, Bayesian or Hyperband search. It adds trials a round at a time, when none is live, and a call costs in
+// line with a round. To extend a sweep, or after putting a trial back to waiting to retry it, make a new one.
+[[nodiscard]] std::unique_ptr<Scheduler> make_scheduler(Settings settings);
 
 // Whether a trial has ended, complete or pruned, with a value at least as good as the settings' target.
 [[nodiscard]] bool reached_target(const Settings& settings, std::span<const Trial> trials);

@@ -18,6 +18,11 @@ bool Parameter::is_active(const Params& params) const {
   });
 }
 
+const Parameter* find_parameter(const Space& space, const std::string& name) {
+  const auto found = std::ranges::find(space, name, &Parameter::name);
+  return found == space.end() ? nullptr : &*found;
+}
+
 Space in_dependency_order(std::vector<Parameter> parameters) {
   std::ranges::sort(parameters, std::greater(), &Parameter::name);  // Backwards, since `ready` is a stack.
   std::map<std::string, std::vector<size_t>> dependents;

@@ -31,6 +31,9 @@ struct Parameter {
 // Parameters with different names, each after those that its conditions name.
 using Space = std::vector<Parameter>;
 
+// Null if there is none of that name.
+[[nodiscard]] const Parameter* find_parameter(const Space& space, const std::string& name);
+
 // Orders parameters as a Space needs, whatever order they come in: by name, but each as soon as it can follow the
 // parameters that it depends on. Those whose conditions form a cycle, or name no parameter, are left out.
 [[nodiscard]] Space in_dependency_order(std::vector<Parameter> parameters);

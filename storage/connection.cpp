@@ -9,6 +9,7 @@
 #include <system_error>
 #include <utility>
 
+#include "common/spelling.h"
 #include "storage/error.h"
 #include "storage/file_lock.h"
 
@@ -42,12 +43,12 @@ int retry_while_busy(const std::function<int()>& call) {
   return status;
 }
 
-std::string_view advice(int status) {
+std::string advice(int status) {
   switch (status) {
     case SQLITE_FULL:
     case SQLITE_IOERR:
-      return "\nIf the disk is full, free some space. What was stored before is intact, and `hfta-tune resume` goes "
-             "on.";
+      return "\nIf the disk is full, free some space. What was stored before is intact, and " +
+             spelling.command("resume") + " goes on.";
     case SQLITE_BUSY:
       return "\nAnother program has kept it locked for a minute. Close that program, and try again.";
     case SQLITE_CORRUPT:
@@ -56,7 +57,8 @@ std::string_view advice(int status) {
              "file if it has one.";
     case SQLITE_READONLY:
     case SQLITE_CANTOPEN:
-      return "\nCheck that you may read and write both the file and its folder, or choose another with --db.";
+      return "\nCheck that you may read and write both the file and its folder, or choose another with " + spell("db") +
+             ".";
     default:
       return "";
   }

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "common/spelling.h"
 #include "storage/connection.h"
 #include "storage/lease.h"
 #include "storage/network.h"
@@ -36,13 +37,13 @@ void refuse_if_written_elsewhere(const fs::path& path, const std::string& name) 
 Connection::Mode prepare_to_open(const fs::path& path, const std::string& name, Database::Access access) {
   std::error_code error;
   if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
-    throw Refusal(fmt::format("{}: this is {}.\nGive --db a file, such as results.db.", name,
-                              fs::is_directory(path, error) ? "a folder" : "not an ordinary file"));
+    throw Refusal(fmt::format("{}: this is {}.\nGive {} a file, such as results.db.", name,
+                              fs::is_directory(path, error) ? "a folder" : "not an ordinary file", spell("db")));
   }
   if (!fs::exists(path, error)) {
     if (access != Database::Access::kCreate) {
-      throw Refusal(fmt::format(
-          "{}: there is no such database.\nName one with --db, or start a sweep with `hfta-tune run FILE`.", name));
+      throw Refusal(fmt::format("{}: there is no such database.\nName one with {}, or start a sweep with {}.", name,
+                                spell("db"), spelling.command("run FILE")));
     }
     fs::create_directories(path.parent_path(), error);
     if (error) throw Refusal(fmt::format("{}: cannot make the database's folder: {}.", name, error.message()));
@@ -54,8 +55,8 @@ Connection::Mode prepare_to_open(const fs::path& path, const std::string& name, 
   }
   if (!may_write(path)) {
     throw Refusal(fmt::format(
-        "{}: you may not write the database or its folder.\nChange their permissions, or choose another with --db.",
-        name));
+        "{}: you may not write the database or its folder.\nChange their permissions, or choose another with {}.", name,
+        spell("db")));
   }
   remove_readers_log(path);
   return Connection::Mode::kExisting;
@@ -165,7 +166,7 @@ Array read_array(const Query& row) {
 }  // namespace
 
 Database::Database(const fs::path& path, Access access) {
-  if (path.empty()) throw Refusal("the database's path is empty. Give --db a file.");
+  if (path.empty()) throw Refusal("the database's path is empty. Give " + spell("db") + " a file.");
   std::error_code error;
   path_ = fs::weakly_canonical(fs::absolute(path), error);
   if (error) throw Refusal(fmt::format("{}: cannot open the database: {}.", path.string(), error.message()));
@@ -173,7 +174,8 @@ Database::Database(const fs::path& path, Access access) {
   connection_ = std::make_unique<Connection>(path_, prepare_to_open(path_, path.string(), access));
   const int64_t version = check_schema(*connection_, path.string());
   if (version == 0 && access != Access::kCreate) {
-    throw Refusal(fmt::format("{}: the database is empty.\nStart a sweep with `hfta-tune run FILE`.", path.string()));
+    throw Refusal(
+        fmt::format("{}: the database is empty.\nStart a sweep with {}.", path.string(), spelling.command("run FILE")));
   }
   if (access == Access::kRead) {
     connection_->run("PRAGMA query_only = ON");
@@ -195,8 +197,8 @@ std::vector<Sweep> Database::sweeps() const {
 Sweep Database::sweep(const std::optional<std::string>& name) const {
   const std::vector<Sweep> all = sweeps();
   if (all.empty()) {
-    throw Refusal(
-        fmt::format("{}: the database holds no sweep.\nStart one with `hfta-tune run FILE`.", path_.string()));
+    throw Refusal(fmt::format("{}: the database holds no sweep.\nStart one with {}.", path_.string(),
+                              spelling.command("run FILE")));
   }
   if (!name) return all.back();
   std::vector<std::string> names;

@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "common/spelling.h"
+
 namespace hfta::storage {
 namespace {
 
@@ -20,8 +22,8 @@ bool is_unsupported(int code) {
 // Reports errno.
 [[noreturn]] void fail(const std::filesystem::path& path) {
   const std::string cause = std::generic_category().message(errno);
-  throw Error(
-      fmt::format("{}: cannot take the sweep's lock: {}.\nChoose another place with --db.", path.string(), cause));
+  throw Error(fmt::format("{}: cannot take the sweep's lock: {}.\nChoose another place with {}.", path.string(), cause,
+                          spell("db")));
 }
 
 }  // namespace
@@ -43,8 +45,8 @@ std::unique_ptr<FileLock> FileLock::try_lock(const std::filesystem::path& path) 
 Refusal no_locks(const std::filesystem::path& path) {
   return Refusal{
       fmt::format("{}: its file system cannot lock files, so two processes could damage the database.\n"
-                  "Give --db a place on one that can, such as a local disk or a cluster's scratch space.",
-                  path.string())};
+                  "Give {} a place on one that can, such as a local disk or a cluster's scratch space.",
+                  path.string(), spell("db"))};
 }
 
 FileLock::~FileLock() { close(descriptor_); }

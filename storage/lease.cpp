@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "common/spelling.h"
 #include "storage/error.h"
 
 namespace hfta::storage {
@@ -50,7 +51,7 @@ std::unique_ptr<Lease> Lease::try_take(const std::filesystem::path& path, const 
 Lease::Lease(std::filesystem::path path, std::string machine, std::chrono::milliseconds renewal)
     : path_(std::move(path)), machine_(std::move(machine)) {
   if (!std::ofstream(path_, std::ios::app)) {
-    throw Error(path_.string() + ": cannot write it.\nChoose another place with --db.");
+    throw Error(path_.string() + ": cannot write it.\nChoose another place with " + spell("db") + ".");
   }
   renew(0);
   renewer_ = std::jthread([this, renewal](const std::stop_token& stop) {

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "common/spelling.h"
 #include "storage/error.h"
 #include "storage/file_lock.h"
 
@@ -73,7 +74,8 @@ void make_folder_as_private_as(const fs::path& database, const fs::path& folder)
   struct stat model{};
   if (stat(database.c_str(), &model) != 0 || (mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST)) {
     const std::string cause = std::generic_category().message(errno);
-    throw Error(fmt::format("{}: cannot make it: {}.\nChoose another place with --db.", folder.string(), cause));
+    throw Error(
+        fmt::format("{}: cannot make it: {}.\nChoose another place with {}.", folder.string(), cause, spell("db")));
   }
   std::error_code error;
   if (!restrict_to(model, fs::canonical(folder, error))) return;

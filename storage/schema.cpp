@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "common/spelling.h"
 #include "storage/connection.h"
 #include "storage/error.h"
 
@@ -134,8 +135,8 @@ void refuse_newer(int64_t version, const std::string& name) {
   if (version <= schema_version()) return;
   throw Refusal(
       fmt::format("{}: the database has schema version {}, and this hfta-tune reads versions up to {}.\n"
-                  "Use the newer hfta-tune that wrote it, or choose another file with --db.",
-                  name, version, schema_version()));
+                  "Use the newer hfta-tune that wrote it, or choose another file with {}.",
+                  name, version, schema_version(), spell("db")));
 }
 
 }  // namespace
@@ -151,10 +152,10 @@ int64_t check_schema(Connection& connection, const std::string& name) {
   if (!header.empty()) {
     const bool is_sqlite = header.size() == kHeaderSize && header.starts_with("SQLite format 3");
     if (!is_sqlite || header_field(header, 68) != kApplicationId) {
-      throw Refusal(
-          fmt::format("{}: this is {}, where a database of hfta-tune (schema version {}) was expected.\n"
-                      "It was left as it is. Choose another file with --db.",
-                      name, is_sqlite ? "another program's SQLite file" : "not an SQLite file", schema_version()));
+      throw Refusal(fmt::format(
+          "{}: this is {}, where a database of hfta-tune (schema version {}) was expected.\n"
+          "It was left as it is. Choose another file with {}.",
+          name, is_sqlite ? "another program's SQLite file" : "not an SQLite file", schema_version(), spell("db")));
     }
     refuse_newer(header_field(header, 60), name);
   }
@@ -163,8 +164,8 @@ int64_t check_schema(Connection& connection, const std::string& name) {
   if (version != 0 && version < kFirstVersion) {
     throw Refusal(
         fmt::format("{}: the database has schema version {}, from before the first release, and was left as it is.\n"
-                    "Upgrade it with that release's `hfta-tune resume`, or choose another file with --db.",
-                    name, version));
+                    "Upgrade it with that release's `hfta-tune resume`, or choose another file with {}.",
+                    name, version, spell("db")));
   }
   return version;
 }

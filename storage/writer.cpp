@@ -6,6 +6,7 @@
 #include <limits>
 #include <variant>
 
+#include "common/spelling.h"
 #include "storage/connection.h"
 #include "storage/file_lock.h"
 #include "storage/lease.h"
@@ -32,10 +33,11 @@ std::string rescue(const Connection& connection, const std::filesystem::path& fo
   try {
     connection.copy_to(copy);
   } catch (const Error&) {  // The folder was deleted too.
-    return "If it was moved, it has all that was stored. Keep its .checkpoints folder beside it, and `resume` goes on.";
+    return "If it was moved, it has all that was stored. Keep its .checkpoints folder beside it, and " +
+           spelling.command("resume") + " goes on.";
   }
-  return fmt::format("All that was stored is in the moved file, and in {}. Move either back, and `resume` goes on.",
-                     copy.string());
+  return fmt::format("All that was stored is in the moved file, and in {}. Move either back, and {} goes on.",
+                     copy.string(), spelling.command("resume"));
 }
 
 }  // namespace

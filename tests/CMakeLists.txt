@@ -29,7 +29,7 @@ target_compile_options(test-kernels PRIVATE -O1)  # Their plain loops are long.
 hfta_tests(fused test_support HEADERS test_headers UNITS /kernels/
            EXCEPT ${fused_support} fused/cpu/kernels/*_test.cpp fused/cpu/kernels/plain.cpp)
 hfta_tests(models test_support HEADERS test_headers)
-hfta_tests(tuner hfta_tuner HEADERS test_headers UNITS "/(base|data)/" /sweep/ /report/)
+hfta_tests(tuner hfta_tuner HEADERS test_headers UNITS "/(base|data)/" /sweep/ "/(report|study)/")
 hfta_tests(fuzz hfta_tuner HEADERS test_headers EXCEPT fuzz/main.cpp)
 
 # It takes the place of LibTorch's CUDA, so it needs a LibTorch that has none.
@@ -96,9 +96,10 @@ endif()
 
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)
+  add_test(NAME layers COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)
   add_test(NAME bench COMMAND Python3::Interpreter -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR}/bench)
   set_tests_properties(bench PROPERTIES TIMEOUT 900
                        ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench;HFTA_BUILD=${PROJECT_BINARY_DIR}")
 else()
-  message(WARNING "There is no Python 3.10 or later, so the tests of the benchmark's scripts are left out.")
+  message(WARNING "There is no Python 3.10 or later, so the tests of includes and of the benchmark's scripts are left out.")
 endif()

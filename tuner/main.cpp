@@ -42,10 +42,11 @@ namespace fs = std::filesystem;
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int status = hfta::tuner::run_program(
-      argc, argv,
-      [&](const fs::path&, const std::string&) -> hfta::tuner::OwnModel { hand_over_to_python(argc, argv); });
-  // LibTorch takes a tenth of a second to take its tables of operators apart, and nothing of ours is left to destroy.
+  const auto load = [&](const fs::path&, const std::string&) -> hfta::tuner::OwnModel {
+    hand_over_to_python(argc, argv);
+  };
+  const int status = hfta::tuner::run_program(argc, argv, {.load_model = load});
+  // LibTorch takes a tenth of a second to destroy its tables of operators, and nothing of ours is left to destroy.
   std::fflush(nullptr);
   std::_Exit(status);
 }

@@ -58,10 +58,10 @@ json to_json(const search::Params& params) {
 }
 
 void run_study(const search::Settings& settings) {
-  search::Scheduler scheduler(settings);
+  const auto scheduler = search::make_scheduler(settings);
   std::vector<search::Trial> trials;
   while (true) {
-    std::vector<search::Trial> round = scheduler.decide(trials).add;
+    std::vector<search::Trial> round = scheduler->decide(trials).add;
     json configurations = json::array();
     for (const search::Trial& trial : round) configurations.push_back(to_json(trial.params));
     std::cout << configurations << '\n' << std::flush;

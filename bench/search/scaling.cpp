@@ -35,13 +35,13 @@ Settings drawn(Method method, int64_t trials) {
 
 // The seconds spent in `decide`. Scores are random numbers.
 double time_sweep(const Settings& settings) {
-  search::Scheduler scheduler(settings);
+  const auto scheduler = search::make_scheduler(settings);
   search::Random random(1);
   std::vector<search::Trial> trials;
   std::chrono::duration<double> spent{};
   while (true) {
     const auto start = std::chrono::steady_clock::now();
-    search::Decision decision = scheduler.decide(trials);
+    search::Decision decision = scheduler->decide(trials);
     spent += std::chrono::steady_clock::now() - start;
     if (decision.empty()) return spent.count();
     std::ranges::move(decision.add, std::back_inserter(trials));

@@ -42,9 +42,9 @@ fused::StepFunction step_function(const Held& task, const char* method) {
   };
 }
 
-// Python's generators, and whatever else trials share there, are guarded by the lock of PyTorch's, as builds are.
-// It must be taken before the GIL.
-void in_turn(const std::function<void()>& work) { fused::with_generator(c10::kCPU, 0, work); }
+// Trials share Python's generators and globals. The lock of PyTorch's generator, which builds hold, guards those too.
+// Take it before the GIL.
+void with_shared_state_locked(const std::function<void()>& work) { fused::with_generator(c10::kCPU, 0, work); }
 
 fused::Findings around_pass(const Held& task, uint64_t key, bool is_watched, const std::function<void()>& pass) {
   fused::Findings findings;
@@ -62,20 +62,21 @@ fused::Findings around_pass(const Held& task, uint64_t key, bool is_watched, con
     }
     end();
   };
-  is_watched || in_python([&] { return task->attr("needs_turn")().cast<bool>(); }) ? in_turn(run) : run();
+  is_watched || in_python([&] { return task->attr("needs_lock")().cast<bool>(); }) ? with_shared_state_locked(run)
+                                                                                   : run();
   return findings;
 }
 
 std::vector<fused::NamedTensor> save_state(const Held& task) {
   Named saved;
-  in_turn([&] { saved = in_python([&] { return task->attr("save_state")().cast<Named>(); }); });
+  with_shared_state_locked([&] { saved = in_python([&] { return task->attr("save_state")().cast<Named>(); }); });
   std::vector<fused::NamedTensor> state;
   for (auto& [name, tensor] : saved) state.push_back({std::move(name), std::move(tensor)});
   return state;
 }
 
 void load_state(const Held& task, std::span<const fused::NamedTensor> tensors) {
-  in_turn([&] { in_python([&] { task->attr("load_state")(by_name(tensors)); }); });
+  with_shared_state_locked([&] { in_python([&] { task->attr("load_state")(by_name(tensors)); }); });
 }
 
 tuner::Means score(const Held& model, const tuner::ModelRequest& request, fused::Array& array,
@@ -175,7 +176,8 @@ tuner::Rereader rereader_of(const py::object& model) {
   if (model.attr("reread").is_none()) return {};
   return [read = hold(model.attr("reread"))](const auto& rows, const auto& keys, uint64_t pass_key) {
     tuner::Batch batch;
-    in_turn([&] { batch = in_python([&] { return (*read)(rows, keys, pass_key).template cast<tuner::Batch>(); }); });
+    with_shared_state_locked(
+        [&] { batch = in_python([&] { return (*read)(rows, keys, pass_key).template cast<tuner::Batch>(); }); });
     return batch;
   };
 }

@@ -2,8 +2,7 @@
 
 #include <torch/csrc/utils/pybind.h>
 
-#include "tuner/data/tensor_source.h"
-#include "tuner/task/own_task.h"
+#include "tuner/study/options.h"
 
 // The engine's view of hfta._model.Model.
 namespace hfta::python {

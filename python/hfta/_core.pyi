@@ -8,13 +8,13 @@ from hfta._model import Model
 
 def tune(
     model: Model,
-    file: bytes,
-    text: str | None,
+    sweep: bytes,
+    is_file: bool,
     data: Sequence[Sequence[Tensor]],
     options: dict[str, Any],
     listener: Callable[[bytes, bool], None],
 ) -> dict[str, Any]:
-    """Runs the sweep in `text`, or else in `file`, without the GIL. The listener hears each line and each status."""
+    """Runs a sweep, given as its path or text, without the GIL. The listener hears each line and each status."""
 
 def run_program(words: Sequence[bytes], load: Callable[[bytes, str], Model], program: Sequence[bytes]) -> int:
     """Is hfta-tune, and returns its exit status. It takes over the process's signals. `program` starts another."""
@@ -24,7 +24,7 @@ def work(
     unpack: Callable[[bytes], tuple[Model, Sequence[Sequence[Tensor]]]],
     program: Sequence[bytes],
 ) -> int:
-    """Is a worker of `tune`, or a Slurm job of them. `unpack` reads the file that the option `pack` wrote."""
+    """Is a worker of `tune`, or a Slurm job of them. `unpack` reads the file that `write_payload` wrote."""
 
 def set_interrupted(interrupted: bool) -> None:
     """Asks `tune` to stop after a checkpoint, or takes that back."""

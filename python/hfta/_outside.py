@@ -33,7 +33,7 @@ class Outside:
         self._generators: dict[str, Any] = {}
 
     @property
-    def needs_turns(self) -> bool:
+    def needs_lock(self) -> bool:
         return self.uses_generators or bool(self.starts)
 
     def give_to(self, share: Share | None) -> None:

@@ -12,9 +12,9 @@ from typing import TypeVar
 from hfta import _core
 
 T = TypeVar("T")
-Listener = Callable[[str, bool], None]  # Of a line, and whether it is a status.
+Listener = Callable[[bytes, bool], None]  # Of a line, and whether it is a status.
 
-_turn = threading.Lock()  # The engine's console and its signal to stop belong to the process.
+_engine_lock = threading.Lock()  # The engine's console and its signal to stop belong to the process.
 
 
 class _Console:
@@ -49,11 +49,11 @@ def wait_for(work: Callable[[Listener], T]) -> T:
 
     def run() -> None:
         try:
-            result.set_result(work(lambda text, is_status: lines.put((text, is_status))))
+            result.set_result(work(lambda text, is_status: lines.put((text.decode(errors="replace"), is_status))))
         except BaseException as error:
             result.set_exception(error)
         finally:
-            _turn.release()
+            _engine_lock.release()
             lines.put(None)
 
     def relay() -> None:
@@ -62,7 +62,7 @@ def wait_for(work: Callable[[Listener], T]) -> T:
 
     console = _Console()
     thread = threading.Thread(target=run, name="hfta.tune")
-    _turn.acquire()
+    _engine_lock.acquire()
     _core.set_interrupted(False)
     try:
         thread.start()

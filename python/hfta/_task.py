@@ -79,8 +79,8 @@ class Task:
         self._reads: HostReads | None = None
         self._versions: list[int] = []
 
-    def needs_turn(self) -> bool:
-        return self._outside.needs_turns
+    def needs_lock(self) -> bool:
+        return self._outside.needs_lock
 
     def set_mode(self, trains: bool) -> None:
         if trains != self._trains:

@@ -73,7 +73,7 @@ class TrialState:
         return (reasons[0] if reasons else ""), bool(changes)
 
     def save(self) -> list[tuple[str, Tensor]]:
-        """The caller has the turn, as for a pass."""
+        """The caller holds the lock, as for a pass."""
         reaches = [self.reach, self._outside.reach]
         self._outside.give_to(self.share)
         own = {holder: holder.content() for holder in self._as_built.changed()}

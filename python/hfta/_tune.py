@@ -1,6 +1,5 @@
 import json
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,16 +11,6 @@ from hfta import _core, _data, _workers
 from hfta._model import Model
 from hfta._progress import Listener, wait_for
 from hfta._watch import plain_pytorch
-
-# The engine's advice is for the command line.
-_IN_PYTHON = {
-    r"^((?:\w+: )?sweep):1:": r"\1:",
-    r"`hfta-tune run FILE --set name=NEW`, or with another --db|--set name=NEW": "another `name` in the sweep",
-    r"--extend": "extend=True",
-    r"--retry-failed": "retry_failed=True",
-    r"--(device|workers|memory)": r"\1",
-    r"--executor (\w+)": r'executor="\1"',
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,12 +42,6 @@ def _plain(value: Any) -> Any:
         f"a sweep is stored, so it can hold only numbers, text, lists and dicts, but it has {value!r}. "
         "List names in its place, and let the model look them up."
     )
-
-
-def _in_python(text: str) -> str:
-    for pattern, words in _IN_PYTHON.items():
-        text = re.sub(pattern, words, text)
-    return text
 
 
 def _read_leaderboard(text: str) -> list[dict[str, Any]]:
@@ -120,35 +103,27 @@ def tune(
     parts, unpack, reread = _data.read(data, validation, test)
     model = Model(build, loss, metrics, unpack, reread)
     if isinstance(sweep, Mapping):
-        file, text = (
-            b"sweep",
-            json.dumps({"name": model.name, **sweep}, default=_plain, ensure_ascii=False, allow_nan=False),
-        )
+        source = json.dumps({"name": model.name, **sweep}, default=_plain, ensure_ascii=False, allow_nan=False).encode()
     else:
-        file, text = os.fsencode(sweep), None
-    options = dict(db=os.fsencode(db), device=str(device), kernels=kernels, width=width, threads=threads)
+        source = os.fsencode(sweep)
+    options: dict[str, Any] = dict(db=os.fsencode(db), device=str(device), kernels=kernels, width=width)
+    options |= dict(threads=threads, workers=workers, executor=executor)
+    options |= dict(extend=bool(extend), retry_failed=bool(retry_failed))
     options["memory"] = None if memory is None else memory if isinstance(memory, str) else f"{int(memory)}B"
-    flags: dict[str, Any] = dict(
-        extend=bool(extend), retry_failed=bool(retry_failed), workers=workers, executor=executor
-    )
     if workers or executor == "slurm" or str(device) == "all" or "," in str(device):
-        flags |= dict(program=_workers.PROGRAM, pack=_workers.packer((build, loss, metrics, unpack, reread), parts))
+        options["worker_command"] = _workers.PROGRAM
+        options["write_payload"] = _workers.packer((build, loss, metrics, unpack, reread), parts)
 
     def work(listener: Listener) -> dict[str, Any]:
-        def hear(line: bytes, is_status: bool) -> None:
-            listener(_in_python(line.decode(errors="replace")), is_status)
-
         with plain_pytorch():
             try:
-                return _core.tune(model, file, text, parts, options | flags, hear)
+                return _core.tune(model, source, not isinstance(sweep, Mapping), parts, options, listener)
             finally:
                 model.finish()
 
     cores = torch.get_num_threads()  # Each array trains on one, and LibTorch has one such setting for the process.
     try:
         outcome = wait_for(work)
-    except ValueError as error:
-        raise ValueError(_in_python(str(error))) from None
     finally:
         torch.set_num_threads(cores)
     return _result_of(outcome)
@@ -158,8 +133,9 @@ def _result_of(outcome: dict[str, Any]) -> Result:
     table = outcome["table"].decode(errors="replace").rstrip()
     if outcome["stopped_at_failure"]:
         problem = "a trial failed, and on_failure is stop. Call again to go on, with retry_failed=True to try it again."
-    elif "model" in outcome:
-        return Result(_read_leaderboard(outcome["leaderboard"]), outcome["model"], outcome["loss"], table)
+    elif "model_and_loss" in outcome:
+        model, loss = outcome["model_and_loss"]
+        return Result(_read_leaderboard(outcome["leaderboard"]), model, loss, table)
     elif outcome["is_out_of_time"]:
         problem = "the time limit came before any trial was complete. Call again to go on."
     else:

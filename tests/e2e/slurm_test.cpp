@@ -56,23 +56,23 @@ TEST_F(RealSlurm, ASweepWhoseJobsAndCoordinatorAreKilledEndsAsALocalRunDoes) {
   ASSERT_EQ(before.size(), 2);
   EXPECT_EQ(cluster.run({"squeue", "--noheader", "--sort=N", "--format=%N %P %m %l"}),
             "n1 work 3G 30:00\nn2 work 3G 30:00\n");
-  ASSERT_TRUE(cluster.run({"scancel", before[0].crew}));
-  ASSERT_TRUE(cluster.run({"scontrol", "requeue", before[1].crew}));
+  ASSERT_TRUE(cluster.run({"scancel", before[0].pool}));
+  ASSERT_TRUE(cluster.run({"scontrol", "requeue", before[1].pool}));
 
   const std::vector<WorkerProcess> after = hold_two_workers(first, before);
   ASSERT_EQ(after.size(), 2);
-  EXPECT_THAT((Arguments{after[0].crew, after[1].crew}), testing::UnorderedElementsAre(before[1].crew, "3"));
+  EXPECT_THAT((Arguments{after[0].pool, after[1].pool}), testing::UnorderedElementsAre(before[1].pool, "3"));
   first.signal(SIGKILL);
   EXPECT_THAT(first.wait().err, AllOf(HasSubstr("ended as CANCELLED"), Not(HasSubstr("warning"))));
 
   // One job trains on with no coordinator. The other's node fails, with no chance of a checkpoint.
   kill(after[0].id, SIGCONT);
-  ASSERT_TRUE(cluster.run({"scancel", "--full", "--signal=KILL", after[1].crew}));
+  ASSERT_TRUE(cluster.run({"scancel", "--full", "--signal=KILL", after[1].pool}));
 
   const Outcome outcome = folder->succeed({"resume"});
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("goes on there"), Not(HasSubstr("Submitted Slurm job 5")),
                                  Not(HasSubstr("from the first epoch"))));
-  EXPECT_THAT(outcome.err, Not(HasSubstr("job " + after[0].crew + " ended")));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("job " + after[0].pool + " ended")));
   expect_results_of_one_process(*folder);
   expect_no_job_left();
   EXPECT_THAT(outer.files(), Each(Not(testing::EndsWith("/ran"))));
@@ -82,13 +82,13 @@ TEST_F(RealSlurm, ASuspendedJobKeepsItsArrayAndOneThatIsRequeuedAndHeldIsReplace
   Process process(folder->path(), run_on_lanes({"--executor", "slurm"}));
   const std::vector<WorkerProcess> held = hold_two_workers(process);
   ASSERT_EQ(held.size(), 2);
-  ASSERT_TRUE(cluster.run({"scontrol", "suspend", held[0].crew}));
-  ASSERT_TRUE(cluster.run({"scontrol", "requeuehold", held[1].crew}));
+  ASSERT_TRUE(cluster.run({"scontrol", "suspend", held[0].pool}));
+  ASSERT_TRUE(cluster.run({"scontrol", "requeuehold", held[1].pool}));
   ASSERT_TRUE(
       process.run_until([&] { return process.err_so_far().find("Submitted Slurm job 3") != std::string::npos; }));
-  const std::string suspended = "@" + held[0].crew + "@0";
+  const std::string suspended = "@" + held[0].pool + "@0";
   EXPECT_THAT(folder->files(), testing::Contains(testing::EndsWith(suspended)));
-  ASSERT_TRUE(cluster.run({"scontrol", "resume", held[0].crew}));
+  ASSERT_TRUE(cluster.run({"scontrol", "resume", held[0].pool}));
   kill(held[0].id, SIGCONT);
 
   const Outcome outcome = process.wait();

@@ -46,7 +46,7 @@ inline void expect_results_of_one_process(const Folder& folder) {
 struct WorkerProcess {
   pid_t id = 0;
   pid_t crew_id = 0;               // Its parent.
-  std::string crew;                // "local", or its Slurm job.
+  std::string pool;                // "local", or its Slurm job.
   std::filesystem::path job_file;  // Of the last job that it took, or empty.
 };
 
@@ -61,7 +61,7 @@ inline std::vector<WorkerProcess> workers_in(const Folder& folder) {
     for (std::string word; std::getline(command, word, '\0');) words.push_back(word);
     if (words.size() != 7 || words[1] != "--as-worker") continue;
     if (!words[2].starts_with(fs::canonical(folder.path()).string() + "/")) continue;
-    WorkerProcess worker{.id = std::atoi(process.filename().c_str()), .crew = words[4]};  // NOLINT: "self" is 0.
+    WorkerProcess worker{.id = std::atoi(process.filename().c_str()), .pool = words[4]};  // NOLINT: "self" is 0.
     std::string skipped;
     std::ifstream(process / "stat") >> skipped >> skipped >> skipped >> worker.crew_id;
     for (const fs::path& job : fs::directory_iterator(fs::path(words[2]) / "exchange/taken", ignored)) {

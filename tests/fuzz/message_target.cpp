@@ -21,7 +21,7 @@ void message(const std::string& bytes) {
     const tuner::Job job = tuner::read_job(file);
     require(job.params.size() == job.slots.size(), "each slot has its parameters");
   } else {
-    (void)tuner::read_letter(file);
+    (void)tuner::read_report(file);
   }
 }
 

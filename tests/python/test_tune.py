@@ -206,6 +206,15 @@ def test_a_stored_sweep_is_not_mixed_with_another(capsys: Capture) -> None:
     assert len(hfta.tune(zoo.Mlp, grid(lr=[0.01, 0.1, 0.2]), data, extend=True).leaderboard) == 3
 
 
+def test_messages_name_keywords_and_leave_the_users_text_alone(capsys: Capture) -> None:
+    name, data = {"name": "--extend --device"}, zoo.table(20)
+    hfta.tune(zoo.Mlp, grid() | name, data)
+    with pytest.raises(ValueError, match='(?s)"--extend --device" differs.*Add extend=True.*another `name` in the'):
+        hfta.tune(zoo.Mlp, grid(lr=[0.01, 0.1, 0.2]) | name, data)
+    hfta.tune(zoo.Mlp, grid() | name, data)
+    assert 'The sweep "--extend --device" is finished' in capsys.readouterr().err
+
+
 X, Y = torch.zeros(9, 6), torch.arange(9) % 3
 MISTAKES: dict[str, dict[str, Any]] = {
     "write Net and not Net()": {"build": zoo.Mlp()},
@@ -230,6 +239,7 @@ MISTAKES: dict[str, dict[str, Any]] = {
     "Write CrossEntropyLoss()": {"loss": nn.CrossEntropyLoss},
     "a loss must be a tensor with one number": {"loss": nn.CrossEntropyLoss(reduction="none")},
     "threads must be a whole number": {"threads": 0},
+    '`workers` is for the CPU, and cannot go with device="all"': {"workers": 2, "device": "all"},
 }
 
 

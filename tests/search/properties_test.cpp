@@ -61,10 +61,10 @@ std::optional<double> rough(const Trial& trial, int64_t epoch) {
 // Does a random part of each decision and then asks again. With `forget`, it asks a new scheduler each time.
 std::vector<Trial> simulate_with_crashes(const Settings& settings, std::vector<Trial> trials, bool forget) {
   Random random(any(0, 1000));
-  Scheduler scheduler(settings);
+  const auto scheduler = make_scheduler(settings);
   while (true) {
-    if (random.uniform() < 0.1) (void)scheduler.decide(trials);  // A decision that is lost before it is stored.
-    const Decision decision = forget ? decide(settings, trials) : scheduler.decide(trials);
+    if (random.uniform() < 0.1) (void)scheduler->decide(trials);  // A decision that is lost before it is stored.
+    const Decision decision = forget ? decide(settings, trials) : scheduler->decide(trials);
     if (decision.empty()) return trials;
     store(decision, trials);
     for (const auto& [assigned, epochs] : decision.train) {

@@ -50,8 +50,8 @@ void train_epoch(Trial& trial, const Objective& objective) {
 }
 
 std::vector<Trial> simulate(const Settings& settings, const Objective& objective, std::vector<Trial> trials) {
-  Scheduler scheduler(settings);
-  for (Decision decision; !(decision = scheduler.decide(trials)).empty();) {
+  const auto scheduler = make_scheduler(settings);
+  for (Decision decision; !(decision = scheduler->decide(trials)).empty();) {
     store(decision, trials);
     for (const auto& [assigned, epochs] : decision.train) {
       Trial& trial = trials[assigned];

@@ -10,6 +10,11 @@
 // A sweep without training, for tests: a function stands in for the model.
 namespace hfta::search {
 
+// Asks a new scheduler, as after a crash.
+inline Decision decide(const Settings& settings, std::span<const Trial> trials) {
+  return make_scheduler(settings)->decide(trials);
+}
+
 // A trial's value after an epoch, from 1. NaN diverges, and an empty result fails.
 using Objective = std::function<std::optional<double>(const Trial& trial, int64_t epoch)>;
 

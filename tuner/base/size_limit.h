@@ -11,8 +11,6 @@ struct SizeLimit {
   const char* fix;
 };
 
-inline constexpr SizeLimit kSweepFileLimit = {uint64_t{4} << 20, "a sweep file",
-                                              "If it is a table, add --target COLUMN."};
 inline constexpr SizeLimit kTextFileLimit = {uint64_t{4} << 30, "a table or a text", "Tune on a part of it."};
 inline constexpr SizeLimit kArrayFileLimit = {uint64_t{64} << 30, "arrays that are packed or piped",
                                               "Save them as plain .npy files, which may have any size."};

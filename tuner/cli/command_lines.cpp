@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "tuner/base/text_table.h"
-#include "tuner/cli/defaults.h"
+#include "tuner/study/options.h"
 
 namespace hfta::tuner {
 namespace {
@@ -43,6 +43,18 @@ std::string command_line(const std::string& command, const std::string& sweep_na
   const std::string options = (database == kDefaultDatabase ? "" : " --db " + shell_word(database.string())) + flags;
   const std::string name = " " + shell_word(sweep_name);
   return program_word() + " " + command + (sweep_name.starts_with('-') ? options + " --" + name : name + options);
+}
+
+Spelling command_line_spelling() {
+  static constexpr auto flag = [](const std::string& name) {
+    std::string text = "--" + name;
+    std::ranges::replace(text, '_', '-');
+    return text;
+  };
+  return {.option = [](const std::string& name,
+                       const std::string& value) { return value.empty() ? flag(name) : flag(name) + " " + value; },
+          .flag = flag,
+          .override = [](const std::string& change) { return "--set " + change; }};
 }
 
 }  // namespace hfta::tuner

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <string>
 
+#include "common/spelling.h"
+
 // Commands for the user to paste into a shell.
 namespace hfta::tuner {
 
@@ -16,5 +18,8 @@ inline constexpr const char* kCalledAsVariable = "HFTA_CALLED_AS";
 // with a space.
 [[nodiscard]] std::string command_line(const std::string& command, const std::string& sweep_name,
                                        const std::filesystem::path& database, const std::string& flags = "");
+
+// Options as flags, for messages.
+[[nodiscard]] Spelling command_line_spelling();
 
 }  // namespace hfta::tuner

@@ -1,12 +1,11 @@
 #pragma once
 
-#include "tuner/sweep/own_model.h"
+#include "tuner/study/options.h"
 
 namespace hfta::tuner {
 
-// All of hfta-tune, as a `main`: it reports errors itself, and returns the exit status. `program` is the command that
-// leads to this call, if that takes more than this process's executable.
-[[nodiscard]] int run_program(int argc, const char* const* argv, const ModelLoader& load,
-                              std::vector<std::string> program = {});
+// All of hfta-tune, as a `main`: it reports errors itself, and returns the exit status. The options give what no flag
+// does: the model or its loader, and the worker command.
+[[nodiscard]] int run_program(int argc, const char* const* argv, const StudyOptions& options);
 
 }  // namespace hfta::tuner

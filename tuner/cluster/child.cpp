@@ -24,11 +24,11 @@ namespace {
 }
 
 // Between fork and exec, where nothing may allocate. Writes errno to `failure` if it fails.
-[[noreturn]] void become(char* const* words, char* const* environment, const Child::Options& options, pid_t parent,
-                         int failure) {
+[[noreturn]] void exec_child(char* const* words, char* const* environment, const Child::Options& options, pid_t parent,
+                             int failure) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
-  if (!options.hears_terminal) setpgid(0, 0);
+  if (!options.gets_terminal_signals) setpgid(0, 0);
   if (options.out >= 0) dup2(options.out, STDOUT_FILENO);
   if (options.err >= 0) dup2(options.err, STDERR_FILENO);
   if (options.kept >= 0) fcntl(options.kept, F_SETFD, 0);
@@ -39,7 +39,7 @@ namespace {
 
 }  // namespace
 
-NamelessFile::NamelessFile() {
+AnonymousFile::AnonymousFile() {
   if (std::FILE* file = std::tmpfile()) {
     descriptor_ = fcntl(fileno(file), F_DUPFD_CLOEXEC, 3);
     std::fclose(file);
@@ -47,9 +47,9 @@ NamelessFile::NamelessFile() {
   if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "cannot make a temporary file");
 }
 
-NamelessFile::~NamelessFile() { close(descriptor_); }
+AnonymousFile::~AnonymousFile() { close(descriptor_); }
 
-std::string NamelessFile::contents() const {
+std::string AnonymousFile::contents() const {
   std::string text;
   std::array<char, 4096> buffer{};
   for (ssize_t size = 0; (size = pread(descriptor_, buffer.data(), buffer.size(), std::ssize(text))) > 0;) {
@@ -72,7 +72,7 @@ Child::Child(const std::vector<std::string>& words, const Options& options) {
   if (pipe2(failure.data(), O_CLOEXEC) != 0) cannot_run(words[0], errno);
   const pid_t parent = getpid();
   id_ = fork();
-  if (id_ == 0) become(arguments.data(), environment.data(), options, parent, failure[1]);
+  if (id_ == 0) exec_child(arguments.data(), environment.data(), options, parent, failure[1]);
   int code = id_ < 0 ? errno : 0;
   close(failure[1]);
   while (read(failure[0], &code, sizeof code) < 0 && errno == EINTR) {
@@ -106,10 +106,10 @@ std::string Child::ending() const {
 }
 
 bool wait_until(const std::function<bool()>& condition, double seconds) {
-  constexpr std::chrono::milliseconds kNap(2);
-  for (std::chrono::milliseconds waited(0); !condition(); waited += kNap) {
+  constexpr std::chrono::milliseconds kInterval(2);
+  for (std::chrono::milliseconds waited(0); !condition(); waited += kInterval) {
     if (waited >= std::chrono::duration<double>(seconds)) return false;
-    std::this_thread::sleep_for(kNap);
+    std::this_thread::sleep_for(kInterval);
   }
   return true;
 }

@@ -11,12 +11,12 @@
 namespace hfta::tuner {
 
 // A file with no name, which a child can be given.
-class NamelessFile {
+class AnonymousFile {
  public:
-  NamelessFile();
-  NamelessFile(const NamelessFile&) = delete;
-  NamelessFile& operator=(const NamelessFile&) = delete;
-  ~NamelessFile();
+  AnonymousFile();
+  AnonymousFile(const AnonymousFile&) = delete;
+  AnonymousFile& operator=(const AnonymousFile&) = delete;
+  ~AnonymousFile();
 
   [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] std::string contents() const;
@@ -33,7 +33,7 @@ class Child {
     int out = -1;  // Descriptors to take the place of ours.
     int err = -1;
     int kept = -1;                                // One that stays open in it, under the same number.
-    bool hears_terminal = true;                   // If not, Ctrl-C does not reach it.
+    bool gets_terminal_signals = true;            // If not, Ctrl-C does not reach it.
     std::function<bool(std::string_view)> hides;  // Which NAME=VALUE of our environment it does not get.
   };
 

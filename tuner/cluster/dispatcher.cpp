@@ -6,7 +6,6 @@
 #include <thread>
 #include <utility>
 
-#include "tuner/cluster/messages.h"
 #include "tuner/cluster/worker.h"
 
 namespace hfta::tuner {
@@ -48,30 +47,30 @@ void Dispatcher::submit(Job job) {
   }
 }
 
-std::vector<Report> Dispatcher::take_reports(std::chrono::milliseconds patience) {
+std::vector<Report> Dispatcher::take_reports(std::chrono::milliseconds timeout) {
   const auto now = std::chrono::steady_clock::now();
-  std::this_thread::sleep_until(std::min(next_look_, now + patience));
-  if (next_look_ > now + patience) return {};
+  std::this_thread::sleep_until(std::min(next_poll_, now + timeout));
+  if (next_poll_ > now + timeout) return {};
 
   if (!is_ours_()) throw std::runtime_error("the sweep has another coordinator now.");
   if (signals_.stop && !std::exchange(is_stopping_, true)) {
     exchange_.withdraw();
     launcher_->stop();
   }
-  launcher_->tend(std::ssize(open_));
+  launcher_->poll(std::ssize(open_));
   std::vector<Report> reports = read_reports();
-  if (!waits_for_saving()) next_look_ = std::chrono::steady_clock::now() + launcher_->pause();
+  if (!waits_for_saving()) next_poll_ = std::chrono::steady_clock::now() + launcher_->poll_interval();
   return reports;
 }
 
 std::vector<Report> Dispatcher::read_reports() {
   std::vector<Report> reports;
-  for (const auto& [ticket, path] : exchange_.letters()) {
+  for (const auto& [ticket, path] : exchange_.report_files()) {
     if (unsaved_bytes_ > most_unsaved_) break;
     const auto open = open_.find(ticket);
     if (!unsaved_.insert(path).second || open == open_.end()) continue;
-    Report& report = reports.emplace_back(read_report(path, open->second.array));
-    has_old_news_ |=
+    Report& report = reports.emplace_back(load_report(path, open->second.array));
+    has_duplicates_ |=
         std::erase_if(report.updates, [&](const RunUpdate& one) { return !open->second.advance(one); }) > 0;
     unsaved_bytes_ += report.snapshot_bytes();
     if (!report.updates.empty()) {
@@ -83,13 +82,13 @@ std::vector<Report> Dispatcher::read_reports() {
   return reports;
 }
 
-Report Dispatcher::read_report(const std::filesystem::path& path, int64_t array) {
+Report Dispatcher::load_report(const std::filesystem::path& path, int64_t array) {
   constexpr int64_t kMostUnreadable = 100;  // A power cut can damage one of each job.
   try {
-    Letter letter = read_letter(path);
-    signals_.epochs += letter.epochs;
-    signals_.training_seconds += letter.training_seconds;
-    return std::move(letter.report);
+    WorkerReport sent = read_report(path);
+    signals_.epochs += sent.epochs;
+    signals_.training_seconds += sent.training_seconds;
+    return std::move(sent.report);
   } catch (const CheckpointError& error) {
     if (++unreadable_ > kMostUnreadable + std::ssize(open_)) {
       throw std::runtime_error(fmt::format("the workers' reports cannot be read. Is the disk full?\n{}", error.what()));
@@ -101,7 +100,7 @@ Report Dispatcher::read_report(const std::filesystem::path& path, int64_t array)
 }
 
 bool Dispatcher::waits_for_saving() {
-  return has_old_news_ || unsaved_bytes_ > most_unsaved_ || unsaved_.size() >= kMostUnreadLetters;
+  return has_duplicates_ || unsaved_bytes_ > most_unsaved_ || unsaved_.size() >= kMostUnreadReports;
 }
 
 void Dispatcher::note_saved() {
@@ -116,7 +115,7 @@ void Dispatcher::note_saved() {
     return !error;
   });
   unsaved_bytes_ = 0;
-  has_old_news_ = false;
+  has_duplicates_ = false;
 }
 
 }  // namespace hfta::tuner

@@ -15,8 +15,8 @@
 namespace hfta::tuner {
 
 // Has jobs trained by other processes. Only the reports of an array's present ticket count, so a worker that was given
-// up for lost can do no harm. If a worker still has an array from a coordinator that was killed, it keeps it, provided
-// that the array is submitted before any other call. What it then reports a second time is left out.
+// up for lost can do no harm. A worker keeps an array that it took from a coordinator that was killed, if that array
+// is submitted before any other call. Updates that were already stored are dropped.
 class Dispatcher final : public Executor {
  public:
   // The exchange is open. It takes no more reports while those that are unsaved have `most_unsaved` bytes.
@@ -28,7 +28,7 @@ class Dispatcher final : public Executor {
 
   void submit(Job job) override;
   [[nodiscard]] bool busy() const override { return !open_.empty(); }
-  [[nodiscard]] std::vector<Report> take_reports(std::chrono::milliseconds patience) override;
+  [[nodiscard]] std::vector<Report> take_reports(std::chrono::milliseconds timeout) override;
   [[nodiscard]] bool waits_for_saving() override;
   void note_saved() override;
   [[nodiscard]] JobSignals& signals() override { return signals_; }
@@ -38,12 +38,12 @@ class Dispatcher final : public Executor {
     int64_t array = 0;
     std::map<std::pair<int64_t, int64_t>, int64_t> steps;  // Of each run with work left, by trial and run.
 
-    // Takes note of an update, and returns whether it is news.
+    // Takes note of an update, and returns false if it was seen before.
     bool advance(const RunUpdate& update);
   };
 
   [[nodiscard]] std::vector<Report> read_reports();
-  [[nodiscard]] Report read_report(const std::filesystem::path& path, int64_t array);
+  [[nodiscard]] Report load_report(const std::filesystem::path& path, int64_t array);
 
   Exchange exchange_;
   std::unique_ptr<Launcher> launcher_;
@@ -54,10 +54,10 @@ class Dispatcher final : public Executor {
   std::map<std::string, OpenJob> open_;       // By ticket.
   std::set<std::filesystem::path> unsaved_;   // Files that were read or passed over.
   int64_t unsaved_bytes_ = 0;
-  bool has_old_news_ = false;  // It gives the caller nothing to save, but a worker may wait for its file to go.
-  int64_t unreadable_ = 0;     // Files, since the last progress.
+  bool has_duplicates_ = false;  // They need no saving, but their worker may be waiting for their files to go.
+  int64_t unreadable_ = 0;       // Files, since the last progress.
   bool is_stopping_ = false;
-  std::chrono::steady_clock::time_point next_look_;
+  std::chrono::steady_clock::time_point next_poll_;
 };
 
 }  // namespace hfta::tuner

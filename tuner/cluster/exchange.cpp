@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "tuner/base/numbers.h"
-#include "tuner/cluster/messages.h"
 
 namespace hfta::tuner {
 namespace {
@@ -18,9 +17,9 @@ namespace fs = std::filesystem;
 constexpr const char* kWaitingFolder = "waiting";
 constexpr const char* kTakenFolder = "taken";
 constexpr const char* kReportsFolder = "reports";
-// A ticket is TURN-ARRAY-RANDOM-TERMS. Numbers in names have this many digits, so that they sort.
+// A ticket is PRIORITY-ARRAY-RANDOM-SETUP. Numbers in names have this many digits, so that they sort.
 constexpr size_t kDigits = 12;
-constexpr int64_t kLastLetter = 999'999'999'999;
+constexpr int64_t kLastReport = 999'999'999'999;
 
 // Sorted, without what is half written and what NFS leaves of an open file that was removed.
 std::vector<std::string> names_in(const fs::path& folder) {
@@ -37,7 +36,7 @@ std::vector<std::string> names_in(const fs::path& folder) {
 
 std::string ticket_in(const std::string& name) { return name.substr(0, name.find('@')); }
 
-// A file system that does not answer has not said that the file is gone.
+// True on an error too, so that a network outage is not taken for a removed file.
 bool may_exist(const fs::path& path) {
   std::error_code error;
   return fs::exists(path, error) || error;
@@ -49,10 +48,10 @@ int64_t Claim::array() const {
   return ticket.size() > kDigits ? whole_number(ticket.substr(2, kDigits)).value_or(-1) : -1;
 }
 
-Exchange::Exchange(fs::path checkpoint_folder, std::string terms)
+Exchange::Exchange(fs::path checkpoint_folder, std::string setup_id)
     : checkpoint_folder_(std::move(checkpoint_folder)),
       folder_(checkpoint_folder_ / "exchange"),
-      terms_(std::move(terms)) {}
+      setup_id_(std::move(setup_id)) {}
 
 void Exchange::open(const Setup& setup) const {
   fs::create_directory(folder_, checkpoint_folder_);  // With that folder's permissions.
@@ -76,8 +75,8 @@ void Exchange::close() const {
 
 std::string Exchange::post(const Job& job) const {
   std::random_device random;
-  std::string ticket = fmt::format("{}-{:0{}}-{:08x}{:08x}-{}", job.turn == Job::Turn::kLast ? 1 : 0, job.array,
-                                   kDigits, random(), random(), terms_);
+  std::string ticket = fmt::format("{}-{:0{}}-{:08x}{:08x}-{}", job.priority == Job::Priority::kNormal ? 1 : 0,
+                                   job.array, kDigits, random(), random(), setup_id_);
   write_job(folder_ / kWaitingFolder / ticket, job);
   return ticket;
 }
@@ -89,11 +88,11 @@ void Exchange::withdraw() const {
 }
 
 // A listing may skip a file that appears while it is made, but a second one has all that were sent before.
-std::vector<LetterFile> Exchange::letters() const {
+std::vector<ReportFile> Exchange::report_files() const {
   std::map<std::string, std::string> newest;
   for (const std::string& name : names_in(folder_ / kReportsFolder)) newest[ticket_in(name)] = name;
   if (newest.empty()) return {};
-  std::vector<LetterFile> files;
+  std::vector<ReportFile> files;
   for (const std::string& name : names_in(folder_ / kReportsFolder)) {
     if (name <= newest[ticket_in(name)]) files.push_back({ticket_in(name), folder_ / kReportsFolder / name});
   }
@@ -108,10 +107,10 @@ bool Exchange::is_open() const { return may_exist(setup_file()); }
 
 Setup Exchange::setup() const { return read_setup(setup_file()); }
 
-std::optional<Claim> Exchange::take(const std::string& crew, int64_t worker) const {
+std::optional<Claim> Exchange::take(const std::string& pool, int64_t worker) const {
   for (const std::string& ticket : names_in(folder_ / kWaitingFolder)) {
-    // A worker may not yet see that its terms are gone.
-    if (Claim claim{ticket, crew, worker}; ticket.ends_with("-" + terms_) && try_to_take(claim)) return claim;
+    // This worker may not have seen yet that the setup has changed.
+    if (Claim claim{ticket, pool, worker}; ticket.ends_with("-" + setup_id_) && try_to_take(claim)) return claim;
   }
   return std::nullopt;
 }
@@ -133,9 +132,9 @@ Job Exchange::job(const Claim& claim) const {
 
 bool Exchange::is_wanted(const Claim& claim) const { return may_exist(file_of(claim)); }
 
-fs::path Exchange::send(const Claim& claim, int64_t number, const Letter& letter) const {
+fs::path Exchange::send(const Claim& claim, int64_t number, const WorkerReport& sent) const {
   fs::path path = folder_ / kReportsFolder / fmt::format("{}@{:0{}}", claim.ticket, number, kDigits);
-  write_letter(path, letter);
+  write_report(path, sent);
   return path;
 }
 
@@ -153,11 +152,11 @@ std::vector<Claim> Exchange::claims() const {
 
 void Exchange::give_back(const Claim& claim, const std::string& crash) const {
   const Report::Kind kind = crash.empty() ? Report::Kind::kStopped : Report::Kind::kCrashed;
-  (void)send(claim, kLastLetter, {.report = {.array = claim.array(), .kind = kind, .failure = crash}});
+  (void)send(claim, kLastReport, {.report = {.array = claim.array(), .kind = kind, .failure = crash}});
 }
 
 fs::path Exchange::file_of(const Claim& claim) const {
-  return folder_ / kTakenFolder / fmt::format("{}@{}@{}", claim.ticket, claim.crew, claim.worker);
+  return folder_ / kTakenFolder / fmt::format("{}@{}@{}", claim.ticket, claim.pool, claim.worker);
 }
 
 }  // namespace hfta::tuner

@@ -5,8 +5,8 @@
 
 namespace hfta::tuner {
 
-// How workers are started, watched and stopped, which is all that differs between this machine (crew.h) and a cluster
-// (slurm/). Whatever job in the exchange loses its worker, it gives back.
+// How workers are started, watched and stopped, which is all that differs between this machine (pool.h) and a cluster
+// (slurm/). It gives back to the exchange any job that loses its worker.
 class Launcher {
  public:
   Launcher() = default;
@@ -16,23 +16,23 @@ class Launcher {
   virtual ~Launcher() = default;
 
   // Call it often, while this many jobs wait or train. Throws std::runtime_error if no worker can be had.
-  virtual void tend(int64_t jobs) = 0;
-  // Asks every worker to checkpoint and leave, and starts no more. Go on tending them.
+  virtual void poll(int64_t jobs) = 0;
+  // Asks every worker to checkpoint and leave, and starts no more. Keep calling `poll`.
   virtual void stop() = 0;
   // A worker has reported that some run has come further.
   virtual void note_progress() {}
   // The workers are another coordinator's now. Those that can outlive this process are left to it.
   virtual void disown() {}
   // How long to leave the exchange alone when it has nothing new.
-  [[nodiscard]] virtual std::chrono::milliseconds pause() const = 0;
+  [[nodiscard]] virtual std::chrono::milliseconds poll_interval() const = 0;
 };
 
 // For an exchange whose workers are gone.
 class NoLauncher final : public Launcher {
  public:
-  void tend(int64_t /*jobs*/) override {}
+  void poll(int64_t /*jobs*/) override {}
   void stop() override {}
-  [[nodiscard]] std::chrono::milliseconds pause() const override { return {}; }
+  [[nodiscard]] std::chrono::milliseconds poll_interval() const override { return {}; }
 };
 
 }  // namespace hfta::tuner

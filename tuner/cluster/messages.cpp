@@ -169,8 +169,8 @@ Job read_job(const fs::path& path) {
   });
 }
 
-void write_letter(const fs::path& path, const Letter& letter) {
-  const Report& report = letter.report;
+void write_report(const fs::path& path, const WorkerReport& sent) {
+  const Report& report = sent.report;
   TensorFile file;
   json updates = json::array();
   for (const RunUpdate& update : report.updates) {
@@ -193,12 +193,12 @@ void write_letter(const fs::path& path, const Letter& letter) {
                  {"failure", report.failure},
                  {"fatal", report.fatal},
                  {"usage", std::move(usage)},
-                 {"epochs", letter.epochs},
-                 {"training_seconds", letter.training_seconds}},
+                 {"epochs", sent.epochs},
+                 {"training_seconds", sent.training_seconds}},
                 std::move(file));
 }
 
-Letter read_letter(const fs::path& path) {
+WorkerReport read_report(const fs::path& path) {
   return read_message(path, [](const json& body, const TensorFile& file) {
     Report report{.array = whole(body.at("array")),
                   .kind = whole<Report::Kind>(body.at("kind")),
@@ -215,7 +215,7 @@ Letter read_letter(const fs::path& path) {
                       .peak_bytes = whole(usage.at("peak_bytes")),
                       .utilisation = unless_null<double>(usage.at("utilisation"))};
     }
-    return Letter{std::move(report), whole(body.at("epochs")), body.at("training_seconds")};
+    return WorkerReport{std::move(report), whole(body.at("epochs")), body.at("training_seconds")};
   });
 }
 

@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "tuner/base/interrupt.h"
-#include "tuner/cluster/messages.h"
 #include "tuner/data/image/mapped_file.h"
 #include "tuner/train/device_fault.h"
 #include "tuner/train/thread_pool.h"
@@ -24,44 +23,44 @@ using Clock = std::chrono::steady_clock;
 constexpr uintmax_t kMostUnreadBytes = uintmax_t{4} << 30;
 
 // One thread trains, and this one does all that involves files.
-class Shift {
+class WorkerLoop {
  public:
-  Shift(Problem& problem, const Exchange& exchange, Vitals& vitals)
-      : problem_(problem), exchange_(exchange), vitals_(vitals), trainer_(problem) {}
+  WorkerLoop(Problem& problem, const Exchange& exchange, Heartbeat& heartbeat)
+      : problem_(problem), exchange_(exchange), heartbeat_(heartbeat), trainer_(problem) {}
 
-  void run(const std::string& crew, int64_t place) {
+  void run(const std::string& pool, int64_t rank) {
     for (Clock::time_point idle_since = Clock::now(); !is_told_to_stop() && exchange_.is_open();) {
-      beat(Vitals::Phase::kIdle);
-      if (const std::optional<Claim> claim = exchange_.take(crew, place)) {
+      beat(Heartbeat::Phase::kIdle);
+      if (const std::optional<Claim> claim = exchange_.take(pool, rank)) {
         train_job(*claim);
         idle_since = Clock::now();
       } else {  // The next wave is seen soon, and a long wait asks little of a file server.
-        nap(std::clamp<Clock::duration>((Clock::now() - idle_since) / 8, 2ms, 2s));
+        sleep(std::clamp<Clock::duration>((Clock::now() - idle_since) / 8, 2ms, 2s));
       }
     }
   }
 
  private:
   [[nodiscard]] bool is_told_to_stop() {
-    if (vitals_.must_stop || interrupt_signal() != 0) trainer_.signals().stop = true;
+    if (heartbeat_.must_stop || interrupt_signal() != 0) trainer_.signals().stop = true;
     return trainer_.signals().stop;
   }
 
-  void beat(Vitals::Phase phase) {
-    vitals_.phase = phase;
-    ++vitals_.beats;
+  void beat(Heartbeat::Phase phase) {
+    heartbeat_.phase = phase;
+    ++heartbeat_.beats;
   }
 
-  void nap(Clock::duration time) {
+  void sleep(Clock::duration time) {
     for (; time > 0s && !is_told_to_stop(); time -= 20ms) {
-      beat(Vitals::Phase::kIdle);
+      beat(Heartbeat::Phase::kIdle);
       std::this_thread::sleep_for(std::min<Clock::duration>(time, 20ms));
     }
   }
 
   void train_job(const Claim& claim) {
     Job job = exchange_.job(claim);
-    beat(Vitals::Phase::kBuilding);
+    beat(Heartbeat::Phase::kBuilding);
     problem_.make_room_for_captures(job.slots.size());
     JobSignals& signals = trainer_.signals();
     signals.steps = 0;
@@ -70,17 +69,17 @@ class Shift {
     for (int64_t number = 0; trainer_.busy();) {
       for (Report& report : trainer_.take_reports(50ms)) send(claim, number++, std::move(report));
       trainer_.note_saved();
-      if (signals.steps.exchange(0) > 0) beat(Vitals::Phase::kTraining);
+      if (signals.steps.exchange(0) > 0) beat(Heartbeat::Phase::kTraining);
       if (is_told_to_stop() || !trainer_.busy() || Clock::now() - checked < 2s) continue;
       checked = Clock::now();
       if (!exchange_.is_open() || !exchange_.is_wanted(claim)) signals.stop = true;
       if (should_tell_progress()) send(claim, number++, {.array = claim.array()});
     }
-    vitals_.has_finished_a_job = true;
-    beat(Vitals::Phase::kIdle);
+    heartbeat_.has_finished_a_job = true;
+    beat(Heartbeat::Phase::kIdle);
   }
 
-  // Checkpoints are too rare for the coordinator's display. One that reads nothing is sent nothing more.
+  // Checkpoints are too rare for the status line, so empty reports go between them, each once the last was read.
   [[nodiscard]] bool should_tell_progress() {
     std::error_code ignored;
     return trainer_.signals().epochs > 0 &&
@@ -90,19 +89,19 @@ class Shift {
   void send(const Claim& claim, int64_t number, Report report) {
     // Unlike the coordinator's own process, this one can be replaced.
     if (report.kind == Report::Kind::kDeviceLost) throw DeviceLost(problem_.device(), report.failure);
-    const Vitals::Phase phase = vitals_.phase;
-    while (has_too_much_unread() && !is_told_to_stop()) nap(100ms);
+    const Heartbeat::Phase phase = heartbeat_.phase;
+    while (has_too_much_unread() && !is_told_to_stop()) sleep(100ms);
     beat(phase);
     check_mapped_files();
     JobSignals& signals = trainer_.signals();
     const int64_t bytes = report.snapshot_bytes();
-    const Letter letter{std::move(report), signals.epochs.exchange(0), signals.training_seconds.exchange(0)};
-    unread_.emplace_back(exchange_.send(claim, number, letter), bytes);
+    const WorkerReport sent{std::move(report), signals.epochs.exchange(0), signals.training_seconds.exchange(0)};
+    unread_.emplace_back(exchange_.send(claim, number, sent), bytes);
     unread_bytes_ += bytes;
   }
 
   [[nodiscard]] bool has_too_much_unread() {
-    const auto is_too_much = [&] { return unread_.size() >= kMostUnreadLetters || unread_bytes_ > kMostUnreadBytes; };
+    const auto is_too_much = [&] { return unread_.size() >= kMostUnreadReports || unread_bytes_ > kMostUnreadBytes; };
     for (std::error_code ignored; is_too_much() && !std::filesystem::exists(unread_.front().first, ignored);) {
       unread_bytes_ -= unread_.front().second;
       unread_.pop_front();
@@ -112,7 +111,7 @@ class Shift {
 
   Problem& problem_;
   const Exchange& exchange_;
-  Vitals& vitals_;
+  Heartbeat& heartbeat_;
   std::deque<std::pair<std::filesystem::path, uintmax_t>> unread_;  // As far as is known.
   uintmax_t unread_bytes_ = 0;
   ThreadPool trainer_;
@@ -133,14 +132,14 @@ int sum_own_code(dl_phdr_info* object, size_t /*size*/, void* sum) {
 
 }  // namespace
 
-void work(Problem& problem, const Exchange& exchange, const std::string& crew, int64_t place, Vitals& vitals) {
-  Shift shift(problem, exchange, vitals);
+void work(Problem& problem, const Exchange& exchange, const std::string& pool, int64_t rank, Heartbeat& heartbeat) {
+  WorkerLoop loop(problem, exchange, heartbeat);
   try {
-    shift.run(crew, place);
-  } catch (const DeviceLost&) {  // Not a fault of the worker's surroundings, as any other exception is.
+    loop.run(pool, rank);
+  } catch (const DeviceLost&) {  // The job may be the cause. Any other exception is the machine's fault.
     throw;
   } catch (const std::exception&) {
-    vitals.phase = Vitals::Phase::kUnable;
+    heartbeat.phase = Heartbeat::Phase::kBroken;
     throw;
   }
 }

@@ -8,18 +8,16 @@
 #include <stdexcept>
 #include <utility>
 
+#include "common/spelling.h"
 #include "fused/registry.h"
-#include "search/scheduler.h"
 #include "storage/scores.h"
 #include "tuner/base/console.h"
 #include "tuner/base/interrupt.h"
-#include "tuner/coordinate/last_guard.h"
 #include "tuner/coordinate/progress.h"
 #include "tuner/coordinate/recovery.h"
-#include "tuner/coordinate/test_score.h"
 #include "tuner/coordinate/wave_planner.h"
+#include "tuner/coordinate/winner.h"
 #include "tuner/train/device_fault.h"
-#include "tuner/train/thread_pool.h"
 
 namespace hfta::tuner {
 namespace {
@@ -33,48 +31,49 @@ constexpr size_t kMostNotices = 12;
 
 class Coordinator {
  public:
-  Coordinator(Problem& problem, Ledger& ledger, Executor& executor, Clock::time_point start)
+  Coordinator(Problem& problem, Ledger& ledger, search::Scheduler& scheduler, Executor& executor,
+              Clock::time_point start)
       : problem_(problem),
         sweep_(problem.sweep()),
         ledger_(ledger),
         results_(ledger.results()),
-        scheduler_(settings_for_device(problem)),
+        scheduler_(scheduler),
         planner_(problem),
         progress_(sweep_, ledger),
         start_(start),
         earlier_seconds_(results_.sweep.seconds),
         executor_(executor) {}
 
-  Effort run() {
+  TrainingStats run() {
     for (const search::Trial& trial : results_.trials) {
-      if (search::is_live(trial.state) && !trial.scores.empty()) fitted_before_.insert(trial.number);
+      if (search::is_live(trial.state) && !trial.scores.empty()) trained_earlier_.insert(trial.number);
     }
     for (const auto& [number, array] : std::map(ledger_.open_arrays())) {
       if (array.device != planner_.device()) ledger_.finish_array(number);
     }
-    for (const auto& [number, array] : ledger_.open_arrays()) submit(array, Job::Turn::kLast);
+    for (const auto& [number, array] : ledger_.open_arrays()) submit(array, Job::Priority::kNormal);
     do {
-      while (executor_.busy()) attend();
+      while (executor_.busy()) process_reports();
     } while (next_wave());
 
-    effort_.ending = stop_.value_or(Ending::kFinished);
+    stats_.ending = stop_.value_or(Ending::kFinished);
     commit();
-    if (effort_.ending == Ending::kFinished || effort_.ending == Ending::kOutOfTime) {
+    if (stats_.ending == Ending::kFinished || stats_.ending == Ending::kOutOfTime) {
       test_winner(problem_, ledger_);
-      ledger_.commit(earlier_seconds_ + seconds(), effort_.ending == Ending::kFinished);
+      ledger_.commit(earlier_seconds_ + seconds(), stats_.ending == Ending::kFinished);
       clear_status();
       check_winner(problem_, ledger_);
     }
     clear_status();
-    effort_.epochs = executor_.signals().epochs;
-    effort_.training_seconds = executor_.signals().training_seconds;
-    return effort_;
+    stats_.epochs = executor_.signals().epochs;
+    stats_.training_seconds = executor_.signals().training_seconds;
+    return stats_;
   }
 
  private:
   [[nodiscard]] double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 
-  // Returns false if there is none.
+  // Asks the scheduler, and submits the arrays for its decision. Returns false if the sweep ends or must stop.
   bool next_wave() {
     if (!ledger_.open_arrays().empty()) return false;  // Its jobs were stopped.
     search::Decision decision = scheduler_.decide(results_.trials);
@@ -89,19 +88,19 @@ class Coordinator {
     // A GPU trains while the checkpoints are written. No report is taken before they are.
     const bool starts_early = !problem_.device().is_cpu();
     if (starts_early) {
-      for (const storage::Array& array : ledger_.new_arrays()) submit(array, Job::Turn::kLast);
+      for (const storage::Array& array : ledger_.new_arrays()) submit(array, Job::Priority::kNormal);
     }
     commit(/*submits_arrays=*/!starts_early);
     return true;
   }
 
-  void submit(const storage::Array& array, Job::Turn turn) {
+  void submit(const storage::Array& array, Job::Priority priority) {
     Job job{.array = array.number,
             .backend = array.backend,
             .objective = results_.sweep.objective,
             .checkpoint_folder = ledger_.folder(),
             .planned_bytes = array.planned_bytes,
-            .turn = turn};
+            .priority = priority};
     for (const storage::Member& member : array.members) {
       const search::Trial& trial = results_.trials[member.trial];
       job.slots.push_back(
@@ -111,7 +110,7 @@ class Coordinator {
     executor_.submit(std::move(job));
   }
 
-  void attend() {
+  void process_reports() {
     for (Report& report : take_reports()) receive(std::move(report));
     if (should_stop()) executor_.signals().stop = true;
     const double pause = std::min(kCommitSeconds, sweep_.checkpoints.interval);
@@ -131,7 +130,7 @@ class Coordinator {
   void receive(Report report) {
     if (!report.updates.empty()) crashes_.erase(report.array);
     for (RunUpdate& update : report.updates) {
-      fitted_before_.erase(update.member.trial);
+      trained_earlier_.erase(update.member.trial);
       ledger_.update(std::move(update));
     }
     const bool never_started = report.kind == Report::Kind::kStopped && !report.usage;
@@ -145,14 +144,14 @@ class Coordinator {
       ledger_.finish_array(array.number);
     } else if (report.kind == Report::Kind::kCrowdedOut) {
       // It keeps its members, so that no width depends on which arrays happened to run together.
-      ++effort_.times_out_of_memory;
-      to_try_again_[array.number] = Job::Turn::kNextAlone;
+      ++stats_.times_out_of_memory;
+      to_try_again_[array.number] = Job::Priority::kExclusive;
     } else if (report.kind == Report::Kind::kStopped) {
-      to_try_again_[array.number] = Job::Turn::kNext;
+      to_try_again_[array.number] = Job::Priority::kHigh;
     } else if (report.kind == Report::Kind::kCrashed) {
       note_crash(array, report);
     } else if (report.kind == Report::Kind::kDeviceLost) {
-      // Only a failed assertion is sure to be a trial's doing.
+      // A lone run is blamed only for a failed assertion: anything else may be the hardware.
       if (array.members.size() > 1 || report.failure.find("assert") != std::string::npos) replace(array, report);
       lose_device(report.failure);
     } else if (!report.fatal.empty()) {
@@ -163,12 +162,12 @@ class Coordinator {
     must_commit_ |= report.is_last() && report.kind != Report::Kind::kFinished && !stop_;
   }
 
-  // Anything can kill a worker once. A second time from the same checkpoints, it is taken for the array's doing.
-  // A lone run gets a third chance, as it would fail and not only be regrouped.
+  // One crash may have any cause. After a second from the same checkpoints, the array is blamed and split. An array of
+  // one run gets a third try, since blaming it fails its trial.
   void note_crash(const storage::Array& array, const Report& report) {
     notice(fmt::format("warning: {}. Its trials go on from their checkpoints.", report.failure));
     if (++crashes_[array.number] < (array.members.size() > 1 ? 2 : 3)) {
-      to_try_again_[array.number] = Job::Turn::kNext;
+      to_try_again_[array.number] = Job::Priority::kHigh;
     } else {
       replace(array, report);
     }
@@ -179,17 +178,17 @@ class Coordinator {
       notice(unfused_notice(reason.mapped()));
     }
     for (const storage::Member& member : array.members) ledger_.start(member.trial);
-    ++effort_.arrays;
-    if (fused::largest_pack(array.backend) > 0) ++effort_.lane_arrays;
+    ++stats_.arrays;
+    if (fused::largest_pack(array.backend) > 0) ++stats_.lane_arrays;
   }
 
   void note_usage(const storage::Array& array, const storage::Usage& usage) {
     ledger_.note_usage(array.number, usage);
     planner_.note_usage(array, usage);
-    effort_.note_usage(std::ssize(array.members), usage);
+    stats_.note_usage(std::ssize(array.members), usage);
   }
 
-  // Its successors go on from their checkpoints, until the run at fault throws in an array of its own.
+  // Replaces an array that threw with its halves. This repeats until the run at fault is alone, and only it fails.
   void replace(const storage::Array& array, const Report& report) {
     const bool was_out_of_memory = report.kind == Report::Kind::kOutOfMemory;
     const storage::Member& first = array.members.front();
@@ -200,7 +199,7 @@ class Coordinator {
     ledger_.finish_array(array.number, was_out_of_memory ? storage::kOutOfMemory : report.failure);
     for (const storage::Array& successor : next) ledger_.add_array(successor);
     if (!was_out_of_memory) return;
-    ++effort_.times_out_of_memory;
+    ++stats_.times_out_of_memory;
     planner_.note_too_wide(array);
     if (is_lone && !next.empty() && next.front().backend == fused::kUnfused) {
       unfused_reasons_[first.trial] = "even alone, they have no room in memory to be fused";
@@ -209,9 +208,9 @@ class Coordinator {
 
   void fail(const storage::Member& member, const Report& report, const std::string& backend) {
     const bool was_out_of_memory = report.kind == Report::Kind::kOutOfMemory;
-    if (was_out_of_memory && fitted_before_.contains(member.trial)) {
-      give_up(fmt::format("trial {} has trained before, but now has no room: {}. Raise --memory.", member.trial,
-                          report.failure));
+    if (was_out_of_memory && trained_earlier_.contains(member.trial)) {
+      give_up(fmt::format("trial {} has trained before, but now has no room: {}. Raise {}.", member.trial,
+                          report.failure, spell("memory")));
     }
     storage::Run run = results_.runs[member.trial][member.run];
     run.state = search::State::kFail;
@@ -219,10 +218,11 @@ class Coordinator {
     ledger_.update({.member = member, .run = std::move(run)});
   }
 
-  // For a fault that is not the trials' own. To fail them would be to remove their checkpoints.
+  // For a fault that no trial caused. They are not marked as failed, which would remove their checkpoints.
   [[noreturn]] void give_up(const std::string& cause) {
     commit();
-    throw std::runtime_error(cause + "\nNo trial is lost: `resume` goes on from the last checkpoints.");
+    throw std::runtime_error(cause + "\nNo trial is lost: " + spelling.command("resume") +
+                             " goes on from the last checkpoints.");
   }
 
   [[noreturn]] void lose_device(const std::string& error) {
@@ -242,13 +242,13 @@ class Coordinator {
       notice(fmt::format("warning: trial {} failed: {}", number, reason));
       if (sweep_.on_failure == OnFailure::kStop && !stop_) stop_ = Ending::kTrialFailed;
     }
-    const std::map<int64_t, Job::Turn> again = std::exchange(to_try_again_, {});
+    const std::map<int64_t, Job::Priority> again = std::exchange(to_try_again_, {});
     if (stop_) return;
-    for (const auto& [number, turn] : again) submit(ledger_.open_arrays().at(number), turn);
+    for (const auto& [number, priority] : again) submit(ledger_.open_arrays().at(number), priority);
     if (!submits_arrays) return;
     // Run the halves of a split array before other work: if the fault is fatal, we learn it before more are split.
-    const Job::Turn turn = executor_.busy() ? Job::Turn::kNext : Job::Turn::kLast;
-    for (const int64_t number : committed.arrays) submit(ledger_.open_arrays().at(number), turn);
+    const Job::Priority priority = executor_.busy() ? Job::Priority::kHigh : Job::Priority::kNormal;
+    for (const int64_t number : committed.arrays) submit(ledger_.open_arrays().at(number), priority);
   }
 
   bool should_stop() {
@@ -265,14 +265,16 @@ class Coordinator {
   // Says each thing once, and not too many things.
   void notice(const std::string& text) {
     if (notices_.size() > kMostNotices || !notices_.insert(text).second) return;
-    say(notices_.size() > kMostNotices ? "No more notices are shown. `hfta-tune leaderboard` has every trial." : text);
+    say(notices_.size() > kMostNotices
+            ? "No more notices are shown. " + spelling.command("leaderboard") + " has every trial."
+            : text);
   }
 
   Problem& problem_;
   const Sweep& sweep_;
   Ledger& ledger_;
   const storage::Results& results_;
-  search::Scheduler scheduler_;
+  search::Scheduler& scheduler_;
   WavePlanner planner_;
   Progress progress_;
   Clock::time_point start_;
@@ -282,19 +284,19 @@ class Coordinator {
   std::set<std::string> notices_;
   bool has_told_failure_ = false;
   std::map<int64_t, std::string> unfused_reasons_;  // By trial. Told once it starts, as it may not even be built.
-  std::set<int64_t> fitted_before_;  // Trials with epochs from an earlier process, and none from this one yet.
-  Effort effort_;
-  std::map<int64_t, int64_t> crashes_;         // By array, since it last made progress.
-  std::map<int64_t, Job::Turn> to_try_again_;  // Arrays, once they are committed.
+  std::set<int64_t> trained_earlier_;  // Trials with epochs from an earlier process, and none from this one yet.
+  TrainingStats stats_;
+  std::map<int64_t, int64_t> crashes_;             // By array, since it last made progress.
+  std::map<int64_t, Job::Priority> to_try_again_;  // Arrays, once they are committed.
   bool must_commit_ = false;
   Executor& executor_;
 };
 
 }  // namespace
 
-Effort coordinate(Problem& problem, Ledger& ledger, Clock::time_point start, std::unique_ptr<Executor> executor) {
-  if (!executor) executor = std::make_unique<ThreadPool>(problem);
-  return Coordinator(problem, ledger, *executor, start).run();
+TrainingStats coordinate(Problem& problem, Ledger& ledger, search::Scheduler& scheduler, Executor& executor,
+                         Clock::time_point start) {
+  return Coordinator(problem, ledger, scheduler, executor, start).run();
 }
 
 }  // namespace hfta::tuner

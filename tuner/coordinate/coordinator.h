@@ -1,10 +1,10 @@
 #pragma once
 
 #include <chrono>
-#include <memory>
 
-#include "tuner/coordinate/effort.h"
+#include "search/scheduler.h"
 #include "tuner/coordinate/ledger.h"
+#include "tuner/coordinate/training_stats.h"
 #include "tuner/train/executor.h"
 #include "tuner/train/problem.h"
 
@@ -17,11 +17,9 @@ namespace hfta::tuner {
 // arrays finish before search is asked again. A resumed sweep first finishes the stored arrays. So search and the
 // planner see the same states, and every array has the same members, however often the process is killed.
 //
-// Where widths adapt, a wave ends for a kind of array at its probe, and search asks again for the trials left out.
+// Where widths adapt, one array of each kind is measured first, and the other trials wait for the next wave.
 // Stored arrays that were planned for another kind of device are planned again.
-//
-// With no executor, threads of this process train.
-[[nodiscard]] Effort coordinate(Problem& problem, Ledger& ledger, std::chrono::steady_clock::time_point start,
-                                std::unique_ptr<Executor> executor = nullptr);
+[[nodiscard]] TrainingStats coordinate(Problem& problem, Ledger& ledger, search::Scheduler& scheduler,
+                                       Executor& executor, std::chrono::steady_clock::time_point start);
 
 }  // namespace hfta::tuner

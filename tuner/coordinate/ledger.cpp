@@ -19,7 +19,7 @@ using search::State;
 
 bool can_win(State state) { return state == State::kComplete || state == State::kPruned; }
 
-// How many epochs the two begin with alike.
+// The number of leading epochs in which both have the same metrics.
 int64_t common_epochs(const storage::Run& before, const storage::Run& after) {
   int64_t common = std::min(before.epochs(), after.epochs());
   if (common == 0) return 0;
@@ -242,8 +242,8 @@ void Ledger::remove_orphans() const {
                   folder_.string(), counted(unknown, "checkpoint")));
 }
 
-// The step is part of the name, so a new checkpoint never takes the place of the one that the database points at.
-// Nor of a file that it does not know.
+// The step is part of the name, so a new checkpoint never overwrites the one that the database points at. A suffix
+// keeps it from overwriting a file that another copy of the database may need.
 std::set<std::string> Ledger::add_checkpoints(DurableFiles& files) {
   std::set<std::string> names;
   for (auto& [id, change] : changed_runs_) {

@@ -66,7 +66,7 @@ void Progress::review_trials(double seconds) {
   }
   const search::Trial* best = ledger_.leader();
   if (best == nullptr || best->state != search::State::kComplete || !search::has_result(*best)) {
-    best = front_runner(results);
+    best = leading_trial(results);
   }
   if (best == nullptr) return best_.clear();
   best_ = fmt::format(", best {} {:.4g} (trial {})", sweep_.metric.name, best->scores.back().value, best->number);
@@ -90,7 +90,7 @@ std::optional<double> Progress::seconds_left(const Moment& now) const {
   return std::min(allowed, left.value_or(allowed));
 }
 
-const search::Trial* front_runner(const storage::Results& results) {
+const search::Trial* leading_trial(const storage::Results& results) {
   const auto place = [&](const search::Trial& trial) {
     const search::Score& score = trial.scores.back();
     return std::tuple(-std::ssize(trial.scores), search::cost(score.value, results.sweep.objective.goal), score.loss);

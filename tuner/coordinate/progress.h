@@ -43,6 +43,6 @@ class Progress {
 
 // The best of the trials with a finite score that have trained longest, or null. It stands in for the winner while no
 // trial is complete.
-[[nodiscard]] const search::Trial* front_runner(const storage::Results& results);
+[[nodiscard]] const search::Trial* leading_trial(const storage::Results& results);
 
 }  // namespace hfta::tuner

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "common/spelling.h"
 #include "fused/registry.h"
 #include "tuner/train/job.h"
 
@@ -32,10 +33,11 @@ std::vector<storage::Array> successors(const storage::Array& array, const storag
 }
 
 std::string advice_on_memory(const std::string& backend) {
-  return std::string(". It does not fit alone. Resume with --retry-failed and more --memory") +
-         (fused::largest_pack(backend) > 0
-              ? ", or with --kernels auto, since a lane pack is as large for one trial as for all its lanes."
-              : ".");
+  const std::string advice =
+      ". It does not fit alone. Resume with " + spelling.flag("retry_failed") + " and more " + spell("memory");
+  if (fused::largest_pack(backend) == 0) return advice + ".";
+  return advice + ", or with " + spell("kernels", "auto") +
+         ", since a lane pack is as large for one trial as for all its lanes.";
 }
 
 }  // namespace hfta::tuner

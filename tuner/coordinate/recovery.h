@@ -1,9 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
-#include <string>
 #include "fused/fuser.h"
 #include "storage/records.h"
 

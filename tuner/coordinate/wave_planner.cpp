@@ -27,7 +27,7 @@ std::vector<Candidate> candidates_of(const search::Decision& decision, const sto
 
 }  // namespace
 
-search::Settings settings_for_device(const Problem& problem) {
+std::unique_ptr<search::Scheduler> scheduler_for(const Problem& problem) {
   search::Settings settings = problem.sweep().search;
   const bool ignores_results =
       (settings.method == search::Method::kGrid || settings.method == search::Method::kRandom) &&
@@ -36,7 +36,7 @@ search::Settings settings_for_device(const Problem& problem) {
   if (takes_many && ignores_results && settings.round_size == search::Settings().round_size) {
     settings.round_size = kRunsPerWave;
   }
-  return settings;
+  return search::make_scheduler(std::move(settings));
 }
 
 WavePlanner::WavePlanner(Problem& problem)

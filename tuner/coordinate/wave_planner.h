@@ -13,9 +13,9 @@
 
 namespace hfta::tuner {
 
-// The problem's search settings. The default round would hold a GPU's arrays to its size, and leave many workers idle,
-// so there it is larger, provided that this proposes the same trials.
-[[nodiscard]] search::Settings settings_for_device(const Problem& problem);
+// The scheduler of the sweep's own method. Rounds of the default size would cap a GPU's arrays and leave workers idle,
+// so there they are larger, if that proposes the same trials.
+[[nodiscard]] std::unique_ptr<search::Scheduler> scheduler_for(const Problem& problem);
 
 // Turns search's decisions into arrays, and learns from them where widths adapt. The problem must outlive it.
 class WavePlanner {

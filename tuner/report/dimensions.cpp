@@ -64,9 +64,9 @@ std::vector<Dimension> dimensions_of(const search::Space& space, std::span<const
   }
   std::vector<Dimension> dimensions;
   for (auto& [name, values] : values_by_name) {
-    const auto parameter = std::ranges::find(space, name, &search::Parameter::name);
+    const search::Parameter* parameter = find_parameter(space, name);
     Dimension dimension{.name = name,
-                        .distribution = parameter == space.end() ? nullptr : &parameter->distribution,
+                        .distribution = parameter == nullptr ? nullptr : &parameter->distribution,
                         .values = std::move(values)};
     index_values(dimension, trials);
     dimension.is_numeric = std::ranges::all_of(dimension.values, is_finite_number);

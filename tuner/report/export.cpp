@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "common/spelling.h"
 #include "tuner/base/error.h"
 #include "tuner/base/safetensors.h"
 #include "tuner/base/suggest.h"
@@ -45,9 +46,11 @@ std::string file_name(const storage::Sweep& sweep, int64_t trial, int64_t run) {
 std::string describe(const Leaderboard& leaderboard, const Standing& standing, int64_t run) {
   const storage::Sweep& sweep = leaderboard.sweep();
   const search::Trial& trial = *standing.trial;
-  const std::string which = fmt::format(
-      "trial {}{}", trial.number,
-      sweep.runs_per_trial() > 1 ? fmt::format(", run {} (--run takes 0 to {})", run, sweep.runs_per_trial() - 1) : "");
+  const std::string which =
+      fmt::format("trial {}{}", trial.number,
+                  sweep.runs_per_trial() > 1
+                      ? fmt::format(", run {} ({} takes 0 to {})", run, spell("run"), sweep.runs_per_trial() - 1)
+                      : "");
   const int64_t epoch = scored_epoch(standing, run);
   if (search::is_live(trial.state) || epoch == 0) return which + ", which has not finished training";
   const double value = leaderboard.results->runs[trial.number][run].curves.at(sweep.objective.metric).at(epoch - 1);

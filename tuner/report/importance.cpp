@@ -1,15 +1,102 @@
 #include "tuner/report/importance.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <map>
 #include <numeric>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "search/random.h"
-#include "tuner/report/regression_tree.h"
 
 namespace hfta::tuner {
 namespace {
+
+// features[f][row]. None is NaN.
+using Features = std::vector<std::vector<double>>;
+
+// A least-squares decision tree, grown until a leaf would have fewer than two rows.
+class RegressionTree {
+ public:
+  // Learns `targets` from the given rows, of which there is at least one.
+  RegressionTree(const Features& features, std::span<const double> targets, std::span<const size_t> rows);
+
+  [[nodiscard]] double predict(const Features& features, size_t row) const;
+
+ private:
+  struct Node {
+    double mean = 0;
+    size_t feature = 0;
+    double threshold = 0;
+    size_t below = 0;  // The node for values up to the threshold, or 0 in a leaf.
+    size_t above = 0;
+  };
+
+  size_t grow(const Features& features, std::span<const double> targets, std::span<size_t> rows);
+
+  std::vector<Node> nodes_;
+};
+
+constexpr size_t kFewestInLeaf = 2;
+constexpr double kLeastGain = 1e-12;  // Less is rounding.
+
+struct Cut {
+  double gain = kLeastGain;  // The fall in squared error.
+  double threshold = 0;
+};
+
+Cut best_cut(std::span<const double> feature, std::span<const double> targets, std::span<const size_t> rows,
+             double mean) {
+  std::vector<std::pair<double, double>> points;
+  points.reserve(rows.size());
+  for (const size_t row : rows) points.emplace_back(feature[row], targets[row] - mean);
+  std::ranges::sort(points);
+  Cut best;
+  double sum = 0;
+  for (size_t below = 1; below + kFewestInLeaf <= points.size(); ++below) {
+    sum += points[below - 1].second;
+    if (below < kFewestInLeaf || points[below - 1].first == points[below].first) continue;
+    const double gain = sum * sum / static_cast<double>(below) + sum * sum / static_cast<double>(points.size() - below);
+    if (gain > best.gain) best = {gain, points[below - 1].first};
+  }
+  return best;
+}
+
+RegressionTree::RegressionTree(const Features& features, std::span<const double> targets,
+                               std::span<const size_t> rows) {
+  std::vector<size_t> order(rows.begin(), rows.end());
+  grow(features, targets, order);
+}
+
+size_t RegressionTree::grow(const Features& features, std::span<const double> targets, std::span<size_t> rows) {
+  Node node;
+  for (const size_t row : rows) node.mean += targets[row] / static_cast<double>(rows.size());
+  double gain = kLeastGain;
+  for (size_t feature = 0; feature < features.size(); ++feature) {
+    const Cut cut = best_cut(features[feature], targets, rows, node.mean);
+    if (cut.gain <= gain) continue;
+    gain = cut.gain;
+    node.feature = feature;
+    node.threshold = cut.threshold;
+  }
+  const size_t index = nodes_.size();
+  nodes_.emplace_back();
+  if (gain > kLeastGain) {
+    const auto is_below = [&](size_t row) { return features[node.feature][row] <= node.threshold; };
+    const size_t count = std::partition(rows.begin(), rows.end(), is_below) - rows.begin();
+    node.below = grow(features, targets, rows.first(count));
+    node.above = grow(features, targets, rows.subspan(count));
+  }
+  nodes_[index] = node;
+  return index;
+}
+
+double RegressionTree::predict(const Features& features, size_t row) const {
+  const Node* node = &nodes_.front();
+  while (node->below != 0) node = &nodes_[features[node->feature][row] <= node->threshold ? node->below : node->above];
+  return node->mean;
+}
 
 constexpr size_t kFewestTrials = 10;
 constexpr int kTrees = 64;
@@ -31,13 +118,13 @@ bool are_tied(const search::Trial& a, const search::Trial& b) {
 }
 
 Places find_places(std::span<const search::Trial> trials, search::Goal goal, std::span<const size_t> brackets) {
-  std::map<size_t, std::vector<size_t>> rivals;
+  std::map<size_t, std::vector<size_t>> by_bracket;
   for (const size_t row : search::rank(trials, goal)) {
     if (search::is_live(trials[row].state) || trials[row].state == search::State::kFail) continue;
-    rivals[brackets.empty() ? 0 : brackets[row]].push_back(row);
+    by_bracket[brackets.empty() ? 0 : brackets[row]].push_back(row);
   }
   Places places{.of_trial = std::vector<double>(trials.size())};
-  for (const auto& [bracket, rows] : rivals) {
+  for (const auto& [bracket, rows] : by_bracket) {
     for (size_t first = 0, end = 0; first < rows.size(); first = end) {
       while (end < rows.size() && are_tied(trials[rows[first]], trials[rows[end]])) ++end;
       const double place = static_cast<double>(first + end) / static_cast<double>(2 * rows.size());

@@ -2,9 +2,8 @@
 
 #include <numeric>
 
-#include "tuner/report/array_list.h"
 #include "tuner/report/json_values.h"
-#include "tuner/report/trial_text.h"
+#include "tuner/report/text.h"
 #include "tuner/sweep/sweep.h"
 #include "tuner/sweep/trial_settings.h"
 #include "tuner/sweep/yaml/json.h"

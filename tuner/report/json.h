@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
+#include "tuner/report/overview.h"
 #include "tuner/report/query.h"
-#include "tuner/report/sweep_list.h"
 
 // Results for programs, as docs/results.md describes them. Numbers read back exactly. JSON has no NaN or infinity, so
 // those are the strings "NaN", "Infinity" and "-Infinity", and null is what was never measured.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/spelling.h"
 #include "tuner/base/error.h"
 #include "tuner/sweep/metrics.h"
 
@@ -87,11 +88,12 @@ std::vector<const Standing*> Leaderboard::by_number() const {
 
 const Standing& Leaderboard::standing(std::optional<int64_t> number) const {
   if (standings.empty()) {
-    throw InputError(fmt::format("sweep {:?} has no trials yet.\nGo on with `hfta-tune resume`.", sweep().name));
+    throw InputError(
+        fmt::format("sweep {:?} has no trials yet.\nGo on with {}.", sweep().name, spelling.command("resume")));
   }
   if (!number && winner() == nullptr) {
-    throw InputError(fmt::format("sweep {:?} has no winner, as no trial is complete.\nChoose a trial with --trial N.",
-                                 sweep().name));
+    throw InputError(fmt::format("sweep {:?} has no winner, as no trial is complete.\nChoose a trial with {}.",
+                                 sweep().name, spell("trial", "N")));
   }
   if (!number) return *winner();
   const auto found = std::ranges::find(standings, *number, [](const Standing& s) { return s.trial->number; });

@@ -9,8 +9,8 @@
 #include "search/decimal.h"
 #include "tuner/report/dimensions.h"
 #include "tuner/report/json_values.h"
-#include "tuner/report/timeline.h"
-#include "tuner/report/trial_text.h"
+#include "tuner/report/overview.h"
+#include "tuner/report/text.h"
 #include "tuner/sweep/sweep.h"
 
 namespace hfta::tuner {

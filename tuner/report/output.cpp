@@ -12,11 +12,10 @@
 
 #include "tuner/base/durable_files.h"
 #include "tuner/base/error.h"
-#include "tuner/base/text.h"
 #include "tuner/base/text_table.h"
 #include "tuner/data/image/arrays.h"
-#include "tuner/sweep/data_settings.h"
 #include "tuner/sweep/file_names.h"
+#include "tuner/sweep/sweep.h"
 #include "tuner/sweep/yaml/yaml.h"
 
 namespace hfta::tuner {
@@ -33,7 +32,7 @@ bool is_sqlite_file(const fs::path& path) {
 bool is_sweep_file(const fs::path& path) {
   if (file_type(path) == ".yaml" || file_type(path) == ".yml") return true;
   try {
-    const std::string text = read_text(path, kSweepFileLimit);
+    const std::string text = read_sweep_text(path);
     if (text.find("method") == std::string::npos) return false;  // Spares most outputs a slow parse.
     const Node root = parse_yaml(without_paste_marks(text), [](int) { return std::string(); });
     return root.is_map() && root.find("method") != nullptr && root.find("parameters") != nullptr;

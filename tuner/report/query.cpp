@@ -7,6 +7,7 @@
 #include <compare>
 #include <set>
 
+#include "common/spelling.h"
 #include "tuner/base/error.h"
 #include "tuner/base/suggest.h"
 #include "tuner/data/table/cells.h"
@@ -65,7 +66,7 @@ std::vector<std::string> texts_of(const Leaderboard& leaderboard, const Field& f
   return {texts.begin(), texts.end()};
 }
 
-// A text that no trial has is likelier a slip than a question.
+// A text that no trial has is refused, since it is probably misspelt.
 Key parse_operand(const std::string& operand, const std::vector<std::string>& texts, const std::string& flag) {
   for (const std::string& text : texts) {
     if (folded(text) == folded(operand)) return {.kind = Key::Kind::kText, .text = text};
@@ -77,14 +78,14 @@ Key parse_operand(const std::string& operand, const std::vector<std::string>& te
 }
 
 Test parse_filter(const Leaderboard& leaderboard, const std::string& filter) {
-  const std::string flag = "--filter " + in_quotes(filter);
+  const std::string flag = spell("filter", in_quotes(filter));
   const size_t start = std::min(filter.find_first_of("<>=!"), filter.size());
   const size_t end = std::min(filter.find_first_not_of("<>=!", start), filter.size());
   const std::string sign = filter.substr(start, end - start);
   const bool is_equality = sign == "=" || sign == "==" || sign == "!=";
   if (!is_equality && sign != "<" && sign != "<=" && sign != ">" && sign != ">=") {
     throw InputError(flag + ": expected a column, one of = != < <= > >=, and a value.\n" +
-                     "Put it in quotes for the shell, as in --filter 'lr<0.01'.");
+                     "Put it in quotes for the shell, as in " + spell("filter", "'lr<0.01'") + ".");
   }
   const Field field = find_field(leaderboard, without_spaces(filter.substr(0, start)), flag);
   const std::vector<std::string> texts = texts_of(leaderboard, field);
@@ -113,9 +114,9 @@ void sort_standings(std::vector<const Standing*>& standings, const Leaderboard& 
   const size_t colon = order.rfind(':');
   const std::string direction = colon == std::string::npos ? "" : order.substr(colon);
   if (!direction.empty() && direction != ":asc" && direction != ":desc") {
-    throw InputError(fmt::format("--sort {}: expected COLUMN, COLUMN:asc or COLUMN:desc.", in_quotes(order)));
+    throw InputError(spell("sort", in_quotes(order)) + ": expected COLUMN, COLUMN:asc or COLUMN:desc.");
   }
-  const Field field = find_field(leaderboard, order.substr(0, colon), "--sort");
+  const Field field = find_field(leaderboard, order.substr(0, colon), spell("sort"));
   const bool descending = direction.empty() ? field.higher_is_better : direction == ":desc";
   std::vector<Key> keys(leaderboard.standings.size());
   for (const Standing* standing : standings) keys[standing->rank - 1] = key_of(field.cell(*standing));

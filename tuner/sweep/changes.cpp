@@ -9,7 +9,7 @@
 #include "search/grid.h"
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/model_choice.h"
-#include "tuner/sweep/resolved.h"
+#include "tuner/sweep/sweep.h"
 #include "tuner/sweep/yaml/json.h"
 
 namespace hfta::tuner {
@@ -78,11 +78,6 @@ bool covers(const search::Distribution& wide, const search::Distribution& narrow
   return has_bounds ? outer->a <= inner.a && outer->b >= inner.b : *outer == inner;
 }
 
-const search::Parameter* find_parameter(const Sweep& sweep, const std::string& name) {
-  const auto found = std::ranges::find(sweep.search.space, name, &search::Parameter::name);
-  return found == sweep.search.space.end() ? nullptr : &*found;
-}
-
 // The value that all stored trials had for a parameter that they left to its default. Empty if it may differ among
 // them.
 std::optional<search::Value> stored_default(const Sweep& stored, const Sweep& wanted, const std::string& name) {
@@ -105,12 +100,13 @@ std::optional<search::Value> stored_default(const Sweep& stored, const Sweep& wa
   return std::ranges::any_of(used, has_own_default) ? std::nullopt : std::optional(implied->second);
 }
 
-// Leaves out conditions on parameters that only one sweep lists, where that parameter's own change tells the story.
+// Leaves out conditions on parameters that only one sweep lists, since that parameter's own change is reported.
 std::vector<search::Condition> shared_conditions(const search::Parameter& parameter, const Sweep& stored,
                                                  const Sweep& wanted) {
   std::vector<search::Condition> conditions = parameter.conditions;
   std::erase_if(conditions, [&](const search::Condition& condition) {
-    if (find_parameter(stored, condition.name) != nullptr) return find_parameter(wanted, condition.name) == nullptr;
+    if (find_parameter(stored.search.space, condition.name) != nullptr)
+      return find_parameter(wanted.search.space, condition.name) == nullptr;
     const auto value = stored_default(stored, wanted, condition.name);
     return value && condition.accepts(*value);
   });
@@ -128,7 +124,7 @@ std::vector<search::Condition> shared_conditions(const search::Parameter& parame
 std::set<std::string> unused_by_stored_trials(const Sweep& stored, const Sweep& wanted) {
   std::vector<search::Parameter> both = stored.search.space;
   for (const search::Parameter& parameter : wanted.search.space) {
-    if (find_parameter(stored, parameter.name) != nullptr) continue;
+    if (find_parameter(stored.search.space, parameter.name) != nullptr) continue;
     both.push_back(parameter);
     if (const auto value = stored_default(stored, wanted, parameter.name))
       both.back().distribution = search::Choice{{*value}};
@@ -162,8 +158,8 @@ void compare_parameters(const Sweep& stored, const Sweep& wanted, const Node& be
   for (const Node& entry : after.children) names.insert(entry.key);
   const std::set<std::string> unused = unused_by_stored_trials(stored, wanted);
   for (const std::string& name : names) {
-    const search::Parameter* was = find_parameter(stored, name);
-    const search::Parameter* is = find_parameter(wanted, name);
+    const search::Parameter* was = find_parameter(stored.search.space, name);
+    const search::Parameter* is = find_parameter(wanted.search.space, name);
     const bool in_both = was != nullptr && is != nullptr;
     const bool other_conditions =
         in_both && shared_conditions(*was, stored, wanted) != shared_conditions(*is, stored, wanted);

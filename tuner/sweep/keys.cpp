@@ -8,6 +8,7 @@
 
 #include "tuner/base/suggest.h"
 #include "tuner/sweep/catalog.h"
+#include "tuner/sweep/words.h"
 
 namespace hfta::tuner {
 namespace {
@@ -52,11 +53,11 @@ std::vector<std::string> top_level_keys() {
 std::string hint_to_move(const std::string& key) {
   if (has(kKeys, key)) return "Move it to the top level, with no indentation. ";
   if (find_spec(key) != nullptr) return "Move it under `parameters`. ";
-  std::vector<std::string> homes;
+  std::vector<std::string> sections;
   for (const auto& [section, keys] : kSections) {
-    if (has(keys, key)) homes.push_back(section);
+    if (has(keys, key)) sections.push_back(section);
   }
-  return homes.empty() ? "" : fmt::format("Move it under `{}`. ", fmt::join(homes, "` or `"));
+  return sections.empty() ? "" : fmt::format("Move it under `{}`. ", fmt::join(sections, "` or `"));
 }
 
 void check_top_level(const Node& root, Remarks& remarks) {
@@ -99,8 +100,7 @@ void refuse_unknown_parameter(const Node& node, const std::string& name) {
   if (has({"min", "max", "step", "value", "values", "distribution"}, std::string(last_part(name)))) {
     fail(node, cause, "Indent it under the parameter that it belongs to.");
   }
-  std::vector<std::string> names;
-  for (const ParameterSpec& spec : catalog()) names.push_back(spec.name);
+  std::vector<std::string> names = item_names(catalog());
   const std::string listed = list_names(names, names.size());
   for (const ParameterSpec& spec : catalog()) {
     names.insert(names.end(), spec.other_names.begin(), spec.other_names.end());

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tuner/sweep/catalog.h"
+#include "tuner/sweep/words.h"
 #include "tuner/sweep/yaml/json.h"
 
 namespace hfta::tuner {
@@ -80,9 +81,7 @@ void read_layer_keys(const LayerKind& kind, Node given, LayerSettings& layer) {
     fail(given, fmt::format("{} has no settings.", kind.name), fmt::format("Write `- {}`.", kind.name));
   }
   if (!given.is_map()) given.set(kind.keys.front().name, Node(given));
-  std::vector<std::string> names;
-  names.reserve(kind.keys.size());
-  for (const ParameterSpec& key : kind.keys) names.push_back(key.name);
+  std::vector<std::string> names = item_names(kind.keys);
   check_keys(given, "the layer " + kind.name, names);
   for (const ParameterSpec& key : kind.keys) {
     const Node* value = given.get(key.name);
@@ -111,8 +110,7 @@ LayerSettings read_layer(const Node& item) {
       item.is_scalar()
           ? item
           : Node{.kind = Node::Kind::kScalar, .text = item.children[0].key, .place = item.children[0].place};
-  std::vector<std::string> names;
-  for (const LayerKind& kind : layer_kinds()) names.push_back(kind.name);
+  std::vector<std::string> names = item_names(layer_kinds());
   if (item.is_scalar()) std::ranges::copy(find_spec("activation")->words, std::back_inserter(names));
   const size_t index = read_word(name, "a layer", names);
   if (index >= layer_kinds().size()) return {.kind = "activation", .values = {{"name", names[index]}}};

@@ -22,8 +22,8 @@ const search::Parameter* model_parameter(const Sweep& sweep) {
 }
 
 void check_layer_parameter(const std::string& name, const Node& layers, const Sweep& sweep) {
-  const auto found = std::ranges::find(sweep.search.space, name, &search::Parameter::name);
-  if (found == sweep.search.space.end()) {
+  const search::Parameter* found = find_parameter(sweep.search.space, name);
+  if (found == nullptr) {
     fail(layers, fmt::format("a layer names ${}, which is not a parameter.", name),
          fmt::format("List the values of {} under `parameters`.", name));
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/spelling.h"
 #include "tuner/base/suggest.h"
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/yaml/yaml.h"
@@ -11,7 +12,10 @@
 namespace hfta::tuner {
 namespace {
 
-constexpr const char* kOverridePlace = "--set ";
+void mark_as_override(Node& node) {
+  node.is_override = true;
+  for (Node& child : node.children) mark_as_override(child);
+}
 
 // The longest start of the path that is a key of the mapping, since names may hold dots; or else its first part.
 std::string first_key(const Node& map, const std::string& path) {
@@ -40,7 +44,7 @@ void set_path(Node& map, const std::string& path, Node value) {
 }  // namespace
 
 void apply_override(Node& root, const std::string& override, const std::vector<std::string>& top_keys) {
-  const std::string place = kOverridePlace + shortened(override);  // Each of its values holds a copy.
+  const std::string place = spelling.override(shortened(override));  // Each of its values holds a copy.
   const size_t equals = override.find('=');
   std::string path = override.substr(0, equals);
   if (equals == std::string::npos || equals + 1 == override.size() || path.empty() || path.ends_with('.')) {
@@ -56,9 +60,9 @@ void apply_override(Node& root, const std::string& override, const std::vector<s
     }
     path = "parameters." + path;
   }
-  set_path(root, path, parse_yaml(override.substr(equals + 1), [&](int) { return std::string(place); }));
+  Node value = parse_yaml(override.substr(equals + 1), [&](int) { return std::string(place); });
+  mark_as_override(value);
+  set_path(root, path, std::move(value));
 }
-
-bool is_from_override(const Node& node) { return node.place.starts_with(kOverridePlace); }
 
 }  // namespace hfta::tuner

@@ -7,10 +7,8 @@
 
 namespace hfta::tuner {
 
-// Applies one `--set KEY=VALUE` to a sweep file's tree. KEY is a path with dots, VALUE is YAML, and null removes the
+// Applies one KEY=VALUE to a sweep file's tree. KEY is a path with dots, VALUE is YAML, and null removes the
 // key. A path that starts with none of `top_keys` is taken to start with `parameters`. Throws InputError.
 void apply_override(Node& root, const std::string& override, const std::vector<std::string>& top_keys);
-
-[[nodiscard]] bool is_from_override(const Node& node);
 
 }  // namespace hfta::tuner

@@ -20,8 +20,6 @@ bool is_in_training_group(const std::string& name) {
   return name.starts_with("optimizer.") || name.starts_with("schedule.");
 }
 
-std::string last_name(const std::string& parameter) { return parameter.substr(parameter.rfind('.') + 1); }
-
 std::string with_underscores(std::string parameter) {
   std::ranges::replace(parameter, '.', '_');
   return parameter;
@@ -29,13 +27,14 @@ std::string with_underscores(std::string parameter) {
 
 std::string first_name(const std::string& parameter) { return parameter.substr(0, parameter.find('.')); }
 
-// Groups do not count, as in the catalog, unless the model names them or two parameters end alike.
+// The argument that a parameter goes to: `model.width` to `width`, unless the model takes `model_width` or a dict
+// `model`, or another parameter also ends in `width`.
 std::string argument_name(const Sweep& sweep, const std::string& parameter) {
   const OwnModel& model = *sweep.own_model;
-  std::string last = last_name(parameter);
+  std::string last(last_part(parameter));
   if (last == parameter) return last;
   const bool has_namesake = std::ranges::any_of(sweep.search.space, [&](const search::Parameter& other) {
-    return other.name != parameter && last_name(other.name) == last && is_own_parameter(model, other.name);
+    return other.name != parameter && last_part(other.name) == last && is_own_parameter(model, other.name);
   });
   if (!has_namesake && model.arguments.contains(last)) return last;
   if (model.arguments.contains(with_underscores(parameter))) return with_underscores(parameter);
@@ -90,11 +89,11 @@ Node list_of_names(const std::vector<std::string>& names) {
   for (const ParameterSpec& spec : catalog()) {
     if (!is_own_parameter(model, spec.name)) usual.push_back(spec.name);
   }
-  std::string hint = did_you_mean(last_name(name), own);
+  std::string hint = did_you_mean(last_part(name), own);
   for (const std::string& one : usual) {
     std::vector<std::string> spellings = find_spec(one)->other_names;
     spellings.push_back(one);
-    if (hint.empty() && nearest_name(last_name(name), spellings)) hint = fmt::format("Did you mean \"{}\"? ", one);
+    if (hint.empty() && nearest_name(last_part(name), spellings)) hint = fmt::format("Did you mean \"{}\"? ", one);
   }
   if (hint.empty() && find_spec(name) == nullptr) hint = hint_to_move(name);
   fail(place, fmt::format("unknown parameter \"{}\".", name),
@@ -129,7 +128,7 @@ void take_own_model(Node& root, const std::filesystem::path& folder, const Model
   if (code == nullptr || (!load && !sweep.own_model)) return;
   if (!sweep.own_model) {
     const size_t colon = code->text.rfind(':');
-    const std::filesystem::path file = (code->place.starts_with("--set") ? "" : folder) / code->text.substr(0, colon);
+    const std::filesystem::path file = (code->is_override ? "" : folder) / code->text.substr(0, colon);
     if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) {
       fail(*code, fmt::format("there is no file {}.", file.string()), "A model's path starts from the sweep file.");
     }
@@ -148,7 +147,7 @@ bool is_own_parameter(const OwnModel& model, const std::string& name) {
 const ParameterSpec* own_spec(const OwnModel& model, const std::string& name) {
   static const ParameterSpec real{.field = &TrialSettings::lr}, integer{.field = &TrialSettings::width};
   auto found = model.arguments.find(with_underscores(name));
-  if (found == model.arguments.end()) found = model.arguments.find(last_name(name));
+  if (found == model.arguments.end()) found = model.arguments.find(std::string(last_part(name)));
   if (found == model.arguments.end() || found->second == OwnModel::Type::kAny) return nullptr;
   return found->second == OwnModel::Type::kReal ? &real : &integer;
 }

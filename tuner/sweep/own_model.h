@@ -19,7 +19,8 @@ struct Sweep;
 
 struct OwnModel {
   enum class Type { kAny, kReal, kInteger };
-  // Validation is in batches or in one, whose outputs go to the metrics. Or its one step gives the metrics itself.
+  // How validation reaches the metrics: as outputs joined from many batches, as the outputs of one batch of all the
+  // rows, or computed inside that one batch's step.
   enum class Scoring { kInBatches, kAtOnce, kInStep };
 
   std::string name;
@@ -33,7 +34,7 @@ struct OwnModel {
   std::vector<std::string> needed_by_loss;
   std::string place_of_loss;
 
-  // What tuner/task/examination.h finds.
+  // What tuner/task/inspection.h finds.
   std::string fingerprint;      // Of what the code did when the sweep last ran.
   bool has_fixed_rows = false;  // Whether it works only on a whole training batch.
   Scoring scoring = Scoring::kInBatches;
@@ -60,7 +61,7 @@ void take_own_model(Node& root, const std::filesystem::path& folder, const Model
 // Throws InputError unless the model takes every parameter that is its alone, and gets all that it needs.
 void check_own_parameters(const Node& root, const Sweep& sweep, Remarks& remarks);
 
-// What one trial gives the sweep's model, by the names of its arguments. Dots in one are a way through dicts.
+// What one trial gives the sweep's model, by the names of its arguments. A dotted name is a path into a dict.
 [[nodiscard]] search::Params own_arguments(const Sweep& sweep, const search::Params& params);
 
 // For stored settings, and back.

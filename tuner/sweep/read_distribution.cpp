@@ -6,8 +6,6 @@
 #include <map>
 #include <numeric>
 
-#include "tuner/sweep/read_range.h"
-
 namespace hfta::tuner {
 namespace {
 

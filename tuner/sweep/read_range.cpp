@@ -1,4 +1,4 @@
-#include "tuner/sweep/read_range.h"
+#include "tuner/sweep/read_distribution.h"
 
 #include <fmt/format.h>
 

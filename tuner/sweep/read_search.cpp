@@ -1,4 +1,4 @@
-#include "tuner/sweep/read_search.h"
+#include "tuner/sweep/read_settings.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,6 @@
 #include "search/bands.h"
 #include "search/plan.h"
 #include "search/proposer.h"
-#include "tuner/sweep/read_space.h"
 #include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::tuner {
@@ -99,8 +98,8 @@ void remark_on_size(const Node& root, const Sweep& sweep, Remarks& remarks) {
 }
 
 void warn_of_late_bands(const Node& node, const search::Settings& settings, Remarks& remarks) {
-  const auto epochs = std::ranges::find(settings.space, settings.epochs_parameter, &search::Parameter::name);
-  if (epochs != settings.space.end() && search::count_values(epochs->distribution) != 1) return;
+  const search::Parameter* epochs = find_parameter(settings.space, settings.epochs_parameter);
+  if (epochs != nullptr && search::count_values(epochs->distribution) != 1) return;
   const int64_t first = search::band_epochs(*settings.early_terminate).front();
   const int64_t last = search::max_epochs(settings, search::draw(settings.space, 0));
   if (first < last) return;

@@ -8,9 +8,7 @@
 #include "tuner/sweep/keys.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/model_choice.h"
-#include "tuner/sweep/overrides.h"
 #include "tuner/sweep/read_data.h"
-#include "tuner/sweep/read_search.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {
@@ -31,8 +29,7 @@ void read_metric(const Node& node, Sweep& sweep, Remarks& remarks) {
   if (const Node* n = node.get("also")) sweep.metric.also = read_other_metrics(*n);
   if (!sweep.data) return;
 
-  std::vector<std::string> names;
-  for (const MetricSpec& metric : kMetrics) names.push_back(metric.name);
+  std::vector<std::string> names = item_names(kMetrics);
   if (sweep.own_model) {
     for (const std::string& own : sweep.own_model->metrics) names.push_back("val_" + own);
   }
@@ -110,7 +107,7 @@ Sweep read_settings(const Node& root, Sweep sweep) {
   }
   if (const Node* n = root.get("checkpoints")) {
     sweep.checkpoints = read_checkpoints(*n);
-    sweep.overrides_keep = n->get("keep") != nullptr && is_from_override(*n->get("keep"));
+    sweep.overrides_keep = n->get("keep") != nullptr && n->get("keep")->is_override;
   }
   if (const Node* n = root.get("hang_timeout")) {
     sweep.hang_timeout = read_duration(*n, "hang_timeout", {.min = 1, .max = 1e9});

@@ -1,4 +1,4 @@
-#include "tuner/sweep/read_space.h"
+#include "tuner/sweep/read_settings.h"
 
 #include <fmt/format.h>
 

@@ -7,7 +7,8 @@
 #include "tuner/base/suggest.h"
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/conditions.h"
-#include "tuner/sweep/read_space.h"
+#include "tuner/sweep/read_settings.h"
+#include "tuner/sweep/words.h"
 
 namespace hfta::tuner {
 namespace {
@@ -48,9 +49,7 @@ search::Params read_configuration(const Node& map, const Sweep& sweep, Remarks& 
     fail(map, fmt::format("each item of try_first must set parameters, but this is {}.", describe(map)),
          "Write it like `try_first: [{lr: 0.01, width: 64}]`.");
   }
-  std::vector<std::string> names;
-  names.reserve(sweep.search.space.size());
-  for (const search::Parameter& parameter : sweep.search.space) names.push_back(parameter.name);
+  std::vector<std::string> names = item_names(sweep.search.space);
   Given given;
   collect(map, "", names, given);
 
@@ -67,7 +66,7 @@ search::Params read_configuration(const Node& map, const Sweep& sweep, Remarks& 
     const Node& node = *found->second;
     // A parameter that is left to be drawn is no obstacle if every value of it would do.
     for (const search::Condition& condition : parameter.conditions) {
-      const auto& tested = *std::ranges::find(sweep.search.space, condition.name, &search::Parameter::name);
+      const search::Parameter& tested = *find_parameter(sweep.search.space, condition.name);
       const auto known = certain.find(condition.name);
       if (known != certain.end() ? condition.accepts(known->second)
                                  : tested.is_active(certain) && always_holds(condition, tested.distribution)) {

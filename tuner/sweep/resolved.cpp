@@ -1,8 +1,8 @@
-#include "tuner/sweep/resolved.h"
+#include "tuner/sweep/sweep.h"
 
 #include "search/decimal.h"
 #include "tuner/sweep/conditions.h"
-#include "tuner/sweep/read_range.h"
+#include "tuner/sweep/read_distribution.h"
 #include "tuner/sweep/table_settings.h"
 #include "tuner/sweep/words.h"
 #include "tuner/sweep/yaml/json.h"

@@ -7,6 +7,7 @@
 #include <array>
 #include <limits>
 
+#include "common/spelling.h"
 #include "tuner/sweep/file_names.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/overrides.h"
@@ -110,7 +111,7 @@ Starter::Starter(const fs::path& table, std::span<const std::string> overrides) 
   const Sweep sweep = parse_sweep(least, kStarterName, of_data);
   if (!sweep.data || !sweep.data->target) {
     fail(table.string(), "this is a table, so it needs a target.",
-         "Add --target with the name of the column to predict, or its number from 1.");
+         "Add " + spell("target") + " with the name of the column to predict, or its number from 1.");
   }
   data_ = *sweep.data;
   data_.place.clear();

@@ -15,7 +15,7 @@ namespace hfta::tuner {
 // What messages call that text.
 inline constexpr const char* kStarterName = "default sweep";
 
-// Whether an override, as --set takes it, changes the `data` section.
+// Whether an override, which is KEY=VALUE, changes the `data` section.
 [[nodiscard]] bool is_data_override(std::string_view override);
 
 // The override that names the target, whatever characters its name has.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "common/spelling.h"
 #include "search/proposer.h"
 #include "tuner/base/text.h"
 #include "tuner/sweep/catalog.h"
@@ -13,7 +14,6 @@
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/overrides.h"
 #include "tuner/sweep/read_settings.h"
-#include "tuner/sweep/resolved.h"
 #include "tuner/sweep/words.h"
 #include "tuner/sweep/yaml/json.h"
 #include "tuner/sweep/yaml/yaml.h"
@@ -27,7 +27,8 @@ void check_is_mapping(const Node& root) {
   if (root.is_map()) return;
   fail(root,
        root.is_null() ? "the file is empty." : fmt::format("this is not a sweep file: it holds {}.", describe(root)),
-       "A sweep file is YAML with keys such as `method`, `data` and `parameters`. For a table, add --target COLUMN.");
+       "A sweep file is YAML with keys such as `method`, `data` and `parameters`. For a table, add " +
+           spell("target", "COLUMN") + ".");
 }
 
 // `data: FILE` and `metric: NAME` are short for mappings with one key.
@@ -87,17 +88,18 @@ Sweep parse_file(std::string_view text, const std::filesystem::path& file, std::
          fmt::format("Write a YAML file with `data: {}`, a `method` and `parameters`, and give that.",
                      file.filename().string()));
   }
-  Node root =
-      parse_yaml(without_paste_marks(text), [&](int line) { return fmt::format("{}:{}", file.string(), line); });
+  const std::string origin = file.empty() ? "sweep" : file.string();
+  const auto place = [&](int line) { return file.empty() ? origin : fmt::format("{}:{}", origin, line); };
+  Node root = parse_yaml(without_paste_marks(text), place);
   check_is_mapping(root);
   expand_short_forms(root);
   move_precision(root);
   locate_data(root, file.parent_path());
   apply_overrides(root, overrides);
-  Sweep start{.name = plain_stem(file),
+  Sweep start{.name = plain_stem(origin),
               .own_model = std::move(model),
               .defaults = catalog_defaults(),
-              .places = {{"", file.string()}}};
+              .places = {{"", origin}}};
   if (start.own_model && root.get("data") == nullptr) root.set("data", {.kind = Node::Kind::kMap, .place = root.place});
   if (root.find("data") != nullptr) take_own_model(root, file.parent_path(), load, start);
   return read_settings(root, std::move(start));
@@ -105,8 +107,13 @@ Sweep parse_file(std::string_view text, const std::filesystem::path& file, std::
 
 }  // namespace
 
+std::string read_sweep_text(const std::filesystem::path& file) {
+  const std::string fix = "If it is a table, add " + spell("target", "COLUMN") + ".";
+  return read_text(file, {uint64_t{4} << 20, "a sweep file", fix.c_str()});
+}
+
 Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string> overrides, const ModelLoader& load) {
-  return parse_sweep(read_text(file, kSweepFileLimit), file, overrides, load);
+  return parse_sweep(read_sweep_text(file), file, overrides, load);
 }
 
 Sweep parse_sweep(std::string_view text, const std::filesystem::path& file, std::span<const std::string> overrides,
@@ -154,7 +161,7 @@ void check_runnable(const Sweep& sweep) {
   }
   if (!sweep.data) {
     fail(place_of(sweep, ""), "the sweep has no data to train on.",
-         "Add `data: {path: FILE.csv}`. Without it, `hfta-tune sample` can still draw its parameters.");
+         "Add `data: {path: FILE.csv}`. Without it, " + spelling.command("sample") + " can still draw its parameters.");
   }
 }
 

@@ -48,12 +48,12 @@ struct Sweep {
   std::optional<double> time_limit;        // Seconds.
   OnFailure on_failure = OnFailure::kContinue;
   CheckpointSettings checkpoints;
-  std::optional<double> hang_timeout;  // Seconds. See tuner/cluster/crew.h.
+  std::optional<double> hang_timeout;  // Seconds. See tuner/cluster/worker_pool.h.
   SlurmSettings slurm;
   search::Params defaults;  // What `trial_settings` gives the parameters that a trial lacks.
 
   // The rest describes the file and is not stored.
-  bool overrides_keep = false;        // checkpoints.keep comes from a --set.
+  bool overrides_keep = false;        // checkpoints.keep comes from an override.
   bool gives_strict = false;          // early_terminate.strict is not left to its default.
   std::vector<std::string> notices;   // For standard error. Each starts with its place, and has no prefix.
   std::vector<std::string> warnings;  // The same, for what is probably a mistake.
@@ -68,7 +68,11 @@ struct Sweep {
 [[nodiscard]] Sweep read_sweep(const std::filesystem::path& file, std::span<const std::string> overrides = {},
                                const ModelLoader& load = {});
 
-// The same for text in memory. `file` names it in messages, and is where the data path starts from.
+// Only its text, up to the size that docs/limits.md states.
+[[nodiscard]] std::string read_sweep_text(const std::filesystem::path& file);
+
+// Reads text in memory. `file` names it in messages, and is where the data path starts from. If `file` is empty,
+// messages call it "sweep" and give no lines.
 [[nodiscard]] Sweep parse_sweep(std::string_view text, const std::filesystem::path& file,
                                 std::span<const std::string> overrides = {}, const ModelLoader& load = {});
 
@@ -80,7 +84,11 @@ struct Sweep {
 [[nodiscard]] Sweep sweep_from_json(std::string_view json, const std::string& origin,
                                     std::span<const std::string> overrides = {});
 
-// The resolved settings. They hold every default, so they mean the same to a later version with other defaults.
+// The sweep as the tree of a sweep file that leaves nothing to a default, with the further keys `defaults` and
+// `own_model`. Two sweeps that mean the same give the same tree.
+[[nodiscard]] Node resolved_settings(const Sweep& sweep);
+
+// That tree as JSON. It holds every default, so it means the same to a later version with other defaults.
 [[nodiscard]] std::string to_json(const Sweep& sweep);
 
 // A configuration as a JSON object on one line.

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
-// How a sweep file spells the members of each enumeration, in their order.
+// How a sweep file spells things. Each enumeration's words are in the order of its members.
 namespace hfta::tuner {
 
 inline const std::vector<std::string> kGoalWords = {"minimize", "maximize"};
@@ -15,6 +16,14 @@ inline const std::vector<std::string> kOnFailureWords = {"continue", "stop"};
 template <typename Enum>
 [[nodiscard]] const std::string& word_for(Enum value, const std::vector<std::string>& words) {
   return words.at(static_cast<size_t>(value));
+}
+
+// The `name` of each item.
+template <typename Item>
+[[nodiscard]] std::vector<std::string> item_names(const std::vector<Item>& items) {
+  std::vector<std::string> names(items.size());
+  std::ranges::transform(items, names.begin(), &Item::name);
+  return names;
 }
 
 }  // namespace hfta::tuner

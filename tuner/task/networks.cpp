@@ -1,4 +1,4 @@
-#include "tuner/task/networks.h"
+#include "tuner/task/tasks.h"
 
 #include <fmt/format.h>
 

@@ -7,7 +7,7 @@
 namespace hfta::tuner {
 namespace {
 
-// Those of tokens and points come row by row, and their logits one after another.
+// Labels of tokens and points are flattened, as their logits are.
 at::Tensor labels_in(const fused::Batch& batch) { return batch[1].dim() > 1 ? batch[1].flatten() : batch[1]; }
 
 std::vector<at::Tensor> with_outputs(std::vector<at::Tensor> scores, const at::Tensor& outputs,
@@ -75,14 +75,15 @@ fused::Task pointnet_task(const models::PointNet& network, const TrialSettings& 
 
 fused::Task gan_task(const models::Dcgan& gan, int64_t latent) {
   const auto noise = [latent](const fused::Batch& batch) { return batch[1].narrow(1, 0, latent); };
-  const auto judge = [=](const fused::Batch& batch) {
+  const auto discriminator_loss = [=](const fused::Batch& batch) {
     return std::vector{gan.discriminator_loss(batch[0], noise(batch))};
   };
-  const auto forge = [=](const fused::Batch& batch) { return std::vector{gan.generator_loss(noise(batch))}; };
-  fused::Task task = fused::make_task(gan.module, judge, [=](const fused::Batch& batch) {
-    return std::vector{judge(batch)[0], models::energy_distance(gan.generator.forward(noise(batch)), batch[0])};
+  const auto generator_loss = [=](const fused::Batch& batch) { return std::vector{gan.generator_loss(noise(batch))}; };
+  fused::Task task = fused::make_task(gan.module, discriminator_loss, [=](const fused::Batch& batch) {
+    return std::vector{discriminator_loss(batch)[0],
+                       models::energy_distance(gan.generator.forward(noise(batch)), batch[0])};
   });
-  std::vector<fused::Phase> phases = {{judge}, {forge}};
+  std::vector<fused::Phase> phases = {{discriminator_loss}, {generator_loss}};
   for (const std::string& name : task.phases[0].trains)
     phases[name.starts_with("generator.") ? 1 : 0].trains.push_back(name);
   task.phases = phases;

@@ -1,33 +1,8 @@
 #include "tuner/task/own_task.h"
 
-#include "tuner/model.h"
 #include "tuner/sweep/trial_settings.h"
-#include "tuner/task/objectives.h"
 
 namespace hfta::tuner {
-
-OwnModel own_model_of(const Model& model) {
-  static constexpr const char* kSmoothing = "label_smoothing";
-  const auto build = [model](const ModelRequest& request) {
-    ModelSettings settings{model.defaults, request.shape.row, request.shape.outputs};
-    for (auto& [name, value] : settings.parameters) {
-      if (request.arguments.contains(name)) value = request.arguments.at(name);
-    }
-    TrialSettings trial;
-    if (request.arguments.contains(kSmoothing))
-      trial.label_smoothing = std::get<double>(request.arguments.at(kSmoothing));
-    return supervised_task(model.build(settings), trial, request.shape);
-  };
-  using Type = OwnModel::Type;
-  OwnModel own{.name = model.name,
-               .arguments = {{kSmoothing, Type::kReal}},
-               .code = std::make_shared<const ModelCode>(ModelCode{build})};
-  for (const auto& [name, value] : model.defaults) {
-    const bool is_whole = std::holds_alternative<int64_t>(value);
-    own.arguments[name] = is_whole ? Type::kInteger : std::holds_alternative<double>(value) ? Type::kReal : Type::kAny;
-  }
-  return own;
-}
 
 bool has_task_metrics(const Sweep& sweep) {
   const std::string& objective = sweep.metric.name;

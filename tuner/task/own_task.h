@@ -29,15 +29,12 @@ struct ModelCode {
   std::function<fused::Task(const ModelRequest&)> build;
 
   // Code that has no metrics, and whose loss is a mean over the rows, needs none of the rest.
-  // How to score so many rows, as it learns from two batches of different sizes.
+  // Decides how to score `rows` rows, by trying two batches of different sizes.
   std::function<OwnModel::Scoring(const ModelRequest&, const Batch&, const Batch&, int64_t rows)> find_scoring;
   // Evaluates an array, and shows `read` each batch once.
   std::function<Means(const ModelRequest&, fused::Array&, BatchSource&, const fused::Array::OutputReader& read)> score;
-  std::function<std::string()> source_digest;  // A word for the code, and one for the numbers that it names.
+  std::function<std::string()> source_digest;  // Two hashes, with a space: of the code, and of its constants.
 };
-
-struct Model;
-[[nodiscard]] OwnModel own_model_of(const Model& model);
 
 // A model with a loss of its own may have any kind of output, so it has the task's metrics only if one is the
 // objective.

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "common/spelling.h"
 #include "fused/capture/capture.h"
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
@@ -60,10 +61,10 @@ at::Tensor predict(const Sweep& sweep, const search::Params& params, std::span<c
       at::Tensor outputs;
       task.around_pass(first, /*is_watched=*/false, [&] { outputs = task.evaluate(batch).back().to(at::kDouble); });
       if (outputs.dim() != 2 || outputs.size(0) != std::ssize(chosen) || outputs.size(1) != shape.outputs) {
-        throw InputError(
-            fmt::format("the model gives {} for {} rows, but a prediction needs {} for each.\n"
-                        "Use `export`, and apply the model in code of your own.",
-                        c10::str(outputs.sizes()), chosen.size(), counted(shape.outputs, "number")));
+        throw InputError(fmt::format(
+            "the model gives {} for {} rows, but a prediction needs {} for each.\n"
+            "Use {}, and apply the model in code of your own.",
+            c10::str(outputs.sizes()), chosen.size(), counted(shape.outputs, "number"), spelling.command("export")));
       }
       sums.narrow(0, first, std::ssize(chosen))
           .add_(shape.kind == TaskKind::kClassification

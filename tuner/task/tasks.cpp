@@ -11,7 +11,6 @@
 #include "tuner/base/error.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/yaml/json.h"
-#include "tuner/task/networks.h"
 #include "tuner/task/own_task.h"
 
 namespace hfta::tuner {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "fused/core/task.h"
 #include "fused/fuser.h"
 #include "storage/records.h"
 #include "tuner/data/dataset.h"
@@ -12,6 +13,10 @@
 
 // Where a trial's parameters meet models/ and fused/. To add a model, add a row to the table in networks.cpp.
 namespace hfta::tuner {
+
+// A trial's model, at its starting weights, with its losses. The data must be of the kind that the model takes.
+// Throws std::invalid_argument if its sizes do not fit each other or the data.
+[[nodiscard]] fused::Task build_task(const TrialSettings& trial, const TaskShape& shape);
 
 [[nodiscard]] fused::Recipe make_recipe(const Sweep& sweep, const search::Params& params, int64_t repeat,
                                         TaskShape shape, int64_t steps_per_epoch);

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "common/spelling.h"
 #include "fused/core/device.h"
 #include "fused/registry.h"
 #include "tuner/base/error.h"
@@ -28,8 +29,9 @@ c10::Device choose_device(const std::string& name, const Gpus& gpus) {
   if (name == "cpu" || (name == "auto" && (gpus.count == 0 || !gpus.are_supported))) return c10::kCPU;
   const std::optional<c10::Device> device = parse_device(name);
   if (!device) {
-    throw InputError(fmt::format(
-        "--device: \"{}\" is not a device.\nUse auto, cpu, cuda, cuda:N, or another of PyTorch's, such as xpu.", name));
+    throw InputError(
+        fmt::format("{}: \"{}\" is not a device.\nUse auto, cpu, cuda, cuda:N, or another of PyTorch's, such as xpu.",
+                    spell("device"), name));
   }
   const std::string type = c10::DeviceTypeName(device->type(), /*lower_case=*/true);
   const int64_t count = device->is_cuda() ? gpus.count : fused::count_devices(device->type());
@@ -38,10 +40,10 @@ c10::Device choose_device(const std::string& name, const Gpus& gpus) {
                             : gpus.are_supported
                                 ? "no GPU was found.\nCheck `nvidia-smi` and CUDA_VISIBLE_DEVICES"
                                 : "this build has no CUDA.\nBuild it with nvcc and a LibTorch for CUDA";
-    throw InputError(fmt::format("--device {}: {}, or use --device cpu.", name, why));
+    throw InputError(fmt::format("{}: {}, or use {}.", spell("device", name), why, spell("device", "cpu")));
   }
   if (device->index() >= count)
-    throw InputError(fmt::format("--device {}: the last GPU here is {}:{}.", name, type, count - 1));
+    throw InputError(fmt::format("{}: the last GPU here is {}:{}.", spell("device", name), type, count - 1));
   return *device;
 }
 

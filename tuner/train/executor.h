@@ -23,9 +23,9 @@ class Executor {
   // Whether a job's last report is still to be taken.
   [[nodiscard]] virtual bool busy() const = 0;
 
-  // The reports since the last call, each job's in order and each once. Waits up to `patience` if there are none.
+  // The reports since the last call, each job's in order and each once. Waits up to `timeout` if there are none.
   // Throws std::runtime_error if no job can train.
-  [[nodiscard]] virtual std::vector<Report> take_reports(std::chrono::milliseconds patience) = 0;
+  [[nodiscard]] virtual std::vector<Report> take_reports(std::chrono::milliseconds timeout) = 0;
 
   // Whether the caller should now save the reports that it took. It calls `note_saved` whenever it has saved them all.
   [[nodiscard]] virtual bool waits_for_saving() = 0;

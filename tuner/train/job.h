@@ -31,8 +31,8 @@ struct JobSlot {
 
 // "Train these runs from their checkpoints, each to its epoch." Those with work left have taken as many steps.
 struct Job {
-  // Its place among the jobs that wait. No other runs beside one that is alone.
-  enum class Turn { kLast, kNext, kNextAlone };
+  // kNormal joins the back of the queue, and the others its front. No other job runs beside an exclusive one.
+  enum class Priority { kNormal, kHigh, kExclusive };
 
   int64_t array = 0;
   std::string backend = fused::kUnfused;
@@ -41,7 +41,7 @@ struct Job {
   storage::Objective objective;
   std::filesystem::path checkpoint_folder;
   int64_t planned_bytes = 0;
-  Turn turn = Turn::kLast;
+  Priority priority = Priority::kNormal;
 
   // `prepare` makes these in the process that trains.
   Feed feed;
@@ -57,7 +57,7 @@ struct RunUpdate {
   std::optional<Snapshot> snapshot;  // At `run.steps`. A run that diverged or failed has none.
 };
 
-// Whatever a job has sent, the runs that have work left in it stand at the same step.
+// After each report of a job, all its runs that have work left are at the same step.
 struct Report {
   enum class Kind {
     kStarted,

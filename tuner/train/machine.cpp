@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/spelling.h"
 #include "fused/core/allocator.h"
 #include "fused/core/host.h"
 #include "fused/registry.h"
@@ -29,8 +30,8 @@ int64_t percent_of(int64_t bytes, int64_t percent) { return bytes / 100 * percen
 void check_room(const RunOptions& options, int64_t needed, std::string_view for_what) {
   if (!options.memory || *options.memory >= needed) return;
   // With some to spare, since no two processes are just the same size.
-  throw InputError(fmt::format("--memory: {} is too little for {}.\nGive at least {}MiB.", bytes_text(*options.memory),
-                               for_what, needed / kMib + 4));
+  throw InputError(fmt::format("{}: {} is too little for {}.\nGive at least {}MiB.", spell("memory"),
+                               bytes_text(*options.memory), for_what, needed / kMib + 4));
 }
 
 Machine claim_cpu(const RunOptions& options, const Dataset& dataset, int64_t host_memory) {
@@ -78,9 +79,9 @@ Machine claim_for_workers(Placement workers, RunOptions options, const Dataset& 
   machine.for_workers = workers.slurm ? percent_of(workers.slurm->memory.value_or(Machine::kNoLimit), 95)
                                       : machine.for_all_arrays - machine.for_unsaved_state;
   if (machine.for_workers / count < each_needs) {
-    throw InputError(
-        fmt::format("there is too little memory for {}: each takes {} before it trains.\nUse fewer, or raise {}.",
-                    counted(count, "worker"), bytes_text(each_needs), workers.slurm ? "slurm.memory" : "--memory"));
+    throw InputError(fmt::format(
+        "there is too little memory for {}: each takes {} before it trains.\nUse fewer, or raise {}.",
+        counted(count, "worker"), bytes_text(each_needs), workers.slurm ? "slurm.memory" : spell("memory")));
   }
   if (gpu_memory) {
     machine.adapts_widths = true;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -21,5 +22,9 @@ struct RunOptions {
 
 // The cores that this process may use, given its affinity and its container's quota.
 [[nodiscard]] int64_t available_cores();
+
+// The lowest quota of this process's control group and the groups above it, in version 1 or 2, as cores rounded up.
+// /proc and /sys are looked for under `root`.
+[[nodiscard]] std::optional<int64_t> cpu_quota(const std::filesystem::path& root = "/");
 
 }  // namespace hfta::tuner

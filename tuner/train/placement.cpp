@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "common/spelling.h"
 #include "tuner/base/error.h"
 
 namespace hfta::tuner {
@@ -25,30 +26,26 @@ std::vector<c10::Device> listed_gpus(const std::string& list, const Gpus& gpus) 
   for (std::string name; std::getline(names >> std::ws, name, ',');) {
     if (!name.starts_with("cuda:")) {
       throw InputError(fmt::format(
-          "--device {}: \"{}\" is not a GPU.\nWrite a list like cuda:0,cuda:1. For several processes on the CPU, use "
-          "--workers N.",
-          list, name));
+          "{}: \"{}\" is not a GPU.\nWrite a list like cuda:0,cuda:1. For several processes on the CPU, use {}.",
+          spell("device", list), name, spell("workers", "N")));
     }
     devices.push_back(choose_device(name, gpus));
     if (std::ranges::count(devices, devices.back()) > 1) {
       throw InputError(
-          fmt::format("--device {}: {} is repeated.\nOne array fills a GPU, so name each once.", list, name));
+          fmt::format("{}: {} is repeated.\nOne array fills a GPU, so name each once.", spell("device", list), name));
     }
   }
   return devices;
 }
 
 Placement on_slurm(const RunOptions& options, const SlurmSettings& slurm) {
-  if (options.workers > 0) {
-    throw InputError(
-        "--workers is for this machine, and cannot go with --executor slurm.\n"
-        "Set slurm.max_jobs, and slurm.cpus or slurm.gpus for each job. Or give --executor local.");
-  }
+  const auto refuse = [](const std::string& local_option, const char* fix) {
+    throw InputError(fmt::format("{} is for this machine, and cannot go with {}.\n{} Or give {}.", local_option,
+                                 spell("executor", "slurm"), fix, spell("executor", "local")));
+  };
+  if (options.workers > 0) refuse(spell("workers"), "Set slurm.max_jobs, and slurm.cpus or slurm.gpus for each job.");
   if (options.device != "auto" && (options.device != "cpu" || slurm.gpus > 0)) {
-    throw InputError(
-        fmt::format("--device {} is for this machine, and cannot go with --executor slurm.\n"
-                    "Set slurm.gpus, the GPUs of each job. Or give --executor local.",
-                    options.device));
+    refuse(spell("device", options.device), "Set slurm.gpus, the GPUs of each job.");
   }
   return {.devices = slurm.gpus > 0 ? first_gpus(slurm.gpus) : cores(slurm.cores()), .slurm = slurm};
 }
@@ -60,9 +57,8 @@ Placement place_workers(const RunOptions& options, const SlurmSettings& slurm, c
   if (options.workers > 0) {
     if (options.device == "auto" || options.device == "cpu") return {.devices = cores(options.workers)};
     throw InputError(fmt::format(
-        "--workers is for the CPU, and cannot go with --device {}.\nFor a worker on each GPU, use --device all or a "
-        "list like cuda:0,cuda:1.",
-        options.device));
+        "{} is for the CPU, and cannot go with {}.\nFor a worker on each GPU, use {} or a list like cuda:0,cuda:1.",
+        spell("workers"), spell("device", options.device), spell("device", "all")));
   }
   if (options.device.find(',') != std::string::npos) return {.devices = listed_gpus(options.device, gpus)};
   (void)choose_device(options.device, gpus);

@@ -21,7 +21,7 @@ struct Placement {
   [[nodiscard]] bool on_gpus() const { return !devices.empty() && !devices.front().is_cpu(); }
 };
 
-// From --device, --workers and --executor. Throws InputError if they disagree, or name a device that is absent.
+// From the options' device, workers and executor. Throws InputError if they disagree, or name a device that is absent.
 [[nodiscard]] Placement place_workers(const RunOptions& options, const SlurmSettings& slurm, const Gpus& gpus);
 
 // Throws as that would on this machine, before the sweep is known.

@@ -24,14 +24,14 @@ class ExampleMaker {
 
  private:
   Batch usual(int64_t count) {
-    const std::scoped_lock lock(turn_);
+    const std::scoped_lock lock(mutex_);
     if (!usual_.contains(count)) usual_.emplace(count, example_batch(rows_, count, 0));
     return usual_.at(count);
   }
 
   Rows rows_;
   c10::Device device_;
-  std::mutex turn_;
+  std::mutex mutex_;
   std::map<int64_t, Batch> usual_;
 };
 
@@ -49,8 +49,8 @@ Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options,
                .threads = options.threads,
                .memory = machine.for_one_array} {
   if (machine.workers.on_gpus()) options_.plans_for = c10::kCUDA;
-  const c10::Device home = machine.prefetches ? c10::Device(c10::kCPU) : machine.device;
-  for (int64_t fold = 0; fold < dataset.folds(); ++fold) folds_.push_back(dataset.fold(fold, home));
+  const c10::Device data_device = machine.prefetches ? c10::Device(c10::kCPU) : machine.device;
+  for (int64_t fold = 0; fold < dataset.folds(); ++fold) folds_.push_back(dataset.fold(fold, data_device));
   if (sweep_.own_model && sweep_.own_model->code->score && sweep_.own_model->scoring != OwnModel::Scoring::kInStep) {
     scoring_request_ = model_request(sweep_, search::typical_trials(sweep_.search, 1).at(0).params, shape_);
   }

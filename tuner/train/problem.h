@@ -51,7 +51,7 @@ class Problem {
   [[nodiscard]] std::unique_ptr<BatchSource> batches(const Feed& feed) const;
   // Of validation or test rows.
   [[nodiscard]] std::unique_ptr<BatchSource> scoring_batches(const Rows& rows) const;
-  // For ModelCode::score, if that is to join the batches. Any trial's will do, since all are scored alike.
+  // Set if the user's code scores all the batches together, through ModelCode::score. It serves every trial.
   [[nodiscard]] const std::optional<ModelRequest>& scoring_request() const { return scoring_request_; }
 
   [[nodiscard]] Feed feed(const search::Params& params, int64_t run) const;

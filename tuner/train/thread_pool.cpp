@@ -25,7 +25,7 @@ void ThreadPool::submit(Job job) {
   prepare(problem_, job);
   {
     const std::lock_guard lock(mutex_);
-    const auto place = job.turn == Job::Turn::kLast ? jobs_.end() : jobs_.begin();
+    const auto place = job.priority == Job::Priority::kNormal ? jobs_.end() : jobs_.begin();
     jobs_.insert(place, std::move(job));
   }
   ++open_jobs_;
@@ -33,9 +33,9 @@ void ThreadPool::submit(Job job) {
   if (std::ssize(threads_) < std::min(open_jobs_, problem_.threads())) threads_.emplace_back([this] { work(); });
 }
 
-std::vector<Report> ThreadPool::take_reports(std::chrono::milliseconds patience) {
+std::vector<Report> ThreadPool::take_reports(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  wake_coordinator_.wait_for(lock, patience, [&] { return !reports_.empty(); });
+  wake_coordinator_.wait_for(lock, timeout, [&] { return !reports_.empty(); });
   std::vector<Report> reports = std::exchange(reports_, {});
   taken_bytes_ += std::exchange(untaken_bytes_, 0);
   open_jobs_ -= std::ranges::count_if(reports, &Report::is_last);
@@ -70,7 +70,7 @@ bool ThreadPool::may_start(const Job& job) const {
     if (other.is_alone) return false;
     bytes += other.planned_bytes;
   }
-  return job.turn != Job::Turn::kNextAlone && std::ssize(running_) < most_at_once_ &&
+  return job.priority != Job::Priority::kExclusive && std::ssize(running_) < most_at_once_ &&
          bytes <= problem_.machine().for_all_arrays;
 }
 
@@ -82,8 +82,8 @@ void ThreadPool::work() {
     if (closing_) return;
     Job job = std::move(jobs_.front());
     jobs_.pop_front();
-    running_[job.array] = {.planned_bytes = job.planned_bytes, .is_alone = job.turn == Job::Turn::kNextAlone};
-    for (auto& [array, one] : running_) one.had_company |= running_.size() > 1;
+    running_[job.array] = {.planned_bytes = job.planned_bytes, .is_alone = job.priority == Job::Priority::kExclusive};
+    for (auto& [array, one] : running_) one.ran_with_others |= running_.size() > 1;
     lock.unlock();
     wake_threads_.notify_all();  // The next job may fit too.
     train(problem_, std::move(job), signals_, [this](Report report) { send(std::move(report)); });
@@ -92,7 +92,7 @@ void ThreadPool::work() {
 
 void ThreadPool::end_job(Report& report) {
   const Running ended = running_.extract(report.array).mapped();
-  if (report.kind != Report::Kind::kOutOfMemory || !ended.had_company) return;
+  if (report.kind != Report::Kind::kOutOfMemory || !ended.ran_with_others) return;
   report.kind = Report::Kind::kCrowdedOut;
   most_at_once_ = std::max<int64_t>(most_at_once_ - 1, 1);
 }

@@ -12,7 +12,7 @@
 
 namespace hfta::tuner {
 
-// Threads that train jobs in their turn, as many at once as their planned memory allows.
+// Threads that train jobs in order, as many at once as their planned memory allows.
 // A job that ran out of memory beside others reports kCrowdedOut, and fewer then run at once until all are done.
 // Reports hold copies of weights. So that those do not fill the memory, training stops while too many are unsaved.
 class ThreadPool final : public Executor {
@@ -24,7 +24,7 @@ class ThreadPool final : public Executor {
 
   void submit(Job job) override;
   [[nodiscard]] bool busy() const override { return open_jobs_ > 0; }
-  [[nodiscard]] std::vector<Report> take_reports(std::chrono::milliseconds patience) override;
+  [[nodiscard]] std::vector<Report> take_reports(std::chrono::milliseconds timeout) override;
   [[nodiscard]] bool waits_for_saving() override;
   void note_saved() override;
   [[nodiscard]] JobSignals& signals() override { return signals_; }
@@ -33,7 +33,7 @@ class ThreadPool final : public Executor {
   struct Running {
     int64_t planned_bytes = 0;
     bool is_alone = false;
-    bool had_company = false;
+    bool ran_with_others = false;
   };
 
   void work();

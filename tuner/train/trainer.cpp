@@ -1,19 +1,23 @@
-#include "tuner/train/trainer.h"
-
+// `train` of job.h.
+#include <c10/core/DeviceGuard.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <utility>
-
 #include <ranges>
 #include <span>
+#include <utility>
+
+#include "common/spelling.h"
+#include "fused/core/allocator.h"
 #include "fused/core/out_of_memory.h"
 #include "fused/registry.h"
 #include "storage/scores.h"
 #include "tuner/base/safetensors.h"
+#include "tuner/train/device_fault.h"
 #include "tuner/train/gauge.h"
+#include "tuner/train/job.h"
 #include "tuner/train/scoring.h"
 
 namespace hfta::tuner {
@@ -70,7 +74,7 @@ class Trainer {
 
   // Returns the last report, and sends the others.
   Report run() {
-    send_({.array = job_.array, .kind = Report::Kind::kStarted, .notice = notice_of_loss_});
+    send_({.array = job_.array, .kind = Report::Kind::kStarted, .notice = lost_checkpoint_notice_});
     if (!array_.why_unfused().empty()) send_({.array = job_.array, .notice = unfused_notice(array_.why_unfused())});
     tell_if_too_wide_for_lanes();
     const std::chrono::duration<double> interval(problem_.sweep().checkpoints.interval);
@@ -109,14 +113,15 @@ class Trainer {
   }
 
  private:
-  // It was planned on another CPU: that of a cluster's login node, or the one before a resume.
+  // An array may have been planned on a CPU with more lanes: that of a cluster's login node, or the one before a
+  // resume.
   void tell_if_too_wide_for_lanes() const {
     const int64_t lanes = fused::largest_pack(job_.backend);
     if (lanes == 0 || std::ssize(job_.slots) <= lanes) return;
     send_({.array = job_.array,
            .notice = fmt::format("note: some arrays are too wide for the lane kernels of the CPU that trains them, "
-                                 "which is slower. With --width {}, later ones will fit.",
-                                 lanes)});
+                                 "which is slower. With {}, later ones will fit.",
+                                 spell("width", std::to_string(lanes)))});
   }
 
   // Training is repeatable, so a lost file costs only time: all the runs start again, and there are no snapshots.
@@ -140,7 +145,8 @@ class Trainer {
       return snapshots;
     } catch (const CheckpointError& error) {
       for (Active& active : active_) active.run = {};
-      notice_of_loss_ = fmt::format("warning: {}\nIts array trains again from the first epoch.", describe(error));
+      lost_checkpoint_notice_ =
+          fmt::format("warning: {}\nIts array trains again from the first epoch.", describe(error));
       return {};
     }
   }
@@ -182,7 +188,7 @@ class Trainer {
 
   Report checkpoint() {
     Report report{.array = job_.array};
-    if (steps_ > stored_steps_) {  // A run that started again must not take back epochs that search has seen.
+    if (steps_ > stored_steps_) {  // A run that restarted must not replace its stored epochs with fewer.
       report.updates = updates(active_);
       stored_steps_ = steps_;
     }
@@ -223,7 +229,7 @@ class Trainer {
     }
   }
 
-  // One for each run, of which none has diverged.
+  // One for each run. None of them may have diverged.
   [[nodiscard]] std::vector<Snapshot> snapshots_of(std::span<const Active> runs, fused::CopyTo where) const {
     const auto needs_only_weights = [&](const Active& active) { return !active.is_live() && !has_best(active); };
     auto best = array_.best_weights(slots_where(runs, std::bind_front(&Trainer::has_best, this)), where);
@@ -256,7 +262,7 @@ class Trainer {
     return all;
   }
 
-  // Of the runs that leave, those that wait at a rung. `reported` has their copies on the host.
+  // Caches the state of the leaving runs that wait at a rung. `reported` has their copies on the host.
   void leave_on_device(std::span<const Active> leaving, std::span<const RunUpdate> reported) const {
     int64_t bytes = 0;
     for (const RunUpdate& update : reported) bytes += search::is_live(update.run.state) ? update.snapshot->bytes() : 0;
@@ -279,7 +285,7 @@ class Trainer {
   JobSignals& signals_;
   const std::function<void(Report)>& send_;
   std::vector<Active> active_;
-  std::string notice_of_loss_;
+  std::string lost_checkpoint_notice_;
   bool told_why_eager_ = false;
   int64_t steps_ = 0;
   int64_t stored_steps_ = 0;  // Of the last checkpoint.
@@ -289,10 +295,38 @@ class Trainer {
   std::unique_ptr<BatchSource> validation_;
 };
 
+constexpr int64_t kLeastHostRoom = int64_t{16} << 20;
+
+// The array that threw is gone.
+void note_failure(Report& report, const std::exception& error, const Problem& problem) {
+  report.failure = describe(error);
+  if (const std::string lasting = lasting_error(problem.device()); !lasting.empty()) {
+    report.kind = Report::Kind::kDeviceLost;
+    report.failure = lasting;
+  } else if (!fused::is_out_of_memory(error)) {
+    report.kind = Report::Kind::kFailed;
+  } else if (problem.resident_states().clear()) {
+    report.kind = Report::Kind::kCrowdedOut;
+  } else {
+    report.kind = Report::Kind::kOutOfMemory;
+    if (fused::host_room() >= kLeastHostRoom) return;
+    report.fatal =
+        "the program, its data and the sweep's results fill the host's memory, and leave none to train in. Raise " +
+        spell("memory") + ".";
+  }
+}
+
 }  // namespace
 
-Report train_array(const Problem& problem, Job job, JobSignals& signals, const std::function<void(Report)>& send) {
-  return Trainer(problem, std::move(job), signals, send).run();
+void train(const Problem& problem, Job job, JobSignals& signals, const std::function<void(Report)>& send) {
+  Report last{.array = job.array, .kind = Report::Kind::kStopped};
+  try {
+    const c10::DeviceGuard guard(problem.device());
+    if (!signals.stop) last = Trainer(problem, std::move(job), signals, send).run();
+  } catch (const std::exception& error) {
+    note_failure(last, error, problem);
+  }
+  send(std::move(last));
 }
 
 }  // namespace hfta::tuner

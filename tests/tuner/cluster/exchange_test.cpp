@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "tests/storage/temporary_folder.h"
-#include "tuner/cluster/crew.h"
 #include "tuner/cluster/dispatcher.h"
 #include "tuner/cluster/messages.h"
+#include "tuner/cluster/worker_pool.h"
 
 namespace hfta::tuner {
 namespace {
@@ -23,11 +23,14 @@ using testing::IsEmpty;
 using testing::ThrowsMessage;
 
 // One run, which has taken this many steps.
-Job job_at(int64_t array, int64_t steps = 0, Job::Turn turn = Job::Turn::kLast) {
-  return {.array = array, .slots = {{.member = {array, 0, 9}, .run = {.steps = steps}}}, .params = {{}}, .turn = turn};
+Job job_at(int64_t array, int64_t steps = 0, Job::Priority priority = Job::Priority::kNormal) {
+  return {.array = array,
+          .slots = {{.member = {array, 0, 9}, .run = {.steps = steps}}},
+          .params = {{}},
+          .priority = priority};
 }
 
-Letter letter_at(int64_t array, int64_t steps, Kind kind = Kind::kProgress) {
+WorkerReport report_at(int64_t array, int64_t steps, Kind kind = Kind::kProgress) {
   return {{.array = array, .kind = kind, .updates = {{.member = {array, 0, 9}, .run = {.steps = steps}}}}};
 }
 
@@ -39,8 +42,8 @@ class ExchangeTest : public testing::Test {
     return std::make_unique<Dispatcher>(exchange, std::make_unique<NoLauncher>(), 1 << 20, [] { return true; });
   }
 
-  void send(const Claim& claim, int64_t number, const Letter& letter) const {
-    (void)exchange.send(claim, number, letter);
+  void send(const Claim& claim, int64_t number, const WorkerReport& sent) const {
+    (void)exchange.send(claim, number, sent);
   }
 
   // The steps of each update, and 0 for the end of a job.
@@ -66,7 +69,7 @@ TEST_F(ExchangeTest, JobsAndReportsKeepEveryValue) {
   job.params[0] = {{"a", 2.0}, {"b", int64_t{-2}},           {"c", true},
                    {"d", {}},  {"e", std::string("\xff\n")}, {"f", search::Composite{"[1]"}}};
   (void)exchange.post(job);
-  const Claim claim = exchange.take("crew", 0).value();
+  const Claim claim = exchange.take("pool", 0).value();
   const Job read = exchange.job(claim);
   EXPECT_EQ(std::tie(read.array, read.backend, read.objective, read.params, read.slots[0].member),
             std::tie(job.array, job.backend, job.objective, job.params, job.slots[0].member));
@@ -74,14 +77,15 @@ TEST_F(ExchangeTest, JobsAndReportsKeepEveryValue) {
     EXPECT_EQ(std::bit_cast<uint64_t>(read.slots[0].run.curves.at("val_f1").at(i)), std::bit_cast<uint64_t>(curve[i]));
   }
 
-  Letter letter{.report = {.kind = Kind::kFailed, .failure = "caf\xe9", .usage = storage::Usage{.throughput = 2.5}}};
+  WorkerReport sent{
+      .report = {.kind = Kind::kFailed, .failure = "caf\xe9", .usage = storage::Usage{.throughput = 2.5}}};
   for (int i = 0; i < 12; ++i) {
-    letter.report.updates.push_back({.snapshot = Snapshot{.weights = {{"w", at::arange(i + 1)}}}});
+    sent.report.updates.push_back({.snapshot = Snapshot{.weights = {{"w", at::arange(i + 1)}}}});
   }
-  letter.report.updates[0].snapshot.reset();
-  const Report report = read_letter(exchange.send(claim, 0, letter)).report;
+  sent.report.updates[0].snapshot.reset();
+  const Report report = read_report(exchange.send(claim, 0, sent)).report;
   EXPECT_EQ(std::tie(report.kind, report.failure, report.usage),
-            std::tie(letter.report.kind, letter.report.failure, letter.report.usage));
+            std::tie(sent.report.kind, sent.report.failure, sent.report.usage));
   EXPECT_FALSE(report.updates.at(0).snapshot);
   for (int i = 1; i < 12; ++i) EXPECT_EQ(report.updates.at(i).snapshot.value().bytes(), 8 * (i + 1));
 }
@@ -94,7 +98,7 @@ TEST_F(ExchangeTest, AFileOfAnotherVersionIsRefused) {
 
 TEST_F(ExchangeTest, EachJobIsTakenOnceAndInItsTurn) {
   for (int64_t array = 0; array < 200; ++array) (void)exchange.post(job_at(array));
-  (void)exchange.post(job_at(200, 0, Job::Turn::kNext));
+  (void)exchange.post(job_at(200, 0, Job::Priority::kHigh));
   EXPECT_EQ(exchange.take("first", 0).value().array(), 200);
   EXPECT_EQ(exchange.take("first", 0).value().array(), 0);
   std::atomic<int> taken = 0;
@@ -112,42 +116,42 @@ TEST_F(ExchangeTest, EachJobIsTakenOnceAndInItsTurn) {
 
 TEST_F(ExchangeTest, AWorkerOnOtherTermsTakesNoJob) {
   (void)exchange.post(job_at(3));
-  EXPECT_FALSE(Exchange(folder.path(), "older").take("crew", 0));
-  EXPECT_TRUE(exchange.take("crew", 0));
+  EXPECT_FALSE(Exchange(folder.path(), "older").take("pool", 0));
+  EXPECT_TRUE(exchange.take("pool", 0));
 }
 
 TEST_F(ExchangeTest, AWorkerThatWasGivenUpIsNotHeard) {
   const auto dispatcher = new_dispatcher();
   dispatcher->submit(job_at(3));
   const Claim lost = exchange.take("lost", 0).value();
-  send(lost, 0, letter_at(3, 10));
+  send(lost, 0, report_at(3, 10));
   exchange.give_back(lost);
   EXPECT_THAT(news(*dispatcher), ElementsAre(10, 0));
   dispatcher->note_saved();
   EXPECT_FALSE(exchange.is_wanted(lost));
 
   dispatcher->submit(job_at(3, 10));
-  send(lost, 1, letter_at(3, 50, Kind::kFinished));
+  send(lost, 1, report_at(3, 50, Kind::kFinished));
   EXPECT_THAT(news(*dispatcher), IsEmpty());
   const Claim next = exchange.take("next", 0).value();
-  send(next, 0, letter_at(3, 20, Kind::kFinished));
+  send(next, 0, report_at(3, 20, Kind::kFinished));
   exchange.give_back(next, "killed");  // It died after its last report.
   EXPECT_THAT(news(*dispatcher), ElementsAre(20, 0));
   EXPECT_THAT(news(*dispatcher), IsEmpty());
   dispatcher->note_saved();
-  EXPECT_THAT(exchange.letters(), IsEmpty());
+  EXPECT_THAT(exchange.report_files(), IsEmpty());
 }
 
 TEST_F(ExchangeTest, ANewCoordinatorTakesOverAJobAndPassesOverWhatIsStored) {
   (void)exchange.post(job_at(3));
   (void)exchange.post(job_at(4));
-  const Claim claim = exchange.take("crew", 0).value();
-  for (int64_t number = 0; number < 11; ++number) send(claim, number, letter_at(3, 10 * (number + 1)));
+  const Claim claim = exchange.take("pool", 0).value();
+  for (int64_t number = 0; number < 11; ++number) send(claim, number, report_at(3, 10 * (number + 1)));
 
   exchange.open({});
   const auto dispatcher = new_dispatcher();
   dispatcher->submit(job_at(3, 90));
-  EXPECT_FALSE(exchange.take("crew", 1));
+  EXPECT_FALSE(exchange.take("pool", 1));
   EXPECT_THAT(news(*dispatcher), ElementsAre(100, 110));
   EXPECT_TRUE(dispatcher->busy());
 }
@@ -155,16 +159,16 @@ TEST_F(ExchangeTest, ANewCoordinatorTakesOverAJobAndPassesOverWhatIsStored) {
 TEST_F(ExchangeTest, ADamagedReportEndsItsJobAndHidesTheLaterOnes) {
   const auto dispatcher = new_dispatcher();
   dispatcher->submit(job_at(3));
-  const Claim claim = exchange.take("crew", 0).value();
-  std::filesystem::resize_file(exchange.send(claim, 0, letter_at(3, 10)), 20);
-  send(claim, 1, letter_at(3, 20));
+  const Claim claim = exchange.take("pool", 0).value();
+  std::filesystem::resize_file(exchange.send(claim, 0, report_at(3, 10)), 20);
+  send(claim, 1, report_at(3, 20));
   EXPECT_THAT(news(*dispatcher), ElementsAre(0));
 }
 
 TEST_F(ExchangeTest, ACrewGivesUpWhenNoWorkerCanStart) {
-  Crew crew(exchange, "crew", {"false"});
+  WorkerPool pool(exchange, "pool", {"false"});
   const auto tend_for_ever = [&] {
-    for (;; std::this_thread::sleep_for(crew.pause())) crew.tend(1);
+    for (;; std::this_thread::sleep_for(pool.poll_interval())) pool.poll(1);
   };
   EXPECT_THAT(tend_for_ever, ThrowsMessage<std::runtime_error>(HasSubstr("ended with status 1 as it started")));
 }

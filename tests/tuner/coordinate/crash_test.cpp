@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "tests/tuner/coordinate/mortal.h"
+#include "tests/tuner/coordinate/crashing_executor.h"
 #include "tests/tuner/train/small_sweep.h"
 #include "tuner/coordinate/coordinator.h"
 
@@ -11,9 +11,8 @@ namespace {
 storage::Results results_with_deaths(const std::function<bool(const Job&)>& kills, size_t arrays) {
   SmallSweep small("run_cap: 8");
   Ledger ledger(small.database, small.writer, 1);
-  const Effort effort = coordinate(small.problem, ledger, std::chrono::steady_clock::now(),
-                                   std::make_unique<Mortal>(small.problem, kills));
-  EXPECT_EQ(effort.ending, Ending::kFinished);
+  const TrainingStats stats = small.train(ledger, CrashingExecutor(small.problem, kills));
+  EXPECT_EQ(stats.ending, Ending::kFinished);
   EXPECT_EQ(small.database.arrays(small.writer.sweep_id()).size(), arrays);
   return ledger.results();
 }

@@ -8,6 +8,7 @@
 #include "tests/tuner/train/small_sweep.h"
 #include "tuner/coordinate/coordinator.h"
 #include "tuner/coordinate/pending_files.h"
+#include "tuner/train/thread_pool.h"
 
 namespace hfta::tuner {
 namespace {
@@ -132,7 +133,7 @@ TEST(Coordinator, AnArrayThatThrowsIsSplitUntilTheTrialAtFaultIsAlone) {
     }
     ledger.add_array({.backend = "lanes", .members = members});
     ledger.commit(0, false);
-    EXPECT_EQ(coordinate(small.problem, ledger, std::chrono::steady_clock::now()).ending, Ending::kFinished);
+    EXPECT_EQ(small.train(ledger, ThreadPool(small.problem)).ending, Ending::kFinished);
     return small.database.results(1);
   };
   const storage::Results whole = train_with_width(6);

@@ -6,7 +6,8 @@
 #include "tests/fused/core/memory_limit.h"
 #include "tests/tuner/train/small_sweep.h"
 #include "tuner/coordinate/coordinator.h"
-#include "tuner/coordinate/test_score.h"
+#include "tuner/coordinate/winner.h"
+#include "tuner/train/thread_pool.h"
 
 namespace hfta::tuner {
 namespace {
@@ -22,7 +23,7 @@ const int64_t kPackBytes = 8 * kMiB * fused::cpu::Simd().lanes();
 struct Trained {
   storage::Results results;
   std::vector<storage::Array> arrays;
-  Effort effort;
+  TrainingStats stats;
 
   [[nodiscard]] std::vector<std::map<std::string, std::vector<double>>> curves() const {
     std::vector<std::map<std::string, std::vector<double>>> all;
@@ -45,8 +46,8 @@ Trained train_sweep(std::vector<std::string> overrides, const RunOptions& option
                                        "parameters.seed={min: 0, max: 1000}", "lr={min: 0.0001, max: 0.001}"});
   SmallSweep small("", options, machine, overrides);
   Ledger ledger(small.database, small.writer, 1);
-  const Effort effort = coordinate(small.problem, ledger, std::chrono::steady_clock::now());
-  return {small.database.results(1), small.database.arrays(1), effort};
+  const TrainingStats stats = small.train(ledger, ThreadPool(small.problem));
+  return {small.database.results(1), small.database.arrays(1), stats};
 }
 
 auto is_complete() { return Field(&search::Trial::state, search::State::kComplete); }
@@ -58,14 +59,14 @@ TEST(Memory, ArraysThatCrowdEachOtherOutKeepTheirMembersAndTheirBits) {
   const MemoryLimit limit(kPackBytes + 50 * kMiB);
   const int64_t before = fused::host_tensor_bytes();
   const Trained tight = train_sweep(sweep, options, {.for_unsaved_state = 0});
-  EXPECT_GT(tight.effort.times_out_of_memory, 0);
+  EXPECT_GT(tight.stats.times_out_of_memory, 0);
   EXPECT_THAT(tight.widths(), ElementsAre(2, 2, 2, 2));
   EXPECT_THAT(tight.results.trials, Each(is_complete()));
   EXPECT_EQ(tight.curves(), roomy.curves());
   EXPECT_EQ(fused::host_tensor_bytes(), before) << "nothing is left of the arrays that threw";
 
   const Trained planned = train_sweep(sweep, options, {.for_all_arrays = kPackBytes * 3 / 2, .for_unsaved_state = 0});
-  EXPECT_EQ(planned.effort.times_out_of_memory, 0);
+  EXPECT_EQ(planned.stats.times_out_of_memory, 0);
   EXPECT_EQ(planned.curves(), roomy.curves());
 }
 
@@ -93,7 +94,7 @@ TEST(Memory, ALonePackGivesWayToAtenUnlessLanesWereAskedFor) {
         {.params = {{"width", int64_t{20'000}}, {"depth", int64_t{1}}, {"epochs", int64_t{1}}}, .max_epochs = 1});
     ledger.add_array({.backend = "lanes", .members = {{0, 0, 1}}});
     ledger.commit(0, false);
-    (void)coordinate(small.problem, ledger, std::chrono::steady_clock::now());
+    small.train(ledger, ThreadPool(small.problem));
     return Trained{small.database.results(1), small.database.arrays(1)};
   };
   fused::limit_host_memory(fused::host_memory());  // So that peaks are measured.
@@ -104,7 +105,7 @@ TEST(Memory, ALonePackGivesWayToAtenUnlessLanesWereAskedFor) {
   EXPECT_THAT(automatic.results.trials, Each(is_complete()));
   EXPECT_THAT(automatic.arrays, ElementsAre(Field(&storage::Array::failure, storage::kOutOfMemory),
                                             Field(&storage::Array::backend, "rows")));
-  EXPECT_THAT(train_from_lanes("lanes").results.runs[0][0].failure, testing::HasSubstr("--kernels auto"));
+  EXPECT_THAT(train_from_lanes("lanes").results.runs[0][0].failure, testing::HasSubstr("kernels=auto"));
 }
 
 TEST(Memory, ALackOfItDuringCaptureOrTheSelfCheckIsNotHeldAgainstTheModel) {
@@ -128,10 +129,10 @@ TEST(Memory, ALackOfItDuringCaptureOrTheSelfCheckIsNotHeldAgainstTheModel) {
 TEST(Memory, AProcessThatIsFullWithoutArraysStopsAndFailsNoTrial) {
   SmallSweep small("run_cap: 4", {.kernels = "lanes"}, {}, {kWide, "steps_per_epoch=1"});
   Ledger ledger(small.database, small.writer, 1);
-  const auto train_all = [&] { (void)coordinate(small.problem, ledger, std::chrono::steady_clock::now()); };
+  const auto train_all = [&] { small.train(ledger, ThreadPool(small.problem)); };
   {
     const MemoryLimit limit(8 * kMiB);
-    EXPECT_THAT(train_all, testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("Raise --memory")));
+    EXPECT_THAT(train_all, testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("Raise `memory`")));
   }
   train_all();
   EXPECT_THAT(small.database.results(1).trials, Each(is_complete()));
@@ -141,7 +142,7 @@ TEST(Memory, AProcessThatIsFullWithoutArraysStopsAndFailsNoTrial) {
 TEST(Memory, ATestScoreThatHasNoRoomComesWithTheNextResume) {
   SmallSweep small("run_cap: 1", {.kernels = "lanes"}, {}, {kWide, "data.test=0.1", "steps_per_epoch=1"});
   Ledger ledger(small.database, small.writer, 1);
-  (void)coordinate(small.problem, ledger, std::chrono::steady_clock::now());
+  small.train(ledger, ThreadPool(small.problem));
   const storage::Metrics score = ledger.results().runs[0][0].test;
   ASSERT_FALSE(score.empty());
   ledger.set_test_metrics(0, 0, {});

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "fused/core/device.h"
-#include "tests/tuner/coordinate/mortal.h"
+#include "tests/tuner/coordinate/crashing_executor.h"
 #include "tests/tuner/train/small_sweep.h"
 #include "tuner/coordinate/coordinator.h"
 
@@ -36,12 +36,11 @@ TEST(CudaPromotions, TrainBeforeTheirCheckpointsAreWrittenWithOrWithoutRoomOnThe
       for (const JobSlot& slot : job.slots) unsaved += slot.run.steps > 0 && slot.run.checkpoint.empty();
       return false;
     };
-    const Effort effort = coordinate(small.problem, ledger, std::chrono::steady_clock::now(),
-                                     std::make_unique<Mortal>(small.problem, count_unsaved));
+    const TrainingStats stats = small.train(ledger, CrashingExecutor(small.problem, count_unsaved));
     EXPECT_EQ(unsaved > 0, machine.device.is_cuda());
     int64_t epochs = 0;
     for (const auto& runs : ledger.results().runs) epochs += runs[0].epochs();
-    EXPECT_EQ(effort.epochs, epochs) << "none is trained twice";
+    EXPECT_EQ(stats.epochs, epochs) << "none is trained twice";
     losses.push_back(ledger.results().runs[ledger.leader()->number][0].curves.at("val_loss").at(3));
     EXPECT_NEAR(losses.back(), losses.front(), 1e-4);
   }

@@ -13,9 +13,11 @@
 #include "tests/tuner/base/scratch_folder.h"
 #include "tuner/base/text.h"
 #include "tuner/coordinate/coordinator.h"
-#include "tuner/coordinate/stored_sweep.h"
+#include "tuner/coordinate/wave_planner.h"
 #include "tuner/data/table/table_split.h"
 #include "tuner/report/leaderboard.h"
+#include "tuner/study/stored_sweep.h"
+#include "tuner/train/thread_pool.h"
 
 // Uses exports as a stranger would: with the file's own metadata and plain ATen, and none of our readers or models.
 namespace hfta::tuner {
@@ -104,7 +106,9 @@ parameters: {width: 9, activation: [relu, tanh], dropout: 0.2, optimizer: adam, 
     Problem problem(sweep, dataset, {.kernels = "auto", .width = 0});
     storage::Writer writer(database_, new_record(sweep, dataset, database_));
     Ledger ledger(database_, writer, 4);
-    ASSERT_EQ(coordinate(problem, ledger, std::chrono::steady_clock::now()).ending, Ending::kFinished);
+    ThreadPool threads(problem);
+    ASSERT_EQ(coordinate(problem, ledger, *scheduler_for(problem), threads, std::chrono::steady_clock::now()).ending,
+              Ending::kFinished);
     results_ = database_.results(1);
     split_ = split_table(parse_columns(read_text(sweep.data->path), *sweep.data), *sweep.data);
   }

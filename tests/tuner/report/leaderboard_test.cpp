@@ -9,10 +9,9 @@
 #include "tests/tuner/base/scratch_folder.h"
 #include "tuner/base/error.h"
 #include "tuner/base/text_table.h"
+#include "tuner/report/csv.h"
 #include "tuner/report/json.h"
-#include "tuner/report/leaderboard_csv.h"
-#include "tuner/report/leaderboard_text.h"
-#include "tuner/report/trial_text.h"
+#include "tuner/report/text.h"
 
 namespace hfta::tuner {
 namespace {
@@ -166,7 +165,7 @@ TEST(LeaderboardText, ADivergedTrialIsNoWinner) {
   storage::Results results = no_trials();
   add_trial(results, State::kDiverged, {}, {{0.9}});
   EXPECT_THAT(leaderboard_text(results), HasSubstr("There is no winner: every trial diverged or failed."));
-  EXPECT_THAT(message_of<InputError>([&] { (void)Leaderboard(results).standing(std::nullopt); }), HasSubstr("--trial"));
+  EXPECT_THAT(message_of<InputError>([&] { (void)Leaderboard(results).standing(std::nullopt); }), HasSubstr("trial=N"));
 }
 
 TEST(Leaderboard, SeveralRunsShowTheirSpread) {

@@ -201,11 +201,11 @@ TEST(Mistakes, ATableIsNotASweepFile) {
 }
 
 TEST(Mistakes, InOverrides) {
-  EXPECT_THAT(refusal(with(""), {"run_cap"}), StartsWith("--set run_cap: this is not KEY=VALUE"));
-  EXPECT_THAT(refusal(with(""), {"run_cap=x"}), StartsWith("--set run_cap=x: run_cap must be a whole number"));
+  EXPECT_THAT(refusal(with(""), {"run_cap"}), StartsWith("the override run_cap: this is not KEY=VALUE"));
+  EXPECT_THAT(refusal(with(""), {"run_cap=x"}), StartsWith("the override run_cap=x: run_cap must be a whole number"));
   EXPECT_THAT(refusal(with(""), {"runcap=3"}), HasSubstr("Did you mean \"run_cap\"?"));
   EXPECT_THAT(refusal(with(""), {"widht=3"}), HasSubstr("Did you mean \"width\"?"));
-  EXPECT_THAT(refusal(with(""), {"lr=[1,"}), StartsWith("--set lr=[1,: this is not valid YAML"));
+  EXPECT_THAT(refusal(with(""), {"lr=[1,"}), StartsWith("the override lr=[1,: this is not valid YAML"));
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "tests/tuner/sweep/reading.h"
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/changes.h"
-#include "tuner/sweep/read_range.h"
+#include "tuner/sweep/read_distribution.h"
 
 namespace hfta::tuner {
 namespace {

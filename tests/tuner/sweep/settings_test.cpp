@@ -7,7 +7,7 @@
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/changes.h"
 #include "tuner/sweep/keys.h"
-#include "tuner/sweep/read_range.h"
+#include "tuner/sweep/read_distribution.h"
 
 namespace hfta::tuner {
 namespace {
@@ -230,12 +230,13 @@ TEST(Changes, ADefaultCanBeSpeltOutOrWidened) {
   EXPECT_THAT(changes(with_data("optimizer: [adam, rmsprop]"), with_data("optimizer: [adam, rmsprop]\nlr: [0.001, 1]")),
               ElementsAre("! parameters.lr: not set -> [0.001,1.0]"));
 
-  std::vector<search::Trial> trials = search::decide(parse(before).search, {}).add;
+  std::vector<search::Trial> trials = search::make_scheduler(parse(before).search)->decide({}).add;
   trials.at(0).state = search::State::kComplete;
   const Changes wider =
       compare(parse(before), parse(with_data("width: 8\noptimizer: [adam, sgd]\nmomentum: 0.9", "", "grid")));
   EXPECT_FALSE(wider.has(Kind::kConflict));
-  const auto added = search::decide(sweep_from_json(to_json(wider.extended), "a.db").search, trials).add;
+  const auto added =
+      search::make_scheduler(sweep_from_json(to_json(wider.extended), "a.db").search)->decide(trials).add;
   ASSERT_EQ(added.size(), 1);
   EXPECT_EQ(to_json(added[0].params), R"({"momentum":0.9,"optimizer":"sgd","width":8})");
 }

@@ -1,4 +1,4 @@
-#include "tuner/train/cpu_quota.h"
+#include "tuner/train/options.h"
 
 #include <gtest/gtest.h>
 

@@ -36,13 +36,13 @@ TEST(Placement, EachDeviceOrCoreGetsAWorker) {
 }
 
 TEST(Placement, FlagsThatDisagreeOrNameNoDeviceAreRefused) {
-  EXPECT_THAT(workers_or_error({.device = "all"}, {}, 0), HasSubstr("--device all: no GPU was found"));
+  EXPECT_THAT(workers_or_error({.device = "all"}, {}, 0), HasSubstr("device=all: no GPU was found"));
   EXPECT_THAT(workers_or_error({.device = "cuda:0,cuda:3"}), HasSubstr("the last GPU here is cuda:2"));
   EXPECT_THAT(workers_or_error({.device = "cuda:1,cuda:01"}), HasSubstr("is repeated"));
   for (const char* list : {"0,1", "cuda:0,1", "cpu,cpu", "cuda:0,", ",cuda:0"}) {
     EXPECT_THAT(workers_or_error({.device = list}), HasSubstr("is not a GPU")) << list;
   }
-  EXPECT_THAT(workers_or_error({.device = "all", .workers = 2}), HasSubstr("--workers is for the CPU"));
+  EXPECT_THAT(workers_or_error({.device = "all", .workers = 2}), HasSubstr("`workers` is for the CPU"));
   EXPECT_THAT(workers_or_error({.workers = 2, .executor = "slurm"}), HasSubstr("slurm.max_jobs"));
   EXPECT_THAT(workers_or_error({.device = "cuda", .executor = "slurm"}), HasSubstr("slurm.gpus"));
   EXPECT_THAT(workers_or_error({.device = "cpu", .executor = "slurm"}, {.gpus = 1}), HasSubstr("slurm.gpus"));

@@ -9,7 +9,9 @@
 #include <vector>
 #include "storage/writer.h"
 #include "tests/storage/temporary_folder.h"
-#include "tuner/coordinate/stored_sweep.h"
+#include "tuner/coordinate/coordinator.h"
+#include "tuner/coordinate/wave_planner.h"
+#include "tuner/study/stored_sweep.h"
 #include "tuner/train/problem.h"
 
 namespace hfta::tuner {
@@ -35,6 +37,10 @@ method: random
 data: {path: table.csv}
 parameters: {width: 6, dropout: 0.25, lr: {min: 0.001, max: 0.1}, batch_size: 32, epochs: 4})",
                        folder / "sweep.yaml", overrides);
+  }
+
+  TrainingStats train(Ledger& ledger, Executor&& executor) {
+    return coordinate(problem, ledger, *scheduler_for(problem), executor, std::chrono::steady_clock::now());
   }
 
   storage::TemporaryFolder folder;

@@ -11,8 +11,8 @@ namespace {
 
 bool is_job_id(const std::string& text) { return !text.empty() && std::ranges::all_of(text, is_digit); }
 
-// Of one job's lines, one from each cluster of a federation, the highest tells what it does.
-int weight_of(const QueuedJob& job) {
+// In a federation each cluster prints a line for a job. The one with the highest precedence gives its state.
+int precedence(const QueuedJob& job) {
   if (job.state == "REVOKED") return 0;
   return job.has_ended() ? 1 : job.may_have_workers() ? 3 : 2;
 }
@@ -48,7 +48,7 @@ std::vector<QueuedJob> read_queue(const std::string& answer, const std::string& 
     const auto sibling = std::ranges::find(jobs, job.id, &QueuedJob::id);
     if (sibling == jobs.end()) {
       jobs.push_back(std::move(job));
-    } else if (weight_of(job) > weight_of(*sibling)) {
+    } else if (precedence(job) > precedence(*sibling)) {
       *sibling = std::move(job);
     }
   }

@@ -7,7 +7,7 @@
 #include "tuner/base/console.h"
 #include "tuner/base/durable_files.h"
 #include "tuner/base/interrupt.h"
-#include "tuner/cluster/crew.h"
+#include "tuner/cluster/worker_pool.h"
 
 namespace hfta::tuner {
 namespace {
@@ -17,7 +17,7 @@ constexpr double kMostIdleSeconds = 300;
 
 constexpr std::string_view kScript = R"(#!/bin/sh
 logs=$1
-shift
+loop
 exec "$@" >>"$logs/$SLURM_JOB_ID.log" 2>&1
 )";
 
@@ -31,7 +31,7 @@ std::vector<std::string> write_batch_script(const Exchange& exchange, const std:
   write_durably(script_in(exchange), kScript, exchange.folder());
   std::vector<std::string> words = {script_in(exchange).string(), logs_beside(exchange).string()};
   words.insert(words.end(), program.begin(), program.end());
-  words.insert(words.end(), {kBatchJobFlag, exchange.checkpoint_folder().string(), exchange.terms()});
+  words.insert(words.end(), {kBatchJobFlag, exchange.checkpoint_folder().string(), exchange.setup_id()});
   return words;
 }
 
@@ -51,14 +51,14 @@ void run_batch_job(const Exchange& exchange, const std::vector<std::string>& pro
   if (id == nullptr) throw std::runtime_error("this is not a Slurm job.");
   if (!exchange.is_open()) return say("The sweep has ended, or goes on with other jobs.");
   catch_interrupts();
-  Crew crew(exchange, id, program);
+  WorkerPool pool(exchange, id, program);
   int64_t rounds = 0;
   do {
     const bool is_closed = ++rounds % 50 == 0 && !exchange.is_open();
-    if (is_closed || interrupt_signal() != 0 || crew.idle_seconds() > kMostIdleSeconds) crew.stop();
-    crew.tend(0);
+    if (is_closed || interrupt_signal() != 0 || pool.idle_seconds() > kMostIdleSeconds) pool.stop();
+    pool.poll(0);
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
-  } while (crew.has_workers());
+  } while (pool.has_workers());
 }
 
 }  // namespace hfta::tuner

@@ -6,10 +6,10 @@
 
 #include "tuner/cluster/exchange.h"
 
-// What runs in a Slurm job: a crew, named after the job, that stays for as long as there is work.
+// What runs in a Slurm job: a worker pool, named after the job, that stays for as long as there is work.
 namespace hfta::tuner {
 
-// The first argument of a job's program. The others are its checkpoint folder and its terms.
+// The first argument of a job's program. The others are its checkpoint folder and its setup id.
 inline constexpr const char* kBatchJobFlag = "--as-slurm-job";
 
 // Writes the script, and returns it with its arguments. Its text is always the same, so no user's text is ever code.

@@ -42,10 +42,11 @@ std::vector<std::string> on_chosen_cluster(std::vector<std::string> words) {
 }
 
 std::string output_of(const std::vector<std::string>& words) {
-  const NamelessFile out;
-  const NamelessFile err;
-  Child child(words,
-              {.out = out.descriptor(), .err = err.descriptor(), .hears_terminal = false, .hides = would_mislead});
+  const AnonymousFile out;
+  const AnonymousFile err;
+  Child child(
+      words,
+      {.out = out.descriptor(), .err = err.descriptor(), .gets_terminal_signals = false, .hides = would_mislead});
   const bool has_ended = wait_until([&] { return child.has_ended(); }, kMostSecondsToAnswer);
   if (has_ended && child.succeeded()) return out.contents();
   std::string said = err.contents();

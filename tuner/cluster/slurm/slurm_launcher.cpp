@@ -7,6 +7,7 @@
 #include <sstream>
 #include <utility>
 
+#include "common/spelling.h"
 #include "fused/core/divide_up.h"
 #include "search/random.h"
 #include "tuner/base/console.h"
@@ -20,7 +21,7 @@ constexpr int64_t kMostRefusals = 10;
 constexpr std::chrono::minutes kMostCompleting(2);  // A job on a dead node can stay so for hours.
 constexpr double kPollWhileStopping = 2;
 
-// Any other may need the user.
+// Why a job normally waits. Any other reason gets a warning.
 const std::set<std::string> kUsualReasons = {"None", "Priority", "Resources", "BeginTime", "Cleaning", "Prolog"};
 
 std::string prefix_of(const Exchange& exchange) {
@@ -52,8 +53,8 @@ SlurmLauncher::~SlurmLauncher() {
   if (may_have_jobs_) cancel_slurm_jobs(exchange_);
 }
 
-void SlurmLauncher::tend(int64_t jobs) {
-  if (Clock::now() >= next_look_) look();
+void SlurmLauncher::poll(int64_t jobs) {
+  if (Clock::now() >= next_poll_) check_queue();
   const int64_t wanted = std::min(slurm_.max_jobs, fused::divide_up(jobs, workers_per_job_));
   if (may_submit_ && !is_stopping_ && std::ssize(jobs_) < wanted) submit();
 }
@@ -61,7 +62,7 @@ void SlurmLauncher::tend(int64_t jobs) {
 void SlurmLauncher::stop() {
   is_stopping_ = true;
   cancel_slurm_jobs(exchange_);
-  next_look_ = {};
+  next_poll_ = {};
 }
 
 void SlurmLauncher::note_progress() {
@@ -69,7 +70,7 @@ void SlurmLauncher::note_progress() {
   failures_ = 0;
 }
 
-void SlurmLauncher::look() {
+void SlurmLauncher::check_queue() {
   const std::vector<Claim> claims = exchange_.claims();  // First, so that the queue is no older than these.
   std::optional<std::vector<QueuedJob>> queue;
   try {
@@ -77,21 +78,22 @@ void SlurmLauncher::look() {
     has_answered_ = true;
   } catch (const std::runtime_error& error) {
     if (!has_answered_ && !may_have_jobs_) {
-      throw std::runtime_error(fmt::format(
-          "{}\n--executor slurm is for a machine that can submit jobs, with Slurm's commands on PATH.", error.what()));
+      throw std::runtime_error(
+          fmt::format("{}\n{} is for a machine that can submit jobs, with Slurm's commands on PATH.", error.what(),
+                      spell("executor", "slurm")));
     }
     warn(fmt::format("Slurm will be asked again, since {}", error.what()));
   }
   const std::chrono::duration<double> poll(is_stopping_ ? std::min(slurm_.poll, kPollWhileStopping) : slurm_.poll);
-  next_look_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(poll);
+  next_poll_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(poll);
   may_submit_ = queue.has_value();
   if (!queue && !is_stopping_) return;
 
   const std::set<std::string> training = queue ? review(std::move(*queue)) : std::set<std::string>();
   bool has_workers = false;
   for (const Claim& claim : claims) {
-    has_workers |= training.contains(claim.crew);
-    if (!training.contains(claim.crew)) exchange_.give_back(claim);
+    has_workers |= training.contains(claim.pool);
+    if (!training.contains(claim.pool)) exchange_.give_back(claim);
   }
   if (failures_ >= kMostFailedJobs && !has_workers && !is_stopping_) {
     throw std::runtime_error(
@@ -100,7 +102,7 @@ void SlurmLauncher::look() {
 }
 
 std::set<std::string> SlurmLauncher::review(std::vector<QueuedJob> queue) {
-  std::ranges::stable_partition(queue, &QueuedJob::may_have_workers);  // To be kept.
+  std::ranges::stable_partition(queue, &QueuedJob::may_have_workers);  // If some must go, keep those.
   std::set<std::string> missing = std::exchange(jobs_, {});
   std::set<std::string> training;
   std::vector<std::string> unwanted;
@@ -118,7 +120,7 @@ std::set<std::string> SlurmLauncher::review(std::vector<QueuedJob> queue) {
     } else {
       completing_.erase(job.id);
       if (job.is_stuck()) note_end({.id = job.id, .state = fmt::format("{} ({})", job.state, job.reason)});
-      if (job.is_stuck() || job.name != prefix_of(exchange_) + exchange_.terms() || ++kept > slurm_.max_jobs) {
+      if (job.is_stuck() || job.name != prefix_of(exchange_) + exchange_.setup_id() || ++kept > slurm_.max_jobs) {
         unwanted.push_back(job.id);
       }
     }
@@ -156,13 +158,13 @@ void SlurmLauncher::note_end(const QueuedJob& job) {
 void SlurmLauncher::submit() {
   const bool is_first = !std::exchange(may_have_jobs_, true);
   try {
-    const std::string id = sbatch(prefix_of(exchange_) + exchange_.terms(), slurm_, script_);
+    const std::string id = sbatch(prefix_of(exchange_) + exchange_.setup_id(), slurm_, script_);
     jobs_.insert(id);
     unproven_.insert(id);
     refusals_ = 0;
     say("Submitted Slurm job " + id + ".");
   } catch (const std::runtime_error& error) {
-    // A limit on the user's jobs may lift. And a job may be queued all the same, which the next look will show.
+    // A limit on the user's jobs may lift. And a job may be queued all the same, which the next check will show.
     may_submit_ = false;
     if (is_first || (jobs_.empty() && ++refusals_ >= kMostRefusals)) {
       throw std::runtime_error(fmt::format("{}\nCheck the `slurm` section of the sweep.", error.what()));

@@ -13,7 +13,7 @@
 namespace hfta::tuner {
 
 // Keeps as many Slurm jobs in the queue as there is work for, up to the cap. It stores nothing: a job's name tells
-// its sweep and its terms, so Slurm's own list finds those of a coordinator that was killed. Those on other terms are
+// its sweep and its setup, so Slurm's own list finds those of a coordinator that was killed. Those of another setup are
 // cancelled. While Slurm does not answer, it waits, and the jobs train on.
 class SlurmLauncher final : public Launcher {
  public:
@@ -21,16 +21,16 @@ class SlurmLauncher final : public Launcher {
   SlurmLauncher(Exchange exchange, SlurmSettings slurm, const std::vector<std::string>& program);
   ~SlurmLauncher() override;
 
-  void tend(int64_t jobs) override;
+  void poll(int64_t jobs) override;
   void stop() override;
   void note_progress() override;
   void disown() override { may_have_jobs_ = false; }
-  [[nodiscard]] std::chrono::milliseconds pause() const override { return std::chrono::milliseconds(250); }
+  [[nodiscard]] std::chrono::milliseconds poll_interval() const override { return std::chrono::milliseconds(250); }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  void look();
+  void check_queue();
   // Returns the ids of those that may still train.
   [[nodiscard]] std::set<std::string> review(std::vector<QueuedJob> queue);
   void note_end(const QueuedJob& job);
@@ -45,13 +45,13 @@ class SlurmLauncher final : public Launcher {
   std::set<std::string> jobs_;                           // Ids of those that count towards the cap.
   std::map<std::string, Clock::time_point> completing_;  // Since when.
   std::set<std::string> ended_;
-  Clock::time_point next_look_;
+  Clock::time_point next_poll_;
   bool has_answered_ = false;
   bool may_submit_ = false;
   bool is_stopping_ = false;
   int64_t refusals_ = 0;  // By sbatch, in a row.
-  // Jobs that were submitted since the last progress, and how many such have ended badly. Others may have done their
-  // work, as those have that reach their time limits together.
+  // Jobs submitted since any run last advanced, and how many of them have failed. Older jobs do not count: they may
+  // have trained well until they all reached their time limits.
   std::set<std::string> unproven_;
   int64_t failures_ = 0;
   std::string last_failure_;

@@ -14,6 +14,8 @@
 #include <string>
 #include <utility>
 
+#include "common/spelling.h"
+
 namespace hfta::tuner {
 namespace {
 
@@ -106,7 +108,8 @@ void check_mapped_files() {
   if (name.empty()) return;
   throw std::runtime_error(name +
                            ": it was rewritten while the sweep read it. Nothing that was trained since is stored.\n"
-                           "Put the file back as it was, and `resume` goes on. For new data, start a new sweep.");
+                           "Put the file back as it was, and " +
+                           spelling.command("resume") + " goes on. For new data, start a new sweep.");
 }
 
 int64_t mapped_bytes() {

@@ -8,6 +8,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "common/spelling.h"
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
 #include "tuner/base/suggest.h"
@@ -48,10 +49,11 @@ Matches match_by_name(const Table& table, const Columns& trained) {
     matches.push_back(alike.empty() ? nullptr : alike.front());
   }
   if (absent.empty()) return matches;
-  throw InputError(fmt::format("{}: it has no column {}, which the model needs.\n{}", table.file, list_names(absent),
-                               absent.size() == matches.size()
-                                   ? "Give it a header, or add --set data.header=false to match columns by place."
-                                   : "Add what is lacking, with empty cells if the values are not known."));
+  throw InputError(fmt::format(
+      "{}: it has no column {}, which the model needs.\n{}", table.file, list_names(absent),
+      absent.size() == matches.size()
+          ? "Give it a header, or add " + spelling.override("data.header=false") + " to match columns by place."
+          : "Add what is lacking, with empty cells if the values are not known."));
 }
 
 Matches match_by_place(Table& table, const Columns& trained) {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "common/spelling.h"
 #include "tuner/base/error.h"
 #include "tuner/sweep/table_settings.h"
 #include "tuner/sweep/words.h"
@@ -57,9 +58,8 @@ Column column_of(const Json& entry) {
 Columns stored_columns(std::string_view json) {
   const Json stored = Json::parse(json);
   if (!stored.contains("inputs")) {
-    throw InputError(
-        "the sweep did not train on a table, and only a table can be predicted for.\n"
-        "`hfta-tune export` gives the weights and the preprocessing, to use in PyTorch.");
+    throw InputError("the sweep did not train on a table, and only a table can be predicted for.\n" +
+                     spelling.command("export") + " gives the weights and the preprocessing, to use in PyTorch.");
   }
   Columns columns{.target = column_of(stored.at("target")), .has_decimal_commas = stored.contains("decimal")};
   columns.target.categories = stored.at("target").value("classes", std::vector<std::string>());

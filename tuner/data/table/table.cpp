@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "common/spelling.h"
 #include "tuner/base/numbers.h"
 #include "tuner/data/table/csv.h"
 
@@ -111,8 +112,8 @@ class MemoryCount {
     if (table_.bytes <= limit_) return;
     throw InputError(
         fmt::format("{}:{}: by this row the table takes more than {}, which is all the memory left to read it in.\n"
-                    "Raise --memory if you gave it, or tune on fewer rows or columns.",
-                    table_.file, record.line, bytes_text(limit_)));
+                    "Raise {} if you gave it, or tune on fewer rows or columns.",
+                    table_.file, record.line, bytes_text(limit_), spell("memory")));
   }
 
  private:

@@ -17,6 +17,7 @@ struct Node {
   std::string key;    // Its name in the mapping that holds it.
   std::string place;  // "sweep.yaml:7". In a mapping, that of its key.
   bool holds_anchor = false;
+  bool is_override = false;  // It was given beside the file, as KEY=VALUE.
 
   [[nodiscard]] bool is_null() const { return kind == Kind::kNull; }
   [[nodiscard]] bool is_scalar() const { return kind == Kind::kScalar; }

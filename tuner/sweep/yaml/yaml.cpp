@@ -13,8 +13,6 @@
 #include <sstream>
 #include <utility>
 
-#include "tuner/sweep/yaml/yaml_limits.h"
-
 namespace hfta::tuner {
 namespace {
 

@@ -1,4 +1,4 @@
-#include "tuner/sweep/yaml/yaml_limits.h"
+#include "tuner/sweep/yaml/yaml.h"
 
 #include <fmt/format.h>
 #include <yaml-cpp/eventhandler.h>

@@ -74,7 +74,7 @@ TEST(NewRows, MistakesNameThePlace) {
   const auto refusal = [](const std::string& text) { return message_of<InputError>([&] { return new_rows(text); }); };
   EXPECT_THAT(refusal("x,day\n1,2024-01-01\n"), HasSubstr("new.csv: it has no column \"colour\""));
   EXPECT_THAT(refusal("x,colour,day\nbig,red,\n"), HasSubstr("new.csv:2: \"big\" in column \"x\" is not a number"));
-  EXPECT_THAT(refusal("4.5,red,02/01/2024\n1,red,02/01/2024\n"), HasSubstr("--set data.header=false"));
+  EXPECT_THAT(refusal("4.5,red,02/01/2024\n1,red,02/01/2024\n"), HasSubstr("override data.header=false"));
 }
 
 }  // namespace

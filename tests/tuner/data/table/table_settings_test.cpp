@@ -95,7 +95,7 @@ TEST(TableLimits, ReadingStopsAtTheMemoryThatItHasAndEmptyColumnsTakeNone) {
   });
   EXPECT_EQ(parsed(text, {.memory = std::ssize(text) + 20'000}).rows(), 200U);
   EXPECT_THAT(refusal_of_table(text, {.memory = std::ssize(text) + 8000}),
-              AllOf(HasSubstr("t.csv:101: by this row the table takes more than"), HasSubstr("--memory")));
+              AllOf(HasSubstr("t.csv:101: by this row the table takes more than"), HasSubstr("`memory`")));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 "use strict";
 
-// What page_data.cpp wrote. A list with an entry for each trial is in order of rank, and a trial here is an index into
+// What page.cpp wrote. A list with an entry for each trial is in order of rank, and a trial here is an index into
 // those lists: 0 is the best.
 //
 //   sweep       its name, metric, metrics and so on

@@ -1,0 +1,79 @@
+#include "tuner/report/csv.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "tuner/base/text_table.h"
+#include "tuner/data/table/cells.h"
+
+namespace hfta::tuner {
+namespace {
+
+bool could_be_a_formula(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of("\t\r\n"), text.size()));
+  if (text.find_first_of("=+-@") != 0) return false;
+  if (text.find_first_not_of("=+-@*/^<>&%~?!.,:;_ ") == std::string::npos) return false;  // It has no operand.
+  return text.find_first_not_of("0123456789.,eE+-%") != std::string::npos || !is_number(text);
+}
+
+}  // namespace
+
+std::string csv_cell(const search::Value& value) {
+  std::string text = exact_text(value);
+  if (std::holds_alternative<std::string>(value) && could_be_a_formula(text)) text.insert(0, 1, '\'');
+  // Spreadsheets in some countries split at semicolons.
+  if (text.find_first_of(",;\"\n\r\t") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+std::string leaderboard_csv(const Leaderboard& leaderboard, const Selection& selection) {
+  std::string csv;
+  for (const Field& field : leaderboard.fields) csv += csv_cell(field.name) + ',';
+  csv.back() = '\n';
+  for (const Standing* standing : selection.standings) {
+    for (const Field& field : leaderboard.fields) {
+      if (const Cell cell = field.cell(*standing)) csv += csv_cell(*cell);
+      csv += ',';
+    }
+    csv.back() = '\n';
+  }
+  return csv;
+}
+
+std::string predictions_csv(const NewRows& rows, const at::Tensor& predictions) {
+  std::string csv = "line";
+  for (const TextColumn& kept : rows.kept) {
+    csv += ',' + csv_cell(kept.name.empty() ? fmt::format("column_{}", kept.number) : kept.name);
+  }
+  csv += ",prediction";
+  std::vector<std::string> classes;
+  for (const std::string& name : rows.columns.target.categories) {
+    csv += ',' + csv_cell("probability_" + name);
+    classes.push_back(csv_cell(name));
+  }
+  csv += '\n';
+
+  const auto out = std::back_inserter(csv);
+  for (size_t row = 0; row < rows.lines.size(); ++row) {
+    const std::span values(predictions.const_data_ptr<double>() + row * predictions.size(1), predictions.size(1));
+    fmt::format_to(out, "{}", rows.lines[row]);
+    for (const TextColumn& kept : rows.kept) csv += ',' + csv_cell(std::string(kept.cells[row]));
+    if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
+      csv.append(classes.size() + 1, ',');
+    } else if (classes.empty()) {
+      fmt::format_to(out, ",{}", values[0]);
+    } else {
+      csv += ',' + classes[std::ranges::max_element(values) - values.begin()];
+      for (const double share : values) fmt::format_to(out, ",{}", static_cast<float>(share));  // The model's digits.
+    }
+    csv += '\n';
+  }
+  return csv;
+}
+
+}  // namespace hfta::tuner

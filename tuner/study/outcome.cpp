@@ -1,0 +1,57 @@
+#include "tuner/study/outcome.h"
+
+#include <fmt/ranges.h>
+
+#include "fused/core/random.h"
+#include "search/scheduler.h"
+#include "tuner/base/text_table.h"
+#include "tuner/coordinate/progress.h"
+#include "tuner/report/edges.h"
+#include "tuner/report/json.h"
+#include "tuner/report/text.h"
+#include "tuner/sweep/trial_settings.h"
+#include "tuner/task/baseline.h"
+
+namespace hfta::tuner {
+
+const search::Trial* Outcome::winner() const {
+  const std::optional<int64_t> number = storage::winner(results);
+  return number ? &results.trials[*number] : nullptr;
+}
+
+const search::Trial* Outcome::leader() const { return leading_trial(results); }
+bool Outcome::has_weights(const search::Trial& trial) const {
+  return !results.runs[trial.number][0].checkpoint.empty();
+}
+bool Outcome::reached_target() const { return search::reached_target(sweep.search, results.trials); }
+std::vector<std::string> Outcome::edge_notes() const { return edge_warnings(sweep, winner()->params); }
+std::string Outcome::table() const { return leaderboard_text(results); }
+
+std::string Outcome::json() const {
+  const Leaderboard leaderboard(results);
+  return leaderboard_json(leaderboard, select(leaderboard, {}));
+}
+
+std::string Outcome::baseline_line() const {
+  const Leaderboard leaderboard(results);
+  const Baseline baseline = trivial_baseline(sweep, dataset).value_or(Baseline());
+  std::vector<std::string> names = {leaderboard.sweep().objective.metric};
+  for (const auto& [name, value] : leaderboard.winner()->summary.test) names.push_back(name);
+  std::vector<std::string> scores;
+  for (const std::string& name : names) {
+    if (baseline.metrics.contains(name)) scores.push_back(name + " " + metric_text(baseline.metrics.at(name)));
+  }
+  if (scores.empty()) return "";
+  return fmt::format("  baseline, which always gives {}: {}\n", baseline.description, fmt::join(scores, ", "));
+}
+
+void Outcome::rebuild(const search::Trial& trial,
+                      const std::function<void(const ModelRequest&, const Weights&)>& build) const {
+  const Snapshot snapshot = read_snapshot(checkpoint_folder / results.runs[trial.number][0].checkpoint);
+  Weights weights;
+  for (const auto& [name, tensor] : snapshot.weights) weights[name] = tensor;
+  fused::with_generator(c10::kCPU, trial_settings(sweep, trial.params).seed,
+                        [&] { build(model_request(sweep, trial.params, dataset.shape()), weights); });
+}
+
+}  // namespace hfta::tuner
