@@ -48,19 +48,6 @@ LoadedData load_data(const DataSettings& settings) {
 
 Dataset::Dataset(const DataSettings& settings) : data_(std::make_shared<const LoadedData>(load_data(settings))) {}
 
-const TaskShape& Dataset::shape() const { return data_->shape; }
-int64_t Dataset::folds() const { return data_->folds; }
-bool Dataset::has_test() const { return data_->has_test; }
-int64_t Dataset::bytes(c10::Device device) const {
-  return device.is_cpu() && data_->folds_share_host_memory ? 0 : data_->bytes;
-}
-const std::string& Dataset::description() const { return data_->description; }
-const std::vector<std::string>& Dataset::notices() const { return data_->notices; }
-const std::vector<std::string>& Dataset::warnings() const { return data_->warnings; }
-const std::vector<ColumnDecision>& Dataset::columns() const { return data_->columns; }
-const std::vector<std::string>& Dataset::classes() const { return data_->classes; }
-const std::string& Dataset::fingerprint() const { return data_->fingerprint; }
-
 Fold Dataset::fold(int64_t index, c10::Device device) const {
   if (index < 0 || index >= folds()) throw std::out_of_range(fmt::format("no fold {} among {}", index, folds()));
   return data_->fold(index, device);

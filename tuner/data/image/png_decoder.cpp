@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdio>
-#include <cstring>
 #include <new>
 
 #include "tuner/data/image/decoder.h"
@@ -13,7 +12,8 @@ namespace {
 
 class PngDecoder : public Decoder {
  public:
-  explicit PngDecoder(const SharedBytes& file) : file_(file), unread_(file.view) {}
+  explicit PngDecoder(const SharedBytes& file)
+      : file_(file), stream_(fmemopen(const_cast<char*>(file.view.data()), file.view.size(), "rb"), std::fclose) {}
   PngDecoder(const PngDecoder&) = delete;
   PngDecoder& operator=(const PngDecoder&) = delete;
   ~PngDecoder() override { png_destroy_read_struct(&png_, &info_, nullptr); }
@@ -21,9 +21,9 @@ class PngDecoder : public Decoder {
   void read_header() {
     png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, [](png_structp, png_const_charp) {});
     info_ = png_create_info_struct(png_);
-    if (info_ == nullptr) throw std::bad_alloc();
+    if (info_ == nullptr || !stream_) throw std::bad_alloc();
     catch_errors([&] {
-      png_set_read_fn(png_, this, on_read);
+      png_init_io(png_, stream_.get());
       png_read_info(png_, info_);
       png_set_expand(png_);  // Palettes, samples of under 8 bits and transparent colours.
       png_set_swap(png_);
@@ -61,7 +61,7 @@ class PngDecoder : public Decoder {
   template <typename Calls>
   void catch_errors(const Calls& calls) {
     if (setjmp(png_jmpbuf(png_)) == 0) return calls();
-    if (is_cut_short_) file_.fail_as_cut_short();
+    if (std::feof(stream_.get()) != 0) file_.fail_as_cut_short();
     file_.fail(fmt::format("this PNG image is damaged: {}.\nCopy it again, or remove it.", error_.data()));
   }
 
@@ -71,20 +71,11 @@ class PngDecoder : public Decoder {
     png_longjmp(png, 1);
   }
 
-  static void on_read(png_structp png, png_bytep bytes, size_t count) {
-    PngDecoder& self = *static_cast<PngDecoder*>(png_get_io_ptr(png));
-    self.is_cut_short_ = count > self.unread_.size();
-    if (self.is_cut_short_) png_longjmp(png, 1);
-    std::memcpy(bytes, self.unread_.data(), count);
-    self.unread_.remove_prefix(count);
-  }
-
   const SharedBytes& file_;
-  std::string_view unread_;
+  std::unique_ptr<FILE, int (*)(FILE*)> stream_;
   png_structp png_ = nullptr;
   png_infop info_ = nullptr;
   int64_t passes_ = 1;  // Over the lines. An interlaced image has seven.
-  bool is_cut_short_ = false;
   std::array<char, 200> error_{};
 };
 
