@@ -123,7 +123,7 @@ std::string Cluster::start() {
 }
 
 std::optional<std::string> Cluster::run(const Arguments& words) const {
-  const tuner::NamelessFile out;
+  const tuner::AnonymousFile out;
   tuner::Child child(words, {.out = out.descriptor(), .err = log_.descriptor()});
   const bool succeeded = tuner::wait_until([&] { return child.has_ended(); }, 120) && child.succeeded();
   return succeeded ? std::optional(out.contents()) : std::nullopt;

@@ -32,7 +32,7 @@ class Cluster {
   Folder folder_;
   Variable configuration_;
   Variable path_;
-  tuner::NamelessFile log_;
+  tuner::AnonymousFile log_;
   std::deque<tuner::Child> daemons_;
   bool is_up_ = false;
 };
