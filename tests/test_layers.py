@@ -14,6 +14,15 @@ LAYERS = [
     "common",
     "search",
     "storage",
+    "fused/core",
+    "fused/graph",
+    "fused/capture",
+    "fused/state",
+    "fused/backend",
+    "fused/cpu",
+    "fused/cuda",
+    "fused/exec",
+    "fused/plan",
     "fused",
     "models",
     "tuner/base",
@@ -34,7 +43,8 @@ LAYERS = [
     "bench",
 ]
 # Each of these counts as one folder, with all that is inside it.
-UNDIVIDED = ["fused", "bench"]
+UNDIVIDED = ["bench"]
+BACK_ENDS = ["fused/cpu/", "fused/cuda/"]
 
 Include = tuple[str, str]  # A file, and a header that it includes.
 
@@ -81,6 +91,15 @@ class Layers(unittest.TestCase):
 
     def test_no_folders_include_each_other(self) -> None:
         self.assertEqual(cycle(includes()), [])
+
+    def test_only_the_registry_includes_a_back_end(self) -> None:
+        outsiders = {
+            file
+            for file, header in includes()
+            for own in BACK_ENDS
+            if header.startswith(own) and not file.startswith(own)
+        }
+        self.assertEqual(outsiders, {"fused/registry.cpp", "bench/throughput/cpu/peak.cpp"})  # That one times the CPU.
 
     def test_the_checks_see_the_code_and_its_faults(self) -> None:
         self.assertIn(("tuner/main.cpp", "tuner/cli/program.h"), list(includes()))
