@@ -17,7 +17,7 @@ constexpr double kMostIdleSeconds = 300;
 
 constexpr std::string_view kScript = R"(#!/bin/sh
 logs=$1
-loop
+shift
 exec "$@" >>"$logs/$SLURM_JOB_ID.log" 2>&1
 )";
 
