@@ -126,8 +126,8 @@ SLURM_JOB_ID=$id sh "$@" &
   ASSERT_TRUE(process.run_until([&] { return workers_in(folder).size() == 3 && is_under_way(folder); }));
   process.signal(SIGSTOP);
   for (const WorkerProcess& worker : workers_in(folder)) {
-    ASSERT_GT(worker.crew_id, 1);
-    kill(worker.crew_id, SIGTERM);
+    ASSERT_GT(worker.pool_id, 1);
+    kill(worker.pool_id, SIGTERM);
   }
   ASSERT_TRUE(tuner::wait_until([&] { return workers_in(folder).empty(); }, 60));
   fake("squeue", "sed '1,3s/RUNNING/TIMEOUT/' queue");

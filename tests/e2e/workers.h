@@ -45,7 +45,7 @@ inline void expect_results_of_one_process(const Folder& folder) {
 
 struct WorkerProcess {
   pid_t id = 0;
-  pid_t crew_id = 0;               // Its parent.
+  pid_t pool_id = 0;               // Its parent.
   std::string pool;                // "local", or its Slurm job.
   std::filesystem::path job_file;  // Of the last job that it took, or empty.
 };
@@ -63,11 +63,11 @@ inline std::vector<WorkerProcess> workers_in(const Folder& folder) {
     if (!words[2].starts_with(fs::canonical(folder.path()).string() + "/")) continue;
     WorkerProcess worker{.id = std::atoi(process.filename().c_str()), .pool = words[4]};  // NOLINT: "self" is 0.
     std::string skipped;
-    std::ifstream(process / "stat") >> skipped >> skipped >> skipped >> worker.crew_id;
+    std::ifstream(process / "stat") >> skipped >> skipped >> skipped >> worker.pool_id;
     for (const fs::path& job : fs::directory_iterator(fs::path(words[2]) / "exchange/taken", ignored)) {
       if (job.string().ends_with("@" + words[4] + "@" + words[5])) worker.job_file = std::max(worker.job_file, job);
     }
-    if (worker.id > 0 && worker.crew_id > 0) workers.push_back(worker);
+    if (worker.id > 0 && worker.pool_id > 0) workers.push_back(worker);
   }
   return workers;
 }

@@ -5,8 +5,8 @@
 
 namespace hfta::tuner {
 
-// How workers are started, watched and stopped, which is all that differs between this machine (pool.h) and a cluster
-// (slurm/). It gives back to the exchange any job that loses its worker.
+// How workers are started, watched and stopped, which is all that differs between this machine (worker_pool.h) and a
+// cluster (slurm/). It gives back to the exchange any job that loses its worker.
 class Launcher {
  public:
   Launcher() = default;
