@@ -134,21 +134,30 @@ def test_a_table_that_is_not_utf8_needs_its_encoding_once() -> None:
     assert not Path("hfta-tune.db").exists()
     call(*run, "--set=data.encoding=macintosh")
     assert "nothing to train" in call("resume").stderr
-    predictions = call("predict", "table.csv").stdout
+    refusal = call("predict", "table.csv", status=2).stderr
+    assert "table.csv:2: this line is not text in utf-8" in refusal and "encoding" in refusal
+    predictions = call("predict", "table.csv", "--set=data.encoding=macintosh").stdout
     assert "großer" in predictions and predictions == call("predict", "utf8.csv").stdout
     Path("latin.csv").write_bytes(saved(encoding="latin1"))
     assert predictions == call("predict", "latin.csv", "--set=data.encoding=latin1").stdout
+    assert "großer" in call("predict", "utf8.csv", "--refit").stdout  # It reads the sweep's own table too.
+    Path("table.csv").write_bytes(saved())
+    call(*run)  # With no key the file is UTF-8, so its classes are the stored ones.
+    assert predictions == call("predict", "table.csv").stdout
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_a_sweep_that_was_stored_with_no_encoding_reads_its_table_as_before(encoding: str) -> None:
     before = leaderboard_of(saved(encoding=encoding), encoding=encoding)
-    predictions = call("predict", "table.csv").stdout
+    Path("utf8.csv").write_bytes(saved())
+    predictions = call("predict", "utf8.csv").stdout
     with closing(sqlite3.connect("hfta-tune.db", isolation_level=None)) as database:
         database.execute("UPDATE sweeps SET settings = json_remove(settings, '$.data.encoding')")
     assert "nothing to train" in call("resume").stderr
     assert leaderboard_of(saved(encoding=encoding)) == before
-    assert "großer" in predictions and call("predict", "table.csv").stdout == predictions
+    assert "großer" in predictions and call("predict", "utf8.csv").stdout == predictions
+    assert "not text in utf-8" in call("predict", "table.csv", status=2).stderr
+    assert call("predict", "table.csv", f"--set=data.encoding={encoding}").stdout == predictions
 
 
 def test_reading_stops_at_the_row_that_passes_the_cap_on_memory() -> None:

@@ -38,9 +38,7 @@ size_t valid_utf8_length(std::string_view bytes) {
 }
 
 DecodedText to_utf8(std::string bytes, const std::string& encoding) {
-  // UTF-16, UTF-32 and ISO-2022 can pass for UTF-8, but then they have zero bytes or escapes.
-  const bool is_plain = bytes.find('\0') == std::string::npos && bytes.find("\x1b$") == std::string::npos;
-  if (is_plain && valid_utf8_length(bytes) == bytes.size()) return {std::move(bytes), true};
+  if (encoding == kUtf8 && valid_utf8_length(bytes) == bytes.size()) return {std::move(bytes), true};  // No copy.
 
   const Converter converter = open_converter(encoding);
   std::string text;

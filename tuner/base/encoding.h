@@ -18,8 +18,7 @@ struct DecodedText {
   bool is_complete = false;
 };
 
-// `encoding` must be known. Bytes that are UTF-8 text already stay as they are, since hardly any other text is valid
-// UTF-8: so one setting serves a table from Excel and a later one in UTF-8.
+// `encoding` must be known.
 [[nodiscard]] DecodedText to_utf8(std::string bytes, const std::string& encoding);
 
 }  // namespace hfta::tuner

@@ -14,7 +14,7 @@ namespace hfta::tuner {
 // archive, a binary file, one past the limit, or a line that is not UTF-8.
 [[nodiscard]] std::string read_text(const std::filesystem::path& path, const SizeLimit& limit = kTextFileLimit);
 
-// The same for a table or a text to train on, which may also be in `encoding`: see DataSettings::encoding.
+// The same for a table or a text to train on, which is in `encoding`: see DataSettings::encoding.
 [[nodiscard]] std::string read_data_text(const std::filesystem::path& path, const std::string& encoding);
 
 // Either of those for bytes in memory. `name` stands for them in messages.

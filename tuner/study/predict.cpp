@@ -172,7 +172,11 @@ void predict_table(const PredictRequest& request, const StudyOptions& options) {
     }
   }
 
-  DataSettings reading = *sweep_from_json(record.settings, options.database.string(), options.overrides).data;
+  // FILE is not one of the sweep's own, so the sweep's encoding says nothing about it.
+  std::vector<std::string> overrides = {"data.encoding=null"};
+  overrides.insert(overrides.end(), options.overrides.begin(), options.overrides.end());
+  DataSettings reading = *sweep_from_json(record.settings, options.database.string(), overrides).data;
+  if (reading.encoding.empty()) reading.encoding = kUtf8;
   reading.path = request.file;
   reading.place.clear();
   reading.memory = memory_to_read(options.run);

@@ -112,7 +112,7 @@ void keep_stored_reading(Sweep& sweep, const fs::path& database) {
     const storage::Sweep record = storage::Database(database).sweep(sweep.name);
     const DataSettings stored = *sweep_from_json(record.settings, database.string()).data;
     if (stored.dates == DateOrder::kText && sweep.data->dates == DateOrder::kAuto) sweep.data->dates = stored.dates;
-    if (sweep.data->encoding == kUtf8) sweep.data->encoding = stored.encoding;
+    if (stored.encoding.empty() && sweep.data->encoding == kUtf8) sweep.data->encoding.clear();
     keep_stored_classes(*sweep.data, record);
   } catch (const storage::Error&) {  // NOLINT(bugprone-empty-catch): it has no such sweep, or will be refused later.
   }

@@ -51,8 +51,8 @@ struct DataSettings {
   uint64_t seed = 0;                  // Picks the split.
   std::string place;                  // "sweep.yaml:7", where the section is, for messages.
 
-  // Of tables and text files that are not UTF-8, as iconv names it. Empty for a sweep that was stored before this was a
-  // setting: its files are in Windows-1252, or in the UTF-16 or UTF-32 of their byte-order mark.
+  // Of its tables and text files, as iconv names it. Empty for a sweep that was stored before this was a setting: its
+  // files are in UTF-8 or Windows-1252, or in the UTF-16 or UTF-32 of their byte-order mark.
   std::string encoding = kUtf8;
 
   // Each is empty, absolute, or relative to `folder()`, so that a stored sweep's files can move together.

@@ -34,10 +34,10 @@ std::string decoded(const std::string& bytes, const std::string& encoding) {
   return decode_text(bytes, "f", kTextFileLimit, encoding);
 }
 
-TEST(Text, Utf8IsReadWithOrWithoutItsMarkWhateverEncodingIsNamed) {
+TEST(Text, Utf8IsReadWithOrWithoutItsMark) {
   const std::string text = "a,é€\n1,😀\n";
   EXPECT_EQ(decode_text(text, "f"), text);
-  for (const char* encoding : {"utf-8", "windows-1252", "utf-16", ""}) {
+  for (const char* encoding : {"utf-8", "utf8", ""}) {
     EXPECT_EQ(decoded(text, encoding), text);
     EXPECT_EQ(decoded("\xef\xbb\xbf" + text, encoding), text);
   }
@@ -54,6 +54,11 @@ TEST(Text, ANamedEncodingIsDecoded) {
   std::string long_text;
   for (int i = 0; i < 5000; ++i) long_text += "€";
   EXPECT_EQ(decoded(gzipped(std::string(5000, '\x80')), "cp1252"), long_text);
+}
+
+TEST(Text, BytesThatWouldPassForUtf8AreStillDecodedAsNamed) {
+  EXPECT_EQ(decoded("é", "windows-1252"), "Ã©");
+  EXPECT_EQ(decoded("qg", "utf-16le"), "東");
 }
 
 TEST(Text, ASweepStoredWithNoEncodingReadsWindows1252OrWhatAMarkSays) {
