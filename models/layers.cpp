@@ -15,7 +15,6 @@
 
 #include <stdexcept>
 
-#include "models/activation.h"
 #include "models/parts.h"
 
 namespace hfta::models {

@@ -41,7 +41,7 @@ struct GroupNorm {
 struct LayerNorm {};  // Over the last axis.
 struct Identity {};   // Keeps the places, and so the names, of the layers after it.
 struct Activation {
-  std::string name = "relu";  // See activation.h.
+  std::string name = "relu";  // See parts.h.
 };
 struct Dropout {
   double rate = 0.5;

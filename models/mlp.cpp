@@ -2,7 +2,7 @@
 
 #include <ATen/ops/dropout.h>
 
-#include "models/activation.h"
+#include "models/parts.h"
 
 namespace hfta::models {
 

@@ -13,7 +13,6 @@
 #include <array>
 #include <stdexcept>
 
-#include "models/activation.h"
 #include "models/parts.h"
 
 namespace hfta::models {

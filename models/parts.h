@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/core/Tensor.h>
 #include <torch/nn/module.h>
 
 #include <string>
@@ -35,5 +36,10 @@ template <typename Holder>
 
 // Throws std::invalid_argument, which names the model and the option, unless each size is at least 1.
 void require_positive(const char* model, std::initializer_list<std::pair<const char*, int64_t>> sizes);
+
+using Activation = at::Tensor (*)(const at::Tensor&);
+
+// relu, leaky_relu, elu, gelu, silu, tanh or sigmoid. Throws std::invalid_argument for any other name.
+[[nodiscard]] Activation activation_named(const std::string& name);
 
 }  // namespace hfta::models

@@ -14,7 +14,6 @@
 #include <optional>
 #include <stdexcept>
 
-#include "models/activation.h"
 #include "models/parts.h"
 
 namespace hfta::models {

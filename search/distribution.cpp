@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "search/decimal.h"
 #include "search/shapes.h"
@@ -110,16 +111,9 @@ std::optional<uint64_t> step_index(const Steps& steps, const Value& value) {
     const Value step = step_value(steps, index);
     return step.index() == value.index() ? step < value : to_number(step) < to_number(value);
   };
-  uint64_t low = 0;
-  for (uint64_t high = steps.last_index; low < high;) {
-    const uint64_t middle = low + (high - low) / 2;
-    if (below(middle)) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return same_value(step_value(steps, low), value) ? std::optional(low) : std::nullopt;
+  const auto indices = std::views::iota(uint64_t{0}, steps.last_index);
+  const auto index = static_cast<uint64_t>(std::ranges::partition_point(indices, below) - indices.begin());
+  return same_value(step_value(steps, index), value) ? std::optional(index) : std::nullopt;
 }
 
 }  // namespace

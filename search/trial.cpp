@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
+#include <tuple>
 
 namespace hfta::search {
 namespace {
@@ -10,26 +12,13 @@ namespace {
 constexpr std::array<std::string_view, 6> kStateNames = {"WAITING", "RUNNING",  "COMPLETE",
                                                          "PRUNED",  "DIVERGED", "FAIL"};
 
-// Less is better.
-struct Standing {
-  int tier = 2;
-  int64_t minus_epochs = 0;
-  double cost = 0;
-  double loss = 0;
-  int64_t number = 0;
-  size_t index = 0;
-
-  auto operator<=>(const Standing&) const = default;
-};
-
-Standing standing(const Trial& trial, size_t index, Goal goal) {
-  Standing result{.number = trial.number, .index = index};
-  if (!has_result(trial)) return result;
-  result.tier = trial.state == State::kComplete ? 0 : 1;
-  result.minus_epochs = trial.state == State::kComplete ? 0 : -std::ssize(trial.scores);
-  result.cost = cost(trial.scores.back().value, goal);
-  result.loss = trial.scores.back().loss;
-  return result;
+// Less is better: complete, pruned or neither, then the epochs of a pruned one, its score and its number.
+std::tuple<int, int64_t, double, double, int64_t> standing(const Trial& trial, Goal goal) {
+  if (!has_result(trial)) return {2, 0, 0, 0, trial.number};
+  const bool is_pruned = trial.state == State::kPruned;
+  const Score& last = trial.scores.back();
+  return {is_pruned ? 1 : 0, is_pruned ? -std::ssize(trial.scores) : 0, cost(last.value, goal), last.loss,
+          trial.number};
 }
 
 }  // namespace
@@ -50,13 +39,9 @@ bool has_result(const Trial& trial) {
 }
 
 std::vector<size_t> rank(std::span<const Trial> trials, Goal goal) {
-  std::vector<Standing> standings;
-  standings.reserve(trials.size());
-  for (size_t i = 0; i < trials.size(); ++i) standings.push_back(standing(trials[i], i, goal));
-  std::sort(standings.begin(), standings.end());
-  std::vector<size_t> order;
-  order.reserve(trials.size());
-  for (const Standing& entry : standings) order.push_back(entry.index);
+  std::vector<size_t> order(trials.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t index) { return standing(trials[index], goal); });
   return order;
 }
 

@@ -11,7 +11,7 @@
 
 #include "common/spelling.h"
 #include "storage/error.h"
-#include "storage/file_lock.h"
+#include "storage/locks.h"
 
 namespace hfta::storage {
 namespace {
@@ -162,8 +162,8 @@ void Connection::transaction(Intent intent, const std::function<void()>& body) {
     body();
     run("COMMIT");
   } catch (...) {
-    sqlite3_exec(handle_.get(), "ROLLBACK", nullptr, nullptr,
-                 nullptr);  // After some errors SQLite has done it already.
+    // After some errors SQLite has done it already.
+    sqlite3_exec(handle_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
     throw;
   }
 }

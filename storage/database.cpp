@@ -7,7 +7,7 @@
 
 #include "common/spelling.h"
 #include "storage/connection.h"
-#include "storage/lease.h"
+#include "storage/locks.h"
 #include "storage/network.h"
 #include "storage/permissions.h"
 #include "storage/schema.h"
@@ -49,7 +49,7 @@ Connection::Mode prepare_to_open(const fs::path& path, const std::string& name, 
     if (error) throw Refusal(fmt::format("{}: cannot make the database's folder: {}.", name, error.message()));
     return Connection::Mode::kCreate;
   }
-  if (has_local_locks(path)) refuse_if_written_elsewhere(path, name);
+  if (sharing_of(path).has_local_locks) refuse_if_written_elsewhere(path, name);
   if (access == Database::Access::kRead) {
     return may_write(path) && acts_for_owner(path) ? Connection::Mode::kExisting : Connection::Mode::kReadOnly;
   }
@@ -183,7 +183,8 @@ Database::Database(const fs::path& path, Access access) {
   }
   // Write the schema before switching to the write-ahead log, so that the file's own header has our application id.
   if (version < schema_version()) upgrade_schema(*connection_);
-  connection_->use_journal(is_on_network(path_) ? Connection::Journal::kRollback : Connection::Journal::kWriteAheadLog);
+  connection_->use_journal(sharing_of(path_).is_on_network ? Connection::Journal::kRollback
+                                                           : Connection::Journal::kWriteAheadLog);
 }
 
 Database::~Database() = default;

@@ -11,12 +11,12 @@ namespace hfta::storage {
 namespace {
 
 // FUSE may be anything, and a virtual machine's shared folder is also its host's.
-bool is_network_type(const std::string& type) {
-  static const std::set<std::string> kTypes = {"9p",    "afs",  "beegfs", "ceph",   "cifs",     "dvs",   "fuse",
-                                               "gfs2",  "gpfs", "lustre", "nfs",    "nfs4",     "ocfs2", "panfs",
-                                               "pvfs2", "smb3", "smbfs",  "vboxsf", "virtiofs", "wekafs"};
-  return kTypes.contains(type.substr(0, type.find('.')));
-}
+const std::set<std::string> kNetworkTypes = {"9p",    "afs",  "beegfs", "ceph",   "cifs",     "dvs",   "fuse",
+                                             "gfs2",  "gpfs", "lustre", "nfs",    "nfs4",     "ocfs2", "panfs",
+                                             "pvfs2", "smb3", "smbfs",  "vboxsf", "virtiofs", "wekafs"};
+// These have no mount option that says how they lock, and mostly lock on one machine only.
+const std::set<std::string> kLocalLockTypes = {"9p", "fuse", "vboxsf", "virtiofs"};
+const std::set<std::string> kLocalLockOptions = {"nolock", "local_lock=all", "local_lock=posix", "localflock", "nobrl"};
 
 // The table writes a space as \040.
 std::string without_escapes(std::string text) {
@@ -50,40 +50,25 @@ Mount mount_of(const std::filesystem::path& path, std::istream& mounts) {
   return mount;
 }
 
-std::string given_by_user() {
-  const char* given = std::getenv("HFTA_NETWORK_FS");
-  return given == nullptr ? "" : given;
-}
-
 }  // namespace
 
-bool is_on_network(const std::filesystem::path& path) {
-  if (const std::string given = given_by_user(); !given.empty()) return given != "0";
-  std::ifstream mounts("/proc/self/mountinfo");
-  return is_on_network(path, mounts);
-}
-
-bool is_on_network(const std::filesystem::path& path, std::istream& mounts) {
-  return is_network_type(mount_of(path, mounts).type);
-}
-
-bool has_local_locks(const std::filesystem::path& path) {
-  if (const std::string given = given_by_user(); !given.empty()) return given == "nolock";
-  std::ifstream mounts("/proc/self/mountinfo");
-  return has_local_locks(path, mounts);
-}
-
-bool has_local_locks(const std::filesystem::path& path, std::istream& mounts) {
-  // These have no mount option that says how they lock, and mostly lock on one machine only.
-  static const std::set<std::string> kTypes = {"9p", "fuse", "vboxsf", "virtiofs"};
-  static const std::set<std::string> kOptions = {"nolock", "local_lock=all", "local_lock=posix", "localflock", "nobrl"};
-  const Mount mount = mount_of(path, mounts);
-  if (!is_network_type(mount.type)) return false;
-  std::istringstream options(mount.options);
-  for (std::string option; std::getline(options, option, ',');) {
-    if (kOptions.contains(option)) return true;
+Sharing sharing_of(const std::filesystem::path& path) {
+  if (const char* given = std::getenv("HFTA_NETWORK_FS"); given != nullptr && *given != '\0') {
+    return {.is_on_network = given != std::string("0"), .has_local_locks = given == std::string("nolock")};
   }
-  return kTypes.contains(mount.type.substr(0, mount.type.find('.')));
+  std::ifstream mounts("/proc/self/mountinfo");
+  return sharing_of(path, mounts);
+}
+
+Sharing sharing_of(const std::filesystem::path& path, std::istream& mounts) {
+  const Mount mount = mount_of(path, mounts);
+  const std::string type = mount.type.substr(0, mount.type.find('.'));
+  if (!kNetworkTypes.contains(type)) return {};
+  Sharing sharing{.is_on_network = true, .has_local_locks = kLocalLockTypes.contains(type)};
+  std::istringstream options(mount.options);
+  for (std::string option; std::getline(options, option, ',');)
+    sharing.has_local_locks |= kLocalLockOptions.contains(option);
+  return sharing;
 }
 
 }  // namespace hfta::storage

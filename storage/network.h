@@ -5,16 +5,17 @@
 
 namespace hfta::storage {
 
-// Whether other machines may see this file, whose path is absolute with links resolved. It need not exist.
-// HFTA_NETWORK_FS=1 in the environment says that they may, and 0 that they cannot.
-[[nodiscard]] bool is_on_network(const std::filesystem::path& path);
+// What other machines may see of a file.
+struct Sharing {
+  bool is_on_network = false;    // They may see the file.
+  bool has_local_locks = false;  // They may see it but not our locks on it, as under NFS's `nolock`.
+};
 
-// The same by the type of its file system alone, in a table like /proc/self/mountinfo.
-[[nodiscard]] bool is_on_network(const std::filesystem::path& path, std::istream& mounts);
+// The path is absolute with links resolved, and need not exist. HFTA_NETWORK_FS in the environment decides if it is
+// set: 0 says that they see nothing, 1 that they see both, and `nolock` that they see only the file.
+[[nodiscard]] Sharing sharing_of(const std::filesystem::path& path);
 
-// Whether other machines may see the file but not our locks on it, as under NFS's `nolock`.
-// HFTA_NETWORK_FS=nolock says so, and any other value that they do see them.
-[[nodiscard]] bool has_local_locks(const std::filesystem::path& path);
-[[nodiscard]] bool has_local_locks(const std::filesystem::path& path, std::istream& mounts);
+// The same by its file system alone, in a table like /proc/self/mountinfo.
+[[nodiscard]] Sharing sharing_of(const std::filesystem::path& path, std::istream& mounts);
 
 }  // namespace hfta::storage

@@ -11,7 +11,7 @@
 
 #include "common/spelling.h"
 #include "storage/error.h"
-#include "storage/file_lock.h"
+#include "storage/locks.h"
 
 namespace hfta::storage {
 namespace {

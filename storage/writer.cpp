@@ -8,8 +8,7 @@
 
 #include "common/spelling.h"
 #include "storage/connection.h"
-#include "storage/file_lock.h"
-#include "storage/lease.h"
+#include "storage/locks.h"
 #include "storage/network.h"
 #include "storage/permissions.h"
 
@@ -60,7 +59,7 @@ Writer::Writer(Database& database, const Sweep& sweep) : connection_(*database.c
     folder_ = database.checkpoint_folder(stored);
     for (const auto& folder : {folder_.parent_path(), folder_}) make_folder_as_private_as(path_, folder);
     lock_ = FileLock::try_lock(folder_ / "lock");
-    const bool needs_lease = lock_ && is_on_network(database.path());
+    const bool needs_lease = lock_ && sharing_of(path_).is_on_network;
     if (needs_lease) lease_ = Lease::try_take(folder_ / "lease", machine_name());
     if (!lock_ || (needs_lease && !lease_)) {
       throw Refusal(
@@ -147,13 +146,8 @@ void Writer::put_run(int64_t trial, int64_t index, const Run& run, int64_t uncha
 }
 
 int64_t Writer::next_array_number() const {
-  int64_t number = 0;
-  for (Query last =
-           connection_.query("SELECT array FROM arrays WHERE sweep = ? ORDER BY array DESC LIMIT 1", sweep_id_);
-       last.next();) {
-    number = last.integer(0) + 1;
-  }
-  return number;
+  Query last = connection_.query("SELECT array FROM arrays WHERE sweep = ? ORDER BY array DESC LIMIT 1", sweep_id_);
+  return last.next() ? last.integer(0) + 1 : 0;
 }
 
 int64_t Writer::add_array(const Array& array) {

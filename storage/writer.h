@@ -22,7 +22,7 @@ class Writer {
 
   [[nodiscard]] int64_t sweep_id() const { return sweep_id_; }
 
-  // Whether another machine has taken the sweep over: see lease.h.
+  // Whether another machine has taken the sweep over: see locks.h.
   [[nodiscard]] bool has_lost_sweep() const;
 
   // Throws Error if the sweep was taken over, or if the database is no longer at its path. In the second case it first

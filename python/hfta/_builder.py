@@ -10,10 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from hfta import _core
-from hfta._copy import copy_module
 from hfta._errors import place_of
 from hfta._watch import no_compiling, seeded_generators
-from hfta._weights import weights_of
+from hfta._weights import copy_module, weights_of
 
 _LIGHTNING_HOOKS = "training_step", "validation_step", "configure_optimizers"
 

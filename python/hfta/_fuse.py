@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from hfta import _core
-from hfta._copy import copy_module
 from hfta._fuse_members import Members, Weights, kinds_of, weights_by_name
 from hfta._fuse_parts import Stack
 from hfta._fuse_snapshot import Snapshot, derived_attributes, weight_hooks
 from hfta._fuse_tensors import as_plain_tensors, slices_of, with_separate_slices
 from hfta._watch import no_fast_path, watching
+from hfta._weights import copy_module
 
 Pass = Callable[[list[Tensor], list[Tensor]], Any]  # Of the inputs and the stacked weights.
 

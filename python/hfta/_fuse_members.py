@@ -10,10 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle, unserializable_hook
 
-from hfta._copy import copy_module
 from hfta._fuse_snapshot import Attribute, Snapshot, changed_keys
 from hfta._fuse_tensors import StackedParameter, as_plain_tensors, as_stacked
-from hfta._task import weights_of
+from hfta._weights import copy_module, weights_of
 
 Weights = dict[str, Tensor]
 

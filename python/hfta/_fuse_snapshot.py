@@ -1,14 +1,13 @@
 """Whether anything that a module's forward pass depends on has changed, quickly enough to ask at every call."""
 
-import dis
 import random
 import sys
 from argparse import Namespace
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from operator import attrgetter
-from types import CodeType, FunctionType, MethodType, SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,14 @@ from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 from torch.utils.hooks import RemovableHandle
 
+from hfta._holders import ATOMS, Generator
+from hfta._reach import names_in
+
 Attribute = tuple[nn.Module, str]
 
-_ATOMS = {bool, int, float, complex, str, bytes, type(None)}
+_ATOMS = set(ATOMS)
 _HOOK_DICTS = {name for name in vars(nn.Module()) if "hooks" in name}
+_GENERATORS = random.Random, np.random.Generator, np.random.RandomState, torch.Generator
 _MOST_COMPARED = 1024  # Elements of a tensor. Its version misses a change made through `.data`.
 _tensor_flags = attrgetter("_version", "requires_grad")
 _tensor_hooks = attrgetter("_backward_hooks", "_post_accumulate_grad_hooks")
@@ -52,12 +55,6 @@ def is_same(a: Any, b: Any) -> bool:
         return a is b or bool(a == b)
     except (RuntimeError, ValueError, TypeError):
         return False
-
-
-@cache
-def _globals_in(code: CodeType) -> frozenset[str]:
-    names = {one.argval for one in dis.get_instructions(code) if one.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")}
-    return frozenset(names.union(*(_globals_in(one) for one in code.co_consts if isinstance(one, CodeType))))
 
 
 def _refill(container: Any, saved: Any) -> None:
@@ -187,16 +184,9 @@ class Snapshot:
             return self._note_class(value, owner) if self._with_code and _is_users(value) else ()
         if isinstance(value, np.ndarray):
             self._probe(value.tobytes, None if value.dtype.hasobject else partial(_write_array, value), owner)
-        elif isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
-            self._probe(value.getstate, value.setstate, owner)
-        elif isinstance(value, np.random.Generator):
-            self._note_generator(value.bit_generator, owner)
-        elif isinstance(value, np.random.RandomState):
-            self._note_generator(value._bit_generator, owner)
-        elif isinstance(value, torch.Generator):
-            self._probe(
-                lambda: value.get_state().tolist(), lambda state: value.set_state(torch.ByteTensor(state)), owner
-            )
+        elif isinstance(value, _GENERATORS) and not isinstance(value, random.SystemRandom):
+            generator = Generator(value, "")
+            self._probe(generator.content, generator.fill, owner)
         elif isinstance(value, Iterator) and not hasattr(value, "write"):
             self.iterators.append(owner)
         elif _is_users(type(value)) or isinstance(value, nn.Module | SimpleNamespace | Namespace):
@@ -207,10 +197,6 @@ class Snapshot:
 
     def _note_name(self, holder: Any, name: str, owner: Attribute) -> Any:
         return self._probe(partial(getattr, holder, name, None), partial(setattr, holder, name), owner)
-
-    def _note_generator(self, generator: np.random.BitGenerator, owner: Attribute) -> None:
-        state = generator.state
-        self._probe(lambda: repr(generator.state), lambda _: setattr(generator, "state", state), owner)
 
     def _note_tensor(self, tensor: Tensor, owner: Attribute) -> Iterable[Any]:
         if tensor.is_inference() or (self._with_code and owner[1] in ("_parameters", "_buffers")):
@@ -242,7 +228,7 @@ class Snapshot:
         for cell in function.__closure__ or ():
             held.append(self._probe(partial(_read_cell, cell), partial(setattr, cell, "cell_contents"), owner))
         names = function.__globals__
-        for name in _globals_in(function.__code__) & names.keys():
+        for name in names_in(function.__code__)[0] & names.keys():
             held.append(self._probe(partial(names.get, name), partial(names.__setitem__, name), owner))
         # A module of settings: `config.scale`.
         for module in [one for one in held if isinstance(one, type(sys))]:

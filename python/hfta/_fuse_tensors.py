@@ -272,10 +272,6 @@ def _tagged(tensor: Tensor, kind: type[Tensor]) -> Tensor:
     return tensor
 
 
-def _shape(tensor: Tensor) -> torch.Size:
-    return Tensor.size(tensor)
-
-
 def _operands(args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
     groups = (one if isinstance(one, list | tuple) else [one] for one in (*args, *kwargs.values()))
     return [one for group in groups for one in group if isinstance(one, Tensor)]
@@ -302,7 +298,7 @@ def _dispatch(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
     first = result[0] if name in _REDUCTIONS and isinstance(result, tuple) else result
     if not isinstance(first, Tensor) or name in _INDEXING or any(first is one for one in operands):
         return result
-    shape, is_separate = _shape(tracked[0]), any(isinstance(one, _Separate) for one in tracked)
+    shape, is_separate = Tensor.size(tracked[0]), any(isinstance(one, _Separate) for one in tracked)
     if name in _PLAIN_OF_WEIGHTS and not is_separate:
         return result
     if name in _REDUCTIONS:
@@ -359,8 +355,8 @@ def _dispatch_per_module(name: str, func: Callable[..., Any], args: Sequence[Any
 def _per_module(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Calls the function on each module's slices. A plain operand with a slice for each module counts as stacked."""
     leaves, spec = pytree.tree_flatten((tuple(args), kwargs))
-    count = next(_shape(one)[:1] for one in leaves if isinstance(one, _Tracked))
-    stacks = {at: one for at, one in enumerate(leaves) if isinstance(one, Tensor) and _shape(one)[:1] == count}
+    count = next(Tensor.size(one)[:1] for one in leaves if isinstance(one, _Tracked))
+    stacks = {at: one for at, one in enumerate(leaves) if isinstance(one, Tensor) and Tensor.size(one)[:1] == count}
 
     def call(*slices: Tensor) -> Any:
         own = dict(zip(stacks, slices, strict=True))
@@ -375,7 +371,7 @@ def _per_module(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
         return result
 
     def tagged(tensor: Tensor) -> Tensor:
-        like = [one for one in stacks.values() if isinstance(one, _Stacked) and _shape(one) == tensor.shape]
+        like = [one for one in stacks.values() if isinstance(one, _Stacked) and Tensor.size(one) == tensor.shape]
         return _tagged(plain(tensor), _Separate if like and name not in _REDUCTIONS else _PerModule)
 
     return pytree.tree_map_only(Tensor, tagged, result)

@@ -3,12 +3,12 @@
 import itertools
 import operator
 import random
-import sys
 from collections import deque
 from collections.abc import Iterable
 from types import CellType
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor, nn
 
@@ -185,7 +185,8 @@ class Generator(Holder):
             return self.subject.getstate()
         if isinstance(self.subject, torch.Generator):
             return bytes(self.subject.get_state().tolist())
-        return _without_arrays(self._numpy_state())
+        bits = getattr(self.subject, "bit_generator", None)
+        return _without_arrays(bits.state if bits else self.subject.get_state(legacy=False))
 
     def fill(self, content: Any) -> None:
         if isinstance(self.subject, random.Random):
@@ -204,10 +205,6 @@ class Generator(Holder):
             bits.state = type(bits)(seed).state
         else:
             self.subject.seed(seed if isinstance(self.subject, random.Random) else [seed % 2**32, seed >> 32])
-
-    def _numpy_state(self) -> Any:
-        bits = getattr(self.subject, "bit_generator", None)
-        return bits.state if bits else self.subject.get_state(legacy=False)
 
 
 class Iteration(Holder):
@@ -230,7 +227,6 @@ def _without_arrays(state: Any) -> Any:
 
 def holder_of(value: Any, path: str) -> Holder | None:
     """For the built-in kinds. An object's attributes are the caller's to judge."""
-    numpy = sys.modules.get("numpy")
     if isinstance(value, Tensor):
         is_plain = value.layout == torch.strided and not (value.is_inference() or value.is_meta or value.is_nested)
         return Numbers(value, path) if is_plain and not value.requires_grad else None
@@ -242,9 +238,9 @@ def holder_of(value: Any, path: str) -> Holder | None:
         return None if isinstance(value, random.SystemRandom) else Generator(value, path)
     if isinstance(value, itertools.count) or (hasattr(type(value), "__next__") and operator.length_hint(value)):
         return Iteration(value, path)
-    if numpy and isinstance(value, numpy.ndarray):
+    if isinstance(value, numpy.ndarray):
         is_plain = value.size <= _MOST_COPIED and value.flags.writeable and value.dtype.kind in "biufc"
         return ArrayNumbers(value, path) if is_plain else None
-    if numpy and type(value).__module__.startswith("numpy.random") and hasattr(value, "random"):
+    if type(value).__module__.startswith("numpy.random") and hasattr(value, "random"):
         return Generator(value, path)
     return None

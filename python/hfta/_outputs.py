@@ -124,9 +124,8 @@ def _joining_of(a: Tensor, b: Tensor, sizes: Sequence[Size], whole: Tensor, agai
     is_whole = not (whole.is_floating_point() or whole.is_complex())
     if axes:
         joined = _join_leaf([a, b], sizes, axes[0])
-        rounding = (
-            math.inf if is_whole else max(1e-3, 8 * torch.finfo(whole.dtype).eps) * length
-        )  # It may tip an argmax.
+        # Rounding may tip an argmax.
+        rounding = math.inf if is_whole else max(1e-3, 8 * torch.finfo(whole.dtype).eps) * length
         fits = joined.shape == whole.shape and _distance(joined, whole) <= 3 * noise + rounding + 1e-6
         return axes[0] if fits else None
     ways: list[Joining] = ["sum", "same"] if is_whole else ["labels", "rows", "sum"]

@@ -45,7 +45,7 @@ def _with_inner_code(code: CodeType) -> Iterator[CodeType]:
 
 
 @lru_cache(4096)
-def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+def names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
     """The globals that it uses, and every name or text in it."""
     codes = list(_with_inner_code(code))
     uses = [one for part in codes for one in dis.get_instructions(part) if one.opname.endswith(("_GLOBAL", "_NAME"))]
@@ -143,7 +143,7 @@ class Reach:
         if any(code is known for known in self.codes):
             return
         self.codes.append(code)
-        names, words = _names_in(code)
+        names, words = names_in(code)
         for name, value in self._hold(Globals(function.__globals__, f"the globals of {function.__qualname__}", names)):
             if isinstance(value, ModuleType) and is_users(value.__name__):
                 for inner, one in self._hold(Globals(vars(value), f"{name} in {function.__qualname__}", words)):
@@ -158,7 +158,7 @@ class Reach:
             for code in self.codes
             for part in _with_inner_code(code)
         ]
-        words = {"", *(word for code in self.codes for word in _names_in(code)[1])}
+        words = {"", *(word for code in self.codes for word in names_in(code)[1])}
         numbers = [
             (path, key, value)
             for path, holder in self.holders.items()

@@ -29,18 +29,11 @@ _CPU = torch.device("cpu")
 class Watch:
     """Remembers what some holders had when it was made."""
 
-    def __init__(self, root: Any, holders: Iterable[Holder] | None = None) -> None:
-        if holders is None:
-            reach = Reach(Reach(), ignored=[*root.parameters(), *root.buffers()])
-            reach.add(root, "")
-            holders = reach.holders.values()
+    def __init__(self, holders: Iterable[Holder]) -> None:
         self.before = {holder: holder.content() for holder in holders}
 
-    def changed(self, thoroughly: bool = True) -> list[Holder]:
-        return [holder for holder, content in self.before.items() if holder.differs_from(content, thoroughly)]
-
-    def changes(self) -> list[str]:
-        return [path for holder in self.changed() for path, _, _ in differences(holder, self.before[holder])]
+    def changed(self) -> list[Holder]:
+        return [holder for holder, content in self.before.items() if holder.differs_from(content, thoroughly=True)]
 
 
 def differences(holder: Holder, before: Any) -> Iterator[tuple[str, Any, Any]]:

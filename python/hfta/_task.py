@@ -14,9 +14,7 @@ from hfta._outputs import call_in_fixed_batches
 from hfta._outside import Outside, Share
 from hfta._trial_state import TrialState
 from hfta._watch import HostReads
-from hfta._weights import Weights, weights_of
-
-__all__ = ["Objective", "Task", "weights_of"]
+from hfta._weights import Weights
 
 
 class Objective(NamedTuple):

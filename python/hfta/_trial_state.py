@@ -40,13 +40,13 @@ class TrialState:
         reach = Reach(self._outside.reach, self._weights)
         for path, root in self._roots.items():
             reach.add(root, path)
-        self._as_built = Watch(None, reach.holders.values())
+        self._as_built = Watch(reach.holders.values())
         return reach
 
     def begin_pass(self, key: int, is_watched: bool) -> None:
         holders = self.reach.holders.values()
         self._outside.before_pass(self.share, is_watched)
-        self._watch = Watch(None, [*holders, *self._outside.starts]) if is_watched else None
+        self._watch = Watch([*holders, *self._outside.starts]) if is_watched else None
         if is_watched or self._outside.uses_generators:
             self._surroundings.enter_context(seeded_generators(key))
         self._generators = generator_states() if is_watched else {}

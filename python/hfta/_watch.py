@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from hfta import _core
-from hfta._state import Watch
+from hfta._reach import Reach
+from hfta._state import Watch, differences
 
 _MEMORY_READERS = {"tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "storage", "untyped_storage"}
 
@@ -36,11 +38,8 @@ class HostReads(TorchFunctionMode):
 
 def generator_states() -> dict[str, Any]:
     """Of the global generators outside PyTorch, by their owners."""
-    states: dict[str, Any] = {"Python's": random.getstate()}
-    if numpy := sys.modules.get("numpy"):
-        kind, key, *position = numpy.random.get_state()
-        states["NumPy's"] = key.tobytes(), position
-    return states
+    _, key, *position = numpy.random.get_state()
+    return {"Python's": random.getstate(), "NumPy's": (key.tobytes(), position)}
 
 
 def generators_drawn_from(before: dict[str, Any]) -> list[str]:
@@ -50,13 +49,16 @@ def generators_drawn_from(before: dict[str, Any]) -> list[str]:
 @contextmanager
 def watching(module: nn.Module) -> Iterator[None]:
     """Refuses the recording if the code reads a tensor's memory, draws outside PyTorch or keeps a count."""
-    generators, watch = generator_states(), Watch(module)
+    reach = Reach(Reach(), ignored=[*module.parameters(), *module.buffers()])
+    reach.add(module, "")
+    generators, watch = generator_states(), Watch(reach.holders.values())
     with HostReads():
         yield
     for owner in generators_drawn_from(generators):
         _core.refuse_recording(f"draws from {owner} random generator")
-    for path in watch.changes():
-        _core.refuse_recording(f'changes its attribute "{path}"')
+    for holder in watch.changed():
+        for path, _, _ in differences(holder, watch.before[holder]):
+            _core.refuse_recording(f'changes its attribute "{path}"')
 
 
 @contextmanager
@@ -93,19 +95,16 @@ def plain_pytorch() -> Iterator[None]:
 def seed_generators(seed: int) -> None:
     """Python's and NumPy's."""
     random.seed(seed)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(seed % 2**32)
+    numpy.random.seed(seed % 2**32)
 
 
 @contextmanager
 def seeded_generators(seed: int) -> Iterator[None]:
     """Seeds those two, and puts them back afterwards."""
-    numpy = sys.modules.get("numpy")
-    before = random.getstate(), numpy and numpy.random.get_state()
+    before = random.getstate(), numpy.random.get_state()
     seed_generators(seed)
     try:
         yield
     finally:
         random.setstate(before[0])
-        if numpy:
-            numpy.random.set_state(before[1])
+        numpy.random.set_state(before[1])

@@ -1,15 +1,15 @@
 """A module's parameters and buffers, in the form that the engine trains: real, of one type, and apart in memory."""
 
-from collections import defaultdict
+import copy
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-from hfta._copy import address_of
 
 LOSS = "hfta:loss/"  # Before the names of a loss's parameters.
 _TIED = "hfta:tied/"
@@ -20,6 +20,36 @@ def weights_of(module: nn.Module, shared: list[Tensor]) -> list[tuple[str, Tenso
     left_out = {id(tensor) for tensor in shared}
     named = [*module.named_parameters(), *module.named_buffers()]
     return [(name, tensor) for name, tensor in named if id(tensor) not in left_out]
+
+
+def _address_of(tensor: Tensor) -> int:
+    """Of the memory that it lies in, or 0 if it has none."""
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else 0
+
+
+def copy_module(module: nn.Module, shared: Mapping[int, Tensor] | None = None) -> nn.Module:
+    """A deep copy that trains as the original would. `shared` takes the place of some tensors, by their `id`.
+
+    Unlike `copy.deepcopy`, it keeps the hooks of parameters and their ties through memory, and takes the weights that
+    `weight_norm` and pruning compute.
+    """
+    memo: dict[int, Any] = dict(shared or {})
+    for part in module.modules():
+        for value in vars(part).values():
+            if isinstance(value, Tensor) and not value.is_leaf:
+                memo[id(value)] = value.detach().clone()
+    own = [one for one in module.parameters() if id(one) not in memo]
+    users = Counter(_address_of(one) for one in [*own, *module.buffers()])
+    for one in own:
+        if users[_address_of(one)] > 1 and _address_of(one) and type(one) is nn.Parameter:
+            memo[id(one)] = nn.Parameter(copy.deepcopy(one.data, memo), one.requires_grad)  # The memo has its storage.
+    result = copy.deepcopy(module, memo)
+    for one in own:
+        for hook in (one._backward_hooks or {}).values():
+            memo[id(one)].register_hook(hook)
+        for hook in (one._post_accumulate_grad_hooks or {}).values():
+            memo[id(one)].register_post_accumulate_grad_hook(hook)
+    return result
 
 
 def _span_of(tensor: Tensor) -> tuple[int, int]:
@@ -144,7 +174,7 @@ class Weights:
     def _untie(self) -> None:
         by_memory = defaultdict(list)
         for name, one in self.named:
-            by_memory[address_of(one) if one.numel() else 0].append((name, one))
+            by_memory[_address_of(one) if one.numel() else 0].append((name, one))
         for address, group in by_memory.items():
             if not address or len(group) == 1:
                 continue

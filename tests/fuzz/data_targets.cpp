@@ -14,7 +14,7 @@
 #include "tuner/data/table/dates.h"
 #include "tuner/data/table/new_rows.h"
 #include "tuner/data/table/preprocessing.h"
-#include "tuner/sweep/read_data.h"
+#include "tuner/sweep/read_settings.h"
 #include "tuner/sweep/yaml/yaml.h"
 
 namespace hfta::fuzz {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "tests/fuzz/targets.h"
-#include "tuner/base/ascii.h"
 #include "tuner/base/error.h"
+#include "tuner/base/unicode.h"
 #include "tuner/cluster/slurm/answers.h"
 
 namespace hfta::fuzz {

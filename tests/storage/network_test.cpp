@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "storage/lease.h"
+#include "storage/locks.h"
 #include "storage/writer.h"
 #include "tests/storage/temporary_folder.h"
 
@@ -22,7 +22,7 @@ TEST(Network, TheInnermostAndLatestMountDecides) {
 34 21 0:44 / /remote rw - fuse.sshfs me@host: rw
 35 21 8:17 / /stick rw - fuseblk /dev/sdb1 rw
 )");
-    return is_on_network(path, mounts);
+    return sharing_of(path, mounts).is_on_network;
   };
   for (const char* path : {"/home/x.db", "/home/faster/x.db", "/my scratch/x.db", "/remote/a/x.db"}) {
     EXPECT_TRUE(is_shared(path)) << path;
@@ -34,7 +34,7 @@ TEST(Network, TheInnermostAndLatestMountDecides) {
 TEST(Network, AMountsOptionsOrItsTypeTellWhetherItsLocksAreLocal) {
   const auto is_local = [](const std::string& mount) {
     std::istringstream mounts("21 1 8:1 / / rw - " + mount);
-    return has_local_locks("/x.db", mounts);
+    return sharing_of("/x.db", mounts).has_local_locks;
   };
   for (const char* mount : {"nfs a:/ rw,nolock,local_lock=all", "lustre a rw,localflock", "fuse.sshfs a: rw"}) {
     EXPECT_TRUE(is_local(mount)) << mount;

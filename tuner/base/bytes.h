@@ -1,12 +1,22 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
 
-#include "tuner/base/size_limit.h"
-
 namespace hfta::tuner {
+
+// How much of a user's file is read into memory. docs/limits.md states these numbers.
+struct SizeLimit {
+  uint64_t bytes;
+  const char* what;  // "a sweep file"
+  const char* fix;
+};
+
+inline constexpr SizeLimit kTextFileLimit = {uint64_t{4} << 30, "a table or a text", "Tune on a part of it."};
+inline constexpr SizeLimit kArrayFileLimit = {uint64_t{64} << 30, "arrays that are packed or piped",
+                                              "Save them as plain .npy files, which may have any size."};
 
 // All of a user's file, or pipe. Throws InputError, starting with the path, if it is missing, unreadable, a folder or
 // past the limit. A file that is too large is not read.

@@ -96,11 +96,7 @@ class Descriptor {
   }
 
   // Starts the write-back without waiting, so that one commit of the file system's journal can later cover many files.
-  void start_syncing() const {
-#ifdef __linux__
-    sync_file_range(id_, 0, 0, SYNC_FILE_RANGE_WRITE);
-#endif
-  }
+  void start_syncing() const { sync_file_range(id_, 0, 0, SYNC_FILE_RANGE_WRITE); }
 
   void sync() const {
     // Some network file systems cannot sync a folder.

@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <cctype>
 #include <charconv>
 #include <cmath>
+
+#include "tuner/base/unicode.h"
 
 namespace hfta::tuner {
 namespace {
@@ -32,10 +33,8 @@ std::optional<int64_t> whole_number(std::string_view text) {
 std::optional<int64_t> byte_count(std::string_view text) {
   double number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
-  std::string unit;
-  for (const unsigned char letter : std::string_view(end, text.end())) {
-    if (letter != ' ') unit += static_cast<char>(std::tolower(letter));
-  }
+  std::string unit = lower_case(std::string(end, text.end()));
+  std::erase(unit, ' ');
   const double bytes = number * bytes_per_unit(unit).value_or(0);
   if (error != std::errc() || !(bytes >= 1 && bytes < 1e18)) return std::nullopt;
   return std::llround(bytes);

@@ -7,17 +7,16 @@
 #include <numeric>
 #include <vector>
 
+#include "tuner/base/unicode.h"
+
 namespace hfta::tuner {
 namespace {
 
 constexpr size_t kLongestName = 200;  // The distance takes quadratic time, and nobody mistypes a paragraph.
 
 std::string normalised(std::string_view name) {
-  std::string result(name);
-  for (char& c : result) {
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
-    if (c == '-' || c == ' ') c = '_';
-  }
+  std::string result = lower_case(std::string(name));
+  std::ranges::replace_if(result, [](char c) { return c == '-' || c == ' '; }, '_');
   return result;
 }
 

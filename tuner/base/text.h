@@ -5,9 +5,17 @@
 #include <string>
 #include <string_view>
 
-#include "tuner/base/size_limit.h"
+#include "tuner/base/bytes.h"
 
 namespace hfta::tuner {
+
+inline constexpr const char* kUtf8 = "utf-8";
+
+// Whether iconv can decode the encoding of this name.
+[[nodiscard]] bool is_known_encoding(const std::string& name);
+
+// The length of the longest prefix that is valid UTF-8.
+[[nodiscard]] size_t valid_utf8_length(std::string_view bytes);
 
 // A user's UTF-8 file, with no byte-order mark and with every line ending turned into "\n". It may be gzipped,
 // whatever its name. Throws InputError, starting with the path, for a missing or unreadable file, a folder, a damaged

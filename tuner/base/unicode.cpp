@@ -7,8 +7,6 @@
 #include <memory>
 #include <optional>
 
-#include "tuner/base/ascii.h"
-
 namespace hfta::tuner {
 namespace {
 

@@ -93,15 +93,12 @@ Rows reread_for_training(Rows rows, const Rereader& reread) {
   return rows;
 }
 
-Fold fold_of_tensors(const TensorParts& parts, FoldRows chosen, c10::Device device) {
+Fold fold_of_tensors(const TensorParts& parts, const FoldRows& chosen, c10::Device device) {
   const Rows main = rows_of_tensors(parts.at(Origin::kMain), device);
-  const auto part = [&](Origin origin, std::vector<int64_t>& indices) {
-    if (origin != Origin::kMain && parts.contains(origin)) return rows_of_tensors(parts.at(origin), device);
-    Rows rows = main;
-    rows.chosen = std::make_shared<const std::vector<int64_t>>(std::move(indices));
-    return rows;
+  const auto part = [&](Origin origin, const std::vector<int64_t>& indices) {
+    return parts.contains(origin) ? rows_of_tensors(parts.at(origin), device) : main.subset(indices);
   };
-  return {.train = part(Origin::kMain, chosen.train),
+  return {.train = main.subset(chosen.train),
           .validation = part(Origin::kValidation, chosen.validation),
           .test = part(Origin::kTest, chosen.test)};
 }

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "tuner/data/core/origin.h"
+#include "tuner/data/core/split.h"
 #include "tuner/data/dataset.h"
 
 namespace hfta::tuner {

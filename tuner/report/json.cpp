@@ -6,7 +6,7 @@
 #include "tuner/report/text.h"
 #include "tuner/sweep/sweep.h"
 #include "tuner/sweep/trial_settings.h"
-#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 namespace {

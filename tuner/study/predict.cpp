@@ -23,7 +23,6 @@
 #include "tuner/report/output.h"
 #include "tuner/study/startup.h"
 #include "tuner/study/stored_sweep.h"
-#include "tuner/sweep/table_settings.h"
 #include "tuner/task/fingerprint.h"
 #include "tuner/task/prediction.h"
 #include "tuner/train/problem.h"

@@ -12,7 +12,6 @@
 #include "tuner/base/numbers.h"
 #include "tuner/data/image/labels.h"
 #include "tuner/sweep/changes.h"
-#include "tuner/sweep/table_settings.h"
 #include "tuner/task/fingerprint.h"
 #include "tuner/task/tasks.h"
 

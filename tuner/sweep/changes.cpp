@@ -8,9 +8,9 @@
 
 #include "search/grid.h"
 #include "tuner/sweep/catalog.h"
-#include "tuner/sweep/model_choice.h"
+#include "tuner/sweep/read_settings.h"
 #include "tuner/sweep/sweep.h"
-#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 namespace {

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "tuner/sweep/catalog.h"
-#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 
@@ -33,17 +33,6 @@ Condition read_condition(const Node& entry, const std::string& name, const Param
     condition.values.push_back(read_value(item, name, spec));
   }
   return condition;
-}
-
-Node to_node(const std::vector<Condition>& conditions) {
-  Node node;
-  for (const Condition& condition : conditions) {
-    Node values{.kind = Node::Kind::kList};
-    for (const search::Value& value : condition.values) values.children.push_back(to_node(value));
-    Node& entry = node.set(condition.name, condition.negated ? Node() : values);
-    if (condition.negated) entry.set("not", values);
-  }
-  return node;
 }
 
 std::vector<Condition> simplify(const std::vector<Condition>& conditions) {

@@ -13,9 +13,6 @@ namespace hfta::tuner {
 // and `spec` gives its type, if it has one. Throws InputError.
 [[nodiscard]] search::Condition read_condition(const Node& entry, const std::string& name, const ParameterSpec* spec);
 
-// The reverse, for all conditions of a parameter.
-[[nodiscard]] Node to_node(const std::vector<search::Condition>& conditions);
-
 // The same requirements in one canonical form: one condition per name, with names and values in order.
 [[nodiscard]] std::vector<search::Condition> simplify(const std::vector<search::Condition>& conditions);
 

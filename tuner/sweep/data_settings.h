@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "tuner/base/encoding.h"
+#include "tuner/base/text.h"
 
 namespace hfta::tuner {
 
@@ -96,6 +96,10 @@ struct DataSettings {
   // "sweep.yaml:7: ", to start a message about a mistake in these settings.
   [[nodiscard]] std::string at() const { return place.empty() ? "" : place + ": "; }
 };
+
+// The keys that say how a file is written. They change nothing but the values that are read from it.
+inline const std::vector<std::string> kSpellingKeys = {"encoding", "header", "separator",
+                                                       "decimal",  "dates",  "missing"};
 
 // The keys that name files other than `path`.
 inline constexpr auto kOtherFiles = std::to_array<std::pair<const char*, std::filesystem::path DataSettings::*>>({

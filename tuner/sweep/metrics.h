@@ -31,11 +31,7 @@ inline const std::vector<MetricSpec> kMetrics = {
     {"val_r2", search::Goal::kMaximize, TaskKind::kRegression, true},
 };
 
-struct Node;
 struct Sweep;
-
-// Reads `metric.also`. Throws InputError.
-[[nodiscard]] std::vector<std::string> read_other_metrics(const Node& node);
 
 // Those that need outputs and that the sweep asks for, in the order above. A metric of the user's replaces one of ours
 // that has its name.

@@ -1,4 +1,4 @@
-#include "tuner/sweep/model_choice.h"
+#include "tuner/sweep/read_settings.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "tuner/sweep/overrides.h"
+#include "tuner/sweep/keys.h"
 
 #include <fmt/format.h>
 

@@ -9,7 +9,7 @@
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/keys.h"
 #include "tuner/sweep/words.h"
-#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 namespace {
@@ -75,12 +75,6 @@ const Node* code_named_by(const Node& parameter) {
          "To compare several, name a function that picks one by a parameter.");
   }
   return &node->children.front();
-}
-
-Node list_of_names(const std::vector<std::string>& names) {
-  Node list{.kind = Node::Kind::kList};
-  for (const std::string& name : names) list.children.push_back(to_node(search::Value(name)));
-  return list;
 }
 
 [[noreturn]] void refuse_argument(const OwnModel& model, const std::string& name, const std::string& place) {
@@ -201,7 +195,7 @@ Node to_node(const OwnModel& model) {
   search::Params types;
   for (const auto& [name, type] : model.arguments) types[name] = word_for(type, kTypeWords);
   node.set("arguments", to_node(types));
-  node.set("metrics", list_of_names(model.metrics));
+  node.set("metrics", list_of(model.metrics));
   return node;
 }
 

@@ -8,7 +8,7 @@
 
 #include "search/decimal.h"
 #include "search/shapes.h"
-#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 namespace {

@@ -3,16 +3,31 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/keys.h"
 #include "tuner/sweep/metrics.h"
-#include "tuner/sweep/model_choice.h"
-#include "tuner/sweep/read_data.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {
 namespace {
+
+// Reads `metric.also`.
+std::vector<std::string> read_other_metrics(const Node& node) {
+  std::vector<std::string> names = {"all"};
+  for (const MetricSpec& metric : kMetrics) names.push_back(metric.name);
+  std::set<size_t> chosen;
+  for (const Node& name : node.is_list() ? node.children : std::vector{node}) {
+    chosen.insert(read_word(name, "metric.also", names));
+  }
+  if (chosen.contains(0)) return {"all"};
+  std::vector<std::string> also;
+  for (const size_t index : chosen) {
+    if (kMetrics[index - 1].needs_outputs) also.push_back(names[index]);  // The others are measured anyway.
+  }
+  return also;
+}
 
 void read_metric(const Node& node, Sweep& sweep, Remarks& remarks) {
   check_section(node, "metric");

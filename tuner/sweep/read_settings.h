@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "tuner/sweep/sweep.h"
@@ -21,5 +22,24 @@ void read_space(const Node& parameters, Sweep& sweep, Remarks& remarks);
 
 // Reads `try_first`, once the space is read. Throws InputError.
 [[nodiscard]] std::vector<search::Params> read_try_first(const Node& node, const Sweep& sweep, Remarks& remarks);
+
+// Reads the `data` section. Throws InputError.
+[[nodiscard]] DataSettings read_data(const Node& node, uint64_t sweep_seed, Remarks& remarks);
+
+// Throws InputError for keys of that section that mean nothing to the sweep's models.
+void check_data_keys(const Node& node, const DataSettings& data);
+
+// Writes the keys that only a table has, for stored settings.
+void put_table_settings(const DataSettings& data, Node& section);
+
+// Every model that a trial can have, each once.
+[[nodiscard]] std::vector<std::string> models_of(const Sweep& sweep);
+
+// Sets what the data is used for. Throws InputError if the models' scores could not be compared, or if the `layers`
+// section and the parameters do not agree. `root` is the whole file.
+void settle_models(const Node& root, Sweep& sweep);
+
+// The same for a sweep with a model of its own, which learns from text if `data` has `tokens` or `context`.
+void settle_own_model(const Node& root, Sweep& sweep, Remarks& remarks);
 
 }  // namespace hfta::tuner

@@ -1,11 +1,10 @@
 #include "tuner/sweep/sweep.h"
 
 #include "search/decimal.h"
-#include "tuner/sweep/conditions.h"
 #include "tuner/sweep/read_distribution.h"
-#include "tuner/sweep/table_settings.h"
+#include "tuner/sweep/read_settings.h"
 #include "tuner/sweep/words.h"
-#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 namespace {
@@ -15,13 +14,6 @@ void put(Node& map, std::string key, const search::Value& value) { map.set(std::
 template <typename Type>
 void put_if(Node& map, std::string key, const std::optional<Type>& value) {
   if (value) put(map, std::move(key), *value);
-}
-
-template <typename Item>
-Node list_of(const std::vector<Item>& items) {
-  Node list{.kind = Node::Kind::kList};
-  for (const Item& item : items) list.children.push_back(to_node(item));
-  return list;
 }
 
 Node parameter_node(const search::Parameter& parameter) {
@@ -42,7 +34,12 @@ Node parameter_node(const search::Parameter& parameter) {
     put(node, names.b, range.b);
     if (range.q > 0) put(node, "q", range.integer ? search::Value(static_cast<int64_t>(range.q)) : range.q);
   }
-  if (!parameter.conditions.empty()) node.set("when", to_node(parameter.conditions));
+  Node when;
+  for (const search::Condition& condition : parameter.conditions) {
+    Node& entry = when.set(condition.name, condition.negated ? Node() : list_of(condition.values));
+    if (condition.negated) entry.set("not", list_of(condition.values));
+  }
+  if (when.is_map()) node.set("when", when);
   return node;
 }
 

@@ -9,10 +9,10 @@
 
 #include "common/spelling.h"
 #include "tuner/sweep/file_names.h"
+#include "tuner/sweep/keys.h"
 #include "tuner/sweep/metrics.h"
-#include "tuner/sweep/overrides.h"
 #include "tuner/sweep/words.h"
-#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/node.h"
 #include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::tuner {

@@ -12,10 +12,9 @@
 #include "tuner/sweep/file_names.h"
 #include "tuner/sweep/keys.h"
 #include "tuner/sweep/metrics.h"
-#include "tuner/sweep/overrides.h"
 #include "tuner/sweep/read_settings.h"
 #include "tuner/sweep/words.h"
-#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/node.h"
 #include "tuner/sweep/yaml/yaml.h"
 
 namespace hfta::tuner {
@@ -186,6 +185,18 @@ void check_task(const Sweep& sweep, TaskKind task) {
          fmt::format("no trial uses {}: the task is {}.", parameter.name, name),
          fmt::format("Remove it{}.", other_way(*spec->task)));
   }
+}
+
+std::vector<std::string> output_metrics(const Sweep& sweep, TaskKind task) {
+  const auto is_listed = [&](const std::string& name) { return std::ranges::count(sweep.metric.also, name) > 0; };
+  std::vector<std::string> names;
+  for (const MetricSpec& metric : kMetrics) {
+    if (!metric.needs_outputs || metric.task != task || (sweep.own_model && sweep.own_model->measures(metric.name))) {
+      continue;
+    }
+    if (metric.name == sweep.metric.name || is_listed(metric.name) || is_listed("all")) names.push_back(metric.name);
+  }
+  return names;
 }
 
 }  // namespace hfta::tuner

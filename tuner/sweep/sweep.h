@@ -57,8 +57,8 @@ struct Sweep {
   bool gives_strict = false;          // early_terminate.strict is not left to its default.
   std::vector<std::string> notices;   // For standard error. Each starts with its place, and has no prefix.
   std::vector<std::string> warnings;  // The same, for what is probably a mistake.
-  std::map<std::string, std::string>
-      places;  // Of "", "method", "metric", "layers" and each "parameters.NAME", for messages.
+  // Of "", "method", "metric", "layers" and each "parameters.NAME", for messages.
+  std::map<std::string, std::string> places;
 
   [[nodiscard]] int64_t runs_per_trial() const { return repeats * (data ? data->folds : 1); }
 };

@@ -11,6 +11,8 @@ inline const std::vector<std::string> kGoalWords = {"minimize", "maximize"};
 inline const std::vector<std::string> kSummaryWords = {"last", "best"};
 inline const std::vector<std::string> kTaskWords = {"classification", "regression", "generation"};
 inline const std::vector<std::string> kTokenWords = {"characters", "words"};
+inline const std::vector<std::string> kDateWords = {"auto", "day_first", "month_first", "year_first", "text"};
+inline const std::vector<std::string> kColumnWords = {"number", "category", "date", "ignore"};
 inline const std::vector<std::string> kOnFailureWords = {"continue", "stop"};
 
 template <typename Enum>

@@ -10,7 +10,7 @@
 #include "search/plan.h"
 #include "tuner/base/error.h"
 #include "tuner/sweep/metrics.h"
-#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/node.h"
 #include "tuner/task/own_task.h"
 
 namespace hfta::tuner {

@@ -11,6 +11,7 @@
 #include "fused/registry.h"
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
+#include "tuner/data/image/mapped_file.h"
 #include "tuner/data/image/shared_bytes.h"
 #include "tuner/train/device.h"
 

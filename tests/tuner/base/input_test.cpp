@@ -5,7 +5,6 @@
 
 #include "tests/tuner/base/scratch_folder.h"
 #include "tuner/base/bytes.h"
-#include "tuner/base/encoding.h"
 #include "tuner/base/error.h"
 #include "tuner/base/suggest.h"
 #include "tuner/base/text.h"
@@ -37,7 +36,7 @@ std::string decoded(const std::string& bytes, const std::string& encoding) {
 TEST(Text, Utf8IsReadWithOrWithoutItsMark) {
   const std::string text = "a,é€\n1,😀\n";
   EXPECT_EQ(decode_text(text, "f"), text);
-  for (const char* encoding : {"utf-8", "utf8", ""}) {
+  for (const char* encoding : {"utf-8", "UTF-8", ""}) {
     EXPECT_EQ(decoded(text, encoding), text);
     EXPECT_EQ(decoded("\xef\xbb\xbf" + text, encoding), text);
   }

@@ -13,7 +13,7 @@
 
 #include "tests/tuner/data/table/tables.h"
 #include "tuner/data/batches.h"
-#include "tuner/data/table/table_split.h"
+#include "tuner/data/table/load_table.h"
 
 namespace hfta::tuner {
 namespace {

@@ -14,7 +14,7 @@
 #include "tuner/base/text.h"
 #include "tuner/coordinate/coordinator.h"
 #include "tuner/coordinate/wave_planner.h"
-#include "tuner/data/table/table_split.h"
+#include "tuner/data/table/load_table.h"
 #include "tuner/report/leaderboard.h"
 #include "tuner/study/stored_sweep.h"
 #include "tuner/train/thread_pool.h"

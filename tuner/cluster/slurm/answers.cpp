@@ -4,7 +4,7 @@
 #include <set>
 #include <sstream>
 
-#include "tuner/base/ascii.h"
+#include "tuner/base/unicode.h"
 
 namespace hfta::tuner {
 namespace {

@@ -2,15 +2,25 @@
 
 #include <c10/util/accumulate.h>
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "tuner/data/core/column_decision.h"
 #include "tuner/data/core/rows.h"
 #include "tuner/sweep/data_settings.h"
 
 namespace hfta::tuner {
+
+// What became of one column of a table, for the user.
+struct ColumnDecision {
+  int64_t number = 0;  // Its place in the file, from 1.
+  std::string name;    // Empty if it has none.
+  std::string use;     // "target", or a word that `columns` takes: "number", "category", "date" or "ignore".
+  int64_t inputs = 0;
+  int64_t missing = 0;  // Rows with no value in it.
+  std::string detail;   // Its range, its categories, or why it is left out.
+};
 
 // The inputs and outputs that a model needs for this data.
 struct TaskShape {

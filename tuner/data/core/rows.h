@@ -11,8 +11,8 @@
 
 namespace hfta::tuner {
 
-using Batch =
-    std::vector<at::Tensor>;  // {features, targets}, contiguous, with the rows on axis 0. Nobody may write to them.
+// {features, targets}, contiguous, with the rows on axis 0. Nobody may write to them.
+using Batch = std::vector<at::Tensor>;
 
 // The random keys, for augmentation and masking, of consecutive rows in one pass over the data.
 struct Draws {
@@ -38,6 +38,11 @@ struct Rows {
   [[nodiscard]] int64_t size() const { return chosen ? std::ssize(*chosen) : features.size(0); }
   // Where a row is in the tensors.
   [[nodiscard]] int64_t index_of(int64_t row) const { return chosen ? (*chosen)[row] : row; }
+  // The same tensors, of which only these rows count.
+  [[nodiscard]] Rows subset(std::vector<int64_t> indices) const {
+    return {features, targets, std::make_shared<const std::vector<int64_t>>(std::move(indices)), prepare,
+            scored_at_once};
+  }
 };
 
 }  // namespace hfta::tuner

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
@@ -12,6 +13,113 @@
 
 namespace hfta::tuner {
 namespace {
+
+// Groups of rows that a split keeps together: those with one value of `group_by`, or of `order_by`.
+class RowGroups {
+ public:
+  // `groups` numbers each row's group, from 0 with no gaps. `classes` is empty, or has each row's.
+  static RowGroups by_group(std::span<const double> groups, std::span<const double> classes, uint64_t seed);
+  // `places` are the values to order by. If it is empty, each row is a group, in the file's order.
+  static RowGroups in_order(int64_t rows, std::span<const double> places) { return {rows, places, true}; }
+
+  // The groups that are not yet taken, and their rows.
+  [[nodiscard]] int64_t count() const { return std::ssize(remaining_); }
+  [[nodiscard]] int64_t rows() const;
+
+  // Removes whole groups with about `rows` rows in all, and returns those rows. An ordered split takes the last groups;
+  // otherwise they are random, stratified by class. It takes at least one group and leaves at least `leave`, which must
+  // be below `count()`.
+  [[nodiscard]] std::vector<int64_t> take(int64_t rows, int64_t leave);
+
+ private:
+  struct Group {
+    int64_t first = 0;  // In `rows_`.
+    int64_t size = 0;
+  };
+
+  RowGroups(int64_t rows, std::span<const double> keys, bool is_ordered);
+  [[nodiscard]] std::vector<bool> choose_last(int64_t rows, int64_t most) const;
+  [[nodiscard]] std::vector<bool> choose_evenly(int64_t rows, int64_t most) const;
+
+  bool is_ordered_;
+  std::vector<int64_t> rows_;  // Sorted by group.
+  std::vector<Group> remaining_;
+};
+
+RowGroups::RowGroups(int64_t rows, std::span<const double> keys, bool is_ordered)
+    : is_ordered_(is_ordered), rows_(rows) {
+  std::iota(rows_.begin(), rows_.end(), 0);
+  if (!keys.empty()) std::ranges::stable_sort(rows_, {}, [&](int64_t row) { return keys[row]; });
+  for (int64_t at = 0; at < rows; ++at) {
+    if (at == 0 || keys.empty() || keys[rows_[at]] != keys[rows_[at - 1]]) remaining_.push_back({.first = at});
+    ++remaining_.back().size;
+  }
+}
+
+RowGroups RowGroups::by_group(std::span<const double> groups, std::span<const double> classes, uint64_t seed) {
+  RowGroups row_groups(std::ssize(groups), groups, false);
+  // Stratify by each group's mean class, which for two classes is its share of the second.
+  std::vector<std::pair<double, Group>> order;
+  for (const int64_t index : shuffled(row_groups.count(), seed, "groups")) {
+    const Group group = row_groups.remaining_[index];
+    double sum = 0;
+    for (int64_t i = 0; i < group.size && !classes.empty(); ++i) sum += classes[row_groups.rows_[group.first + i]];
+    order.emplace_back(sum / static_cast<double>(group.size), group);
+  }
+  std::ranges::stable_sort(order, {}, &std::pair<double, Group>::first);
+  std::ranges::transform(order, row_groups.remaining_.begin(), &std::pair<double, Group>::second);
+  return row_groups;
+}
+
+int64_t RowGroups::rows() const {
+  int64_t rows = 0;
+  for (const Group& group : remaining_) rows += group.size;
+  return rows;
+}
+
+std::vector<bool> RowGroups::choose_last(int64_t rows, int64_t most) const {
+  std::vector<bool> chosen(remaining_.size());
+  for (int64_t taken = 0; taken < most; ++taken) {
+    const int64_t index = count() - 1 - taken;
+    if (taken > 0 && 2 * rows < remaining_[index].size) break;
+    chosen[index] = true;
+    rows -= remaining_[index].size;
+  }
+  return chosen;
+}
+
+std::vector<bool> RowGroups::choose_evenly(int64_t rows, int64_t most) const {
+  const double share = static_cast<double>(rows) / static_cast<double>(this->rows());
+  std::vector<bool> chosen(remaining_.size());
+  int64_t taken = 0;
+  double deficit = 0;
+  for (size_t index = 0; index < remaining_.size() && taken < most; ++index) {
+    const auto size = static_cast<double>(remaining_[index].size);
+    deficit += share * size;
+    if (2 * deficit < size) continue;
+    chosen[index] = true;
+    deficit -= size;
+    ++taken;
+  }
+  if (taken == 0) chosen[std::ranges::min_element(remaining_, {}, &Group::size) - remaining_.begin()] = true;
+  return chosen;
+}
+
+std::vector<int64_t> RowGroups::take(int64_t rows, int64_t leave) {
+  const std::vector<bool> chosen =
+      is_ordered_ ? choose_last(rows, count() - leave) : choose_evenly(rows, count() - leave);
+  std::vector<int64_t> taken;
+  std::vector<Group> left;
+  for (size_t index = 0; const Group& group : remaining_) {
+    if (chosen[index++]) {
+      taken.insert(taken.end(), rows_.begin() + group.first, rows_.begin() + group.first + group.size);
+    } else {
+      left.push_back(group);
+    }
+  }
+  remaining_ = std::move(left);
+  return taken;
+}
 
 constexpr int64_t kTest = -2;
 constexpr int64_t kAlwaysTrain = -1;
@@ -56,12 +164,8 @@ Split::Split(RowCounts counts, std::span<const double> classes, const DataSettin
                                  folds_ > 1 ? "folds" : "validation", test > 0 ? " or `test`" : ""));
   }
 
-  if (settings.group_by) {
-    method_text_ = ", by the groups of " + in_quotes(*settings.group_by);
-    assign_groups(RowGroups::by_group(keys.first(rows), classes, settings.seed), settings, test, validation);
-  } else if (in_order_) {
-    method_text_ = settings.order_by ? ", in the order of " + in_quotes(*settings.order_by) : ", in the file's order";
-    assign_groups(RowGroups::in_order(rows, keys), settings, test, validation);
+  if (settings.group_by || in_order_) {
+    assign_groups(classes, keys, settings, test, validation);
   } else {
     assign_rows(classes, settings.seed, test, validation);
   }
@@ -80,7 +184,12 @@ void Split::assign_rows(std::span<const double> classes, uint64_t seed, int64_t 
   }
 }
 
-void Split::assign_groups(RowGroups row_groups, const DataSettings& settings, int64_t test, int64_t validation) {
+void Split::assign_groups(std::span<const double> classes, std::span<const double> keys, const DataSettings& settings,
+                          int64_t test, int64_t validation) {
+  RowGroups row_groups = settings.group_by ? RowGroups::by_group(keys.first(parts_.size()), classes, settings.seed)
+                                           : RowGroups::in_order(std::ssize(parts_), keys);
+  method_text_ = settings.order_by ? ", in the order of " + in_quotes(*settings.order_by) : ", in the file's order";
+  if (settings.group_by) method_text_ = ", by the groups of " + in_quotes(*settings.group_by);
   const int64_t validated = folds_ > 1 || validation > 0 ? folds_ : 0;
   // In order, the first fold trains on what precedes it.
   const int64_t only_trained = folds_ == 1 || in_order_ ? 1 : 0;

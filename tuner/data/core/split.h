@@ -1,15 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "tuner/data/core/origin.h"
-#include "tuner/data/core/row_groups.h"
 #include "tuner/sweep/data_settings.h"
 
 namespace hfta::tuner {
+
+// Where rows come from: the data that is split, or files that hold a whole part.
+enum class Origin : uint8_t { kMain, kValidation, kTest };
+
+using RowCounts = std::map<Origin, int64_t>;
 
 // Indices of rows, ascending. Each row is in exactly one of the three, except that a fold in order lacks the rows after
 // its validation rows.
@@ -36,7 +40,8 @@ class Split {
 
  private:
   void assign_rows(std::span<const double> classes, uint64_t seed, int64_t test, int64_t validation);
-  void assign_groups(RowGroups row_groups, const DataSettings& settings, int64_t test, int64_t validation);
+  void assign_groups(std::span<const double> classes, std::span<const double> keys, const DataSettings& settings,
+                     int64_t test, int64_t validation);
 
   int64_t folds_;
   bool in_order_;

@@ -1,18 +1,27 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
 
-#include <cstdint>
-#include <span>
+#include <algorithm>
+#include <ranges>
 
 // Asynchronous copies of small tensors to a device.
 namespace hfta::tuner {
 
 // A host tensor to copy to `device` from. For a GPU it is pinned, so that the copy is asynchronous.
-[[nodiscard]] at::Tensor staging_tensor(at::IntArrayRef sizes, at::ScalarType dtype, c10::Device device);
+[[nodiscard]] inline at::Tensor staging_tensor(at::IntArrayRef sizes, at::ScalarType dtype, c10::Device device) {
+  return at::empty(sizes, at::TensorOptions(dtype).pinned_memory(!device.is_cpu()));
+}
 
-// A new tensor of one axis.
-[[nodiscard]] at::Tensor send_to(c10::Device device, std::span<const int64_t> values);
-[[nodiscard]] at::Tensor send_to(c10::Device device, std::span<const float> values);
+// A new tensor of one axis, of the values' own type.
+template <typename Numbers>
+[[nodiscard]] at::Tensor send_to(c10::Device device, const Numbers& values) {
+  using Number = std::ranges::range_value_t<Numbers>;
+  constexpr at::ScalarType kType = c10::CppTypeToScalarType<Number>::value;
+  const at::Tensor staged = staging_tensor({std::ssize(values)}, kType, device);
+  std::ranges::copy(values, staged.data_ptr<Number>());
+  return staged.to(device, kType, /*non_blocking=*/true);
+}
 
 }  // namespace hfta::tuner

@@ -19,6 +19,9 @@ namespace hfta::tuner {
 enum class FileKind { kFolder, kArray, kArchive, kCifar, kImage, kTable, kText, kOther };
 [[nodiscard]] FileKind kind_of_file(const std::filesystem::path& path);
 
+[[nodiscard]] bool is_idx(const SharedBytes& file);
+[[nodiscard]] bool is_npy(const SharedBytes& file);
+
 // The array of a NumPy .npy file, or of an IDX file such as MNIST's.
 [[nodiscard]] at::Tensor read_array(const std::filesystem::path& path);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "tuner/data/image/array_layout.h"
 #include "tuner/data/image/arrays.h"
 #include "tuner/data/image/decoder.h"
 #include "tuner/sweep/file_names.h"
@@ -34,9 +33,7 @@ FileKind kind_of_file(const std::filesystem::path& path) {
   if (is_npy(start) || (is_idx(start) && type != ".bin")) return FileKind::kArray;
   if (is_png(start) || is_jpeg(start)) return FileKind::kImage;
   if (is_named_as_table(path)) return FileKind::kTable;
-  const auto is_text = [](unsigned char c) { return c >= ' ' || c == '\t' || c == '\n' || c == '\r'; };
-  const bool has_lines = start.view.find_first_of("\r\n") != std::string::npos;
-  if (has_lines && std::ranges::all_of(start.view, is_text)) return FileKind::kText;
+  if (start.look_like_text()) return FileKind::kText;
   if (type == ".bin") return FileKind::kCifar;
   // A damaged file is best explained by the reader that its name asks for.
   if (type == ".npz") return FileKind::kArchive;

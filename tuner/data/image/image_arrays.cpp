@@ -1,4 +1,4 @@
-#include "tuner/data/image/image_arrays.h"
+#include "tuner/data/image/find_arrays.h"
 
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
@@ -13,6 +13,7 @@
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
 #include "tuner/base/suggest.h"
+#include "tuner/data/core/staging.h"
 #include "tuner/data/image/image.h"
 #include "tuner/data/image/image_files.h"
 
@@ -125,9 +126,7 @@ FoundArrays read_image_folders(const DataSettings& settings) {
                                                    .inputs_name = part.folder.string(),
                                                    .labels_name = part.folder.string()};
     first += std::ssize(part.files);
-    if (part.labels.empty()) continue;
-    array.labels = at::empty({std::ssize(part.labels)}, at::kLong);
-    std::ranges::copy(part.labels, array.labels.data_ptr<int64_t>());
+    if (!part.labels.empty()) array.labels = send_to(c10::kCPU, part.labels);
   }
   if (!found.classes.empty()) arrays.notices.push_back(fmt::format("classes: {}.", list_names(found.classes, 10)));
   if (const auto count = std::ranges::count_if(layouts, &PixelLayout::has_alpha); count > 0) {

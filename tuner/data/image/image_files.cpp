@@ -9,7 +9,6 @@
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
 #include "tuner/base/suggest.h"
-#include "tuner/data/image/array_name.h"
 #include "tuner/data/image/arrays.h"
 #include "tuner/data/image/find_arrays.h"
 #include "tuner/sweep/yaml/scalars.h"

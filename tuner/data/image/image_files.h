@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tuner/data/core/origin.h"
+#include "tuner/data/core/split.h"
 #include "tuner/sweep/data_settings.h"
 
 namespace hfta::tuner {

@@ -4,18 +4,61 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "tuner/base/error.h"
+#include "tuner/base/suggest.h"
 #include "tuner/data/core/split.h"
 #include "tuner/data/core/staging.h"
 #include "tuner/data/image/labels.h"
-#include "tuner/data/image/notices.h"
 #include "tuner/data/image/transform.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {
 namespace {
+
+const std::map<Origin, std::string> kPartNames = {
+    {Origin::kMain, "training"}, {Origin::kValidation, "validation"}, {Origin::kTest, "test"}};
+
+std::string short_name(const std::string& name) { return std::filesystem::path(name).filename().string(); }
+
+std::vector<std::string> classes_never_trained(const Labels& labels) {
+  if (labels.classes.empty()) return {};
+  const at::Tensor counts = labels.parts.at(Origin::kMain).flatten().bincount({}, std::ssize(labels.classes));
+  std::vector<std::string> classes;
+  for (int64_t index = 0; index < counts.numel(); ++index) {
+    if (counts.const_data_ptr<int64_t>()[index] == 0) classes.push_back(labels.classes[index]);
+  }
+  return classes;
+}
+
+// The notices of `arrays`, then the file of each part, then anything that would make a score misleading.
+std::vector<std::string> notices_of(const FoundArrays& arrays, const Labels& labels) {
+  std::vector<std::string> notices = arrays.notices;
+  const LabelledArray& main = arrays.parts.at(Origin::kMain);
+  for (const auto& [origin, part] : arrays.parts) {
+    const std::string& name = kPartNames.at(origin);
+    const bool has_own_labels = part.labels.defined() && part.labels_name != part.inputs_name;
+    notices.push_back(fmt::format("{} rows: {}{}.", name, short_name(part.inputs_name),
+                                  has_own_labels ? ", labelled by " + short_name(part.labels_name) : ""));
+    if (part.inputs.is_floating_point() != main.inputs.is_floating_point()) {
+      notices.push_back(fmt::format(
+          "the {} rows are of another type than the training rows. Both are scaled alike, so check their units.",
+          name));
+    }
+    for (const auto& [earlier, other] : arrays.parts) {
+      if (earlier < origin && part.inputs.dtype() == other.inputs.dtype() && part.inputs.equal(other.inputs)) {
+        notices.push_back(fmt::format("the {0} rows are the {1} rows again, so the {0} score is too kind.", name,
+                                      kPartNames.at(earlier)));
+      }
+    }
+  }
+  if (const std::vector<std::string> unseen = classes_never_trained(labels); !unseen.empty()) {
+    notices.push_back(fmt::format("some classes have no training row: {}.", list_names(unseen)));
+  }
+  return notices;
+}
 
 // In a type that LibTorch can index, with each row contiguous. The usual files need no copy for that.
 at::Tensor as_stored(const at::Tensor& inputs) {
@@ -94,7 +137,7 @@ class ArrayData {
   }
 
   [[nodiscard]] Fold fold(int64_t index, c10::Device device) const {
-    FoldRows chosen = split_.rows(index);
+    const FoldRows chosen = split_.rows(index);
     const Scaling& scaling = scalings_[index];
     nlohmann::ordered_json json = {
         {"task", word_for(labels_.task, kTaskWords)},
@@ -124,14 +167,11 @@ class ArrayData {
                        .prepare = array_preparation(format_, scaling, settings_),
                        .scored_at_once = scored_at_once()};
     }
-    const auto of_main = [&](std::vector<int64_t>& indices) {
-      Rows rows = whole.at(Origin::kMain);
-      rows.chosen = std::make_shared<const std::vector<int64_t>>(std::move(indices));
-      return rows;
-    };
-    fold.train = of_main(chosen.train);
-    fold.validation = whole.contains(Origin::kValidation) ? whole.at(Origin::kValidation) : of_main(chosen.validation);
-    fold.test = whole.contains(Origin::kTest) ? whole.at(Origin::kTest) : of_main(chosen.test);
+    const Rows& main = whole.at(Origin::kMain);
+    fold.train = main.subset(chosen.train);
+    fold.validation =
+        whole.contains(Origin::kValidation) ? whole.at(Origin::kValidation) : main.subset(chosen.validation);
+    fold.test = whole.contains(Origin::kTest) ? whole.at(Origin::kTest) : main.subset(chosen.test);
     return fold;
   }
 

@@ -72,7 +72,7 @@ void unmap(Mapping* mapping) {
 
 }  // namespace
 
-MappedFile map_file(const std::filesystem::path& path) {
+std::optional<SharedBytes> map_file(const std::filesystem::path& path) {
   static std::once_flag once;
   std::call_once(once, catch_bus_errors);
   std::unique_lock lock(mappings_mutex);
@@ -94,7 +94,7 @@ MappedFile map_file(const std::filesystem::path& path) {
   entry->size = size;
   entry->start = static_cast<char*>(start);
   lock.unlock();
-  return {{static_cast<const char*>(start), size}, std::shared_ptr<Mapping>(&*entry, unmap)};
+  return SharedBytes{path.string(), {static_cast<const char*>(start), size}, std::shared_ptr<Mapping>(&*entry, unmap)};
 }
 
 void check_mapped_files() {

@@ -2,19 +2,16 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <memory>
-#include <span>
+#include <optional>
+
+#include "tuner/data/image/shared_bytes.h"
 
 namespace hfta::tuner {
 
-struct MappedFile {
-  std::span<const char> bytes;  // Writing to them never changes the file.
-  std::shared_ptr<void> owner;  // They live as long as it does. Null if the file could not be mapped.
-};
-
 // The bytes change if someone rewrites the file, and read as zeros where it was cut short. So call `check_mapped_files`
 // before anything that came from them is stored. A file that is only renamed, replaced or deleted stays as it was.
-[[nodiscard]] MappedFile map_file(const std::filesystem::path& path);
+// Empty if it cannot be mapped.
+[[nodiscard]] std::optional<SharedBytes> map_file(const std::filesystem::path& path);
 
 // Throws std::runtime_error, naming it, if a file has been written to while it was mapped.
 void check_mapped_files();

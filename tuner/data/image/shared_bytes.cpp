@@ -10,6 +10,7 @@
 
 #include "tuner/base/bytes.h"
 #include "tuner/base/error.h"
+#include "tuner/data/image/mapped_file.h"
 
 namespace hfta::tuner {
 namespace {
@@ -53,15 +54,6 @@ constexpr std::array kSignatures = std::to_array<Signature>({
     {0, "<html", "a web page. Download the file again"},
 });
 
-// Nothing if it is small or cannot be mapped. The caller then reads it, which reports any error.
-std::optional<SharedBytes> map_large_file(const std::filesystem::path& path) {
-  std::error_code not_a_file;
-  if (std::filesystem::file_size(path, not_a_file) < kLeastMapped || not_a_file) return std::nullopt;
-  const MappedFile file = map_file(path);
-  if (!file.owner) return std::nullopt;
-  return SharedBytes{path.string(), {file.bytes.data(), file.bytes.size()}, file.owner};
-}
-
 }  // namespace
 
 std::string_view SharedBytes::slice(uint64_t offset, uint64_t count) const {
@@ -81,6 +73,12 @@ uint64_t SharedBytes::big_endian(uint64_t offset, uint64_t count) const {
   return number;
 }
 
+bool SharedBytes::look_like_text() const {
+  const auto is_text = [](unsigned char c) { return c >= ' ' || c == '\t' || c == '\n' || c == '\r'; };
+  const std::string_view head = view.substr(0, 4096);
+  return std::ranges::all_of(head, is_text) && head.find_first_of("\r\n") != std::string_view::npos;
+}
+
 void SharedBytes::fail(std::string_view message) const { throw InputError(fmt::format("{}: {}", name, message)); }
 
 void SharedBytes::fail_as_cut_short() const { fail("it is cut short.\nCopy or download it again."); }
@@ -91,11 +89,7 @@ void SharedBytes::fail_if_known(std::string_view wanted) const {
       fail(fmt::format("this is not {}: it is {}.", wanted, signature.what));
     }
   }
-  const auto is_text = [](unsigned char c) { return c >= ' ' || c == '\t' || c == '\n' || c == '\r'; };
-  const std::string_view head = view.substr(0, 4096);
-  if (std::ranges::all_of(head, is_text) && head.find_first_of("\r\n") != std::string_view::npos) {
-    fail(fmt::format("this is not {}: it is text.", wanted));
-  }
+  if (look_like_text()) fail(fmt::format("this is not {}: it is text.", wanted));
 }
 
 void SharedBytes::fail_as_not(std::string_view wanted) const {
@@ -110,7 +104,9 @@ SharedBytes share_bytes(std::string name, std::string bytes) {
 }
 
 SharedBytes open_bytes(const std::filesystem::path& path) {
-  std::optional<SharedBytes> mapped = map_large_file(path);
+  std::error_code not_a_file;  // Reading it then reports the error.
+  const bool is_large = std::filesystem::file_size(path, not_a_file) >= kLeastMapped && !not_a_file;
+  std::optional<SharedBytes> mapped = is_large ? map_file(path) : std::nullopt;
   SharedBytes bytes = mapped ? std::move(*mapped) : share_bytes(path.string(), read_bytes(path));
   // Some browsers gzip a download once more.
   for (int layer = 0; layer < 2 && bytes.view.starts_with(kGzipMagic); ++layer) {

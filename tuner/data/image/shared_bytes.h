@@ -6,8 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "tuner/data/image/mapped_file.h"
-
 namespace hfta::tuner {
 
 // Bytes of a user's file that live as long as any copy of this does. Writing to them never changes the file.
@@ -21,6 +19,9 @@ struct SharedBytes {
   // The unsigned number in `count` bytes, at most 8, with the same check.
   [[nodiscard]] uint64_t little_endian(uint64_t offset, uint64_t count) const;
   [[nodiscard]] uint64_t big_endian(uint64_t offset, uint64_t count) const;
+
+  // Whether they start with lines that have no control characters.
+  [[nodiscard]] bool look_like_text() const;
 
   // Each throws InputError, starting with the name.
   [[noreturn]] void fail(std::string_view message) const;

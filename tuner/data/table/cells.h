@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tuner/base/ascii.h"
 #include "tuner/base/suggest.h"
+#include "tuner/base/unicode.h"
 #include "tuner/sweep/data_settings.h"
 
 namespace hfta::tuner {

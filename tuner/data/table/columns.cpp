@@ -6,19 +6,11 @@
 
 #include "search/random.h"
 #include "tuner/base/error.h"
-#include "tuner/data/table/classes.h"
-#include "tuner/data/table/header.h"
-#include "tuner/data/table/input_columns.h"
-#include "tuner/data/table/joined_tables.h"
-#include "tuner/data/table/misspellings.h"
+#include "tuner/data/table/table.h"
 #include "tuner/data/table/target.h"
+#include "tuner/data/table/values.h"
 
 namespace hfta::tuner {
-namespace {
-
-constexpr size_t kRareClassRows = 4;
-
-}  // namespace
 
 Columns parse_columns(std::string_view text, const DataSettings& settings) {
   Table table = parse_table(text, settings);
@@ -46,7 +38,7 @@ Columns parse_columns(std::string_view text, const DataSettings& settings) {
     throw InputError(
         fmt::format("{}: no row has a target, so nothing can be scored on it.\nGive a file with targets.", file));
   }
-  note_misspellings(table, table.columns[target], columns.target, kRareClassRows);
+  note_misspellings(table, table.columns[target], columns.target, /*rare_rows=*/4);
   read_inputs(table, reader, settings, columns);
   columns.notices = std::move(table.notices);
   return columns;

@@ -4,7 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tuner/data/core/column_decision.h"
+#include "tuner/data/core/loaded_data.h"
+#include "tuner/data/table/table.h"
 #include "tuner/data/table/values.h"
 #include "tuner/sweep/data_settings.h"
 
@@ -36,5 +37,9 @@ struct Columns {
 
 // 16 hex digits from the values alone.
 [[nodiscard]] std::string fingerprint(const Columns& columns);
+
+// Decides what each column but the target is, and fills in what `columns` says of them. Its target is already read.
+// Empties the table's cells as it goes, and adds to its notices. Throws InputError if no input is left.
+void read_inputs(Table& table, ColumnReader& reader, const DataSettings& settings, Columns& columns);
 
 }  // namespace hfta::tuner

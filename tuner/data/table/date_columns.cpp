@@ -10,7 +10,6 @@
 #include "tuner/base/error.h"
 #include "tuner/data/table/cells.h"
 #include "tuner/data/table/dates.h"
-#include "tuner/sweep/table_settings.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {

@@ -1,4 +1,4 @@
-#include "tuner/data/table/header.h"
+#include "tuner/data/table/table.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "tuner/data/table/input_columns.h"
+#include "tuner/data/table/columns.h"
 
 #include <fmt/format.h>
 
@@ -12,9 +12,8 @@
 #include "tuner/base/suggest.h"
 #include "tuner/data/table/cells.h"
 #include "tuner/data/table/date_columns.h"
-#include "tuner/data/table/misspellings.h"
 #include "tuner/data/table/target.h"
-#include "tuner/sweep/table_settings.h"
+#include "tuner/data/table/values.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {

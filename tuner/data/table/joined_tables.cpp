@@ -1,4 +1,3 @@
-#include "tuner/data/table/joined_tables.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +7,7 @@
 #include "tuner/base/error.h"
 #include "tuner/base/text.h"
 #include "tuner/data/table/cells.h"
-#include "tuner/data/table/header.h"
+#include "tuner/data/table/table.h"
 
 namespace hfta::tuner {
 namespace {

@@ -15,8 +15,8 @@
 #include "tuner/base/unicode.h"
 #include "tuner/data/table/cells.h"
 #include "tuner/data/table/date_columns.h"
-#include "tuner/data/table/header.h"
 #include "tuner/data/table/preprocessing.h"
+#include "tuner/data/table/table.h"
 #include "tuner/data/table/target.h"
 
 namespace hfta::tuner {

@@ -7,7 +7,6 @@
 
 #include "common/spelling.h"
 #include "tuner/base/error.h"
-#include "tuner/sweep/table_settings.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {

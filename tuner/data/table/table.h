@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tuner/base/error.h"
-#include "tuner/data/core/origin.h"
+#include "tuner/data/core/split.h"
 #include "tuner/data/table/cells.h"
 #include "tuner/sweep/data_settings.h"
 
@@ -68,11 +68,19 @@ struct Table {
 };
 
 // Finds the table in a text: its separator, its start below any title, and its width. It has at least one row, and any
-// header is still its first: see header.h. Throws InputError for a row that does not fit or is past a limit, and before
-// it takes more memory than the settings allow.
+// header is still its first: see `take_header`. Throws InputError for a row that does not fit or is past a limit, and
+// before it takes more memory than the settings allow.
 [[nodiscard]] Table parse_table(std::string_view text, const DataSettings& settings, size_t least_columns = 2);
 
 // Leaves out, with a notice, a spreadsheet's last row of sums, which would pass for one huge example.
 void remove_totals(Table& table);
+
+// If the settings say so, or else if it looks so, moves the first row into the columns' names. Later copies of it, as
+// in files that were joined, are left out. A doubtful guess leaves a notice. Throws InputError if no row remains.
+void take_header(Table& table, const DataSettings& settings);
+
+// Adds the rows of another file below those of `table`, whose header is already taken. With a header, columns are
+// matched by name, and others are ignored. Throws InputError for a mistake in the file, or a column that it lacks.
+void append_file(Table& table, const std::filesystem::path& file, Origin origin, DataSettings settings);
 
 }  // namespace hfta::tuner

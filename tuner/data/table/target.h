@@ -1,5 +1,9 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
+#include <vector>
+
 #include "tuner/data/table/table.h"
 #include "tuner/data/table/values.h"
 #include "tuner/sweep/data_settings.h"
@@ -20,5 +24,16 @@ void remove_rows_without_target(Table& table, size_t target);
 // The target with no missing values: for classification as categories, which are the classes, and for regression as
 // numbers. Throws InputError if it does not suit the task, or does not vary.
 [[nodiscard]] Column read_target(Table& table, size_t target, ColumnReader& reader, const DataSettings& settings);
+
+// How many of the rows each class has.
+[[nodiscard]] std::vector<int64_t> count_classes(const Column& target, std::span<const int64_t> rows);
+
+// Makes the class that `positive` names the second of two. This and the next throw InputError if the settings name a
+// class that the target lacks, or if it has none.
+void put_positive_last(Column& target, const DataSettings& settings);
+
+// By class, or empty if the settings ask for none. Balanced weights give each class the same total over the rows.
+[[nodiscard]] std::vector<double> weigh_classes(const Column& target, std::span<const int64_t> rows,
+                                                const DataSettings& settings);
 
 }  // namespace hfta::tuner

@@ -6,17 +6,54 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "search/random.h"
 #include "tuner/base/error.h"
+#include "tuner/base/numbers.h"
+#include "tuner/base/suggest.h"
 #include "tuner/base/unicode.h"
 #include "tuner/data/table/cells.h"
 
 namespace hfta::tuner {
 namespace {
+
+constexpr size_t kMostShown = 5;
+
+void note_rare(Table& table, const TextColumn& text, const Column& column, size_t rare_rows) {
+  std::vector<size_t> counts(column.categories.size());
+  std::vector<int64_t> first_lines(counts.size());
+  for (size_t row = 0; row < column.values.size(); ++row) {
+    if (std::isnan(column.values[row])) continue;
+    const auto category = static_cast<size_t>(column.values[row]);
+    if (counts[category]++ == 0) first_lines[category] = table.lines[row];
+  }
+  std::vector<std::string> rare;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i] > rare_rows) continue;
+    rare.push_back(fmt::format("{} ({}, from line {})", in_quotes(column.categories[i]), counted(counts[i], "row"),
+                               first_lines[i]));
+  }
+  if (rare.empty()) return;
+  table.notices.push_back(fmt::format("{}: {} has rare values, which may be slips: {}.", table.file, text.label(),
+                                      list_names(rare, kMostShown)));
+}
+
+void note_lookalikes(Table& table, const TextColumn& text, const Column& column) {
+  std::map<std::string, std::string_view> seen;
+  for (const std::string& category : column.categories) {
+    if (is_number(category)) continue;
+    // The grades A and A- differ.
+    const auto [other, added] = seen.try_emplace(folded(category) + (category.ends_with('-') ? "-" : ""), category);
+    if (added) continue;
+    table.notices.push_back(fmt::format("{}: {} and {} in {} count as different. If they are one, spell them alike.",
+                                        table.file, in_quotes(other->second), in_quotes(category), text.label()));
+    return;
+  }
+}
 
 constexpr double kNoValue = std::numeric_limits<double>::quiet_NaN();
 constexpr size_t kRowsSampledForDecimalMark = 1000;
@@ -193,6 +230,12 @@ Column ColumnReader::read_levels(const TextColumn& column) {
   Column result = read_numbers(column);
   make_levels(result);
   return result;
+}
+
+void note_misspellings(Table& table, const TextColumn& text, const Column& column, size_t rare_rows) {
+  if (column.categories.empty()) return;
+  note_rare(table, text, column, rare_rows);
+  note_lookalikes(table, text, column);
 }
 
 }  // namespace hfta::tuner

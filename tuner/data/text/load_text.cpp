@@ -1,6 +1,5 @@
 #include "tuner/data/text/load_text.h"
 
-#include <ATen/ops/empty.h>
 #include <ATen/ops/where.h>
 #include <fmt/format.h>
 
@@ -136,8 +135,7 @@ LoadedData load_text(const DataSettings& settings) {
     }
     hash = search::derive(hash, numbers.size());
     for (const int32_t number : numbers) hash = search::derive(hash, number);
-    parts[part] = at::empty({std::ssize(numbers)}, at::kInt);
-    std::ranges::copy(numbers, parts[part].data_ptr<int32_t>());
+    parts[part] = send_to(c10::kCPU, numbers);
     loaded.bytes += static_cast<int64_t>(parts[part].nbytes());
   }
   if (size < Vocabulary::kFirstOfText + 2) {

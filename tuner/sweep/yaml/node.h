@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "search/value.h"
+
 namespace hfta::tuner {
 
 // A piece of a sweep file, with aliases and merge keys expanded. Scalars stay text until their key gives them a type.
@@ -51,5 +53,19 @@ struct Remarks {
 
 // Refuses anything but a mapping whose keys are all valid. `section` names it in the message.
 void check_keys(const Node& node, std::string_view section, const std::vector<std::string>& valid);
+
+// A node for `to_json` to write. A real always has a point or an exponent, so it reads back as a real, and infinity
+// is 1e999, since JSON has no word for it.
+[[nodiscard]] Node to_node(const search::Value& value);
+[[nodiscard]] Node to_node(const search::Params& params);
+template <typename Item>
+[[nodiscard]] Node list_of(const std::vector<Item>& items) {
+  Node list{.kind = Node::Kind::kList};
+  for (const Item& item : items) list.children.push_back(to_node(item));
+  return list;
+}
+
+// Compact JSON, which `parse_yaml` also reads. Scalars that are not quoted are written as they are.
+[[nodiscard]] std::string to_json(const Node& node);
 
 }  // namespace hfta::tuner

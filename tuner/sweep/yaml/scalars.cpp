@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "tuner/base/suggest.h"
-#include "tuner/sweep/yaml/json.h"
+#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "search/value.h"
-#include "tuner/base/ascii.h"
+#include "tuner/base/unicode.h"
 #include "tuner/sweep/yaml/node.h"
 
 // A key's own type decides how its text is read, not YAML's rules of spelling. `name` is the key, for messages.

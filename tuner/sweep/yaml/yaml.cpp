@@ -16,8 +16,6 @@
 namespace hfta::tuner {
 namespace {
 
-using Place = std::function<std::string(int)>;
-
 // A mapping's own keys win over merged ones, and an earlier source over a later.
 void expand_merge_key(Node& map) {
   const auto found = std::ranges::find(map.children, "<<", &Node::key);
@@ -40,7 +38,7 @@ void expand_merge_key(Node& map) {
 // Builds the tree from the parser's events, because yaml-cpp's own tree hides repeated keys.
 class Builder : public YAML::EventHandler {
  public:
-  explicit Builder(const Place& place) : place_(place) {}
+  explicit Builder(const LinePlace& place) : place_(place) {}
 
   [[nodiscard]] Node take_document() { return std::exchange(document_, {}); }
 
@@ -137,7 +135,7 @@ class Builder : public YAML::EventHandler {
     map.key = std::move(key);
   }
 
-  const Place& place_;
+  const LinePlace& place_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Node> anchors_;
   Node document_;
@@ -159,7 +157,7 @@ bool is_indented_with_tab(std::string_view line) {
 }
 
 [[noreturn]] void explain(const YAML::Exception& error, std::string_view text, const Builder& builder,
-                          const Place& place) {
+                          const LinePlace& place) {
   const std::vector<std::string_view> lines = lines_of(text);
   const int line = std::clamp<int>(error.mark.line + 1, 1, std::max<int>(1, std::ssize(lines)));
   for (int i = 0; i < std::min<int>(line, std::ssize(lines)); ++i) {
@@ -211,7 +209,7 @@ std::string without_paste_marks(std::string_view text) {
   return result;
 }
 
-Node parse_yaml(std::string_view text, const Place& place) {
+Node parse_yaml(std::string_view text, const LinePlace& place) {
   // yaml-cpp lets a quote that is never closed swallow the rest of the file, unless that ends within a line.
   const std::string ended = std::string(text) + "\n#";
   check_yaml_limits(ended, place);

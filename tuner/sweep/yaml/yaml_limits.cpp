@@ -20,8 +20,6 @@ constexpr size_t kMostDepth = 64;
 constexpr size_t kMostValues = 600'000;
 constexpr size_t kMostTextBytes = size_t{32} << 20;
 
-using LinePlace = std::function<std::string(int)>;
-
 [[noreturn]] void fail_as_too_deep(const std::string& place) {
   fail(place, fmt::format("the file is nested more than {} levels deep.", kMostDepth), "Flatten it.");
 }

@@ -9,6 +9,7 @@
 #include "tests/tuner/data/image/npy.h"
 #include "tuner/base/error.h"
 #include "tuner/data/batches.h"
+#include "tuner/data/image/mapped_file.h"
 #include "tuner/data/image/shared_bytes.h"
 
 namespace hfta::tuner {

@@ -11,7 +11,7 @@
 
 #include "tests/tuner/data/table/tables.h"
 #include "tuner/data/core/shuffle.h"
-#include "tuner/data/table/table_split.h"
+#include "tuner/data/table/load_table.h"
 
 namespace hfta::tuner {
 namespace {

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "tests/tuner/data/table/tables.h"
-#include "tuner/data/table/classes.h"
 #include "tuner/data/table/csv.h"
+#include "tuner/data/table/target.h"
 
 // What a sweep file can say of a table, and the limits on one.
 namespace hfta::tuner {
