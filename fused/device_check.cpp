@@ -13,7 +13,6 @@
 #include "fused/capture/capture.h"
 #include "fused/capture/hook.h"
 #include "fused/core/errors.h"
-#include "fused/core/out_of_memory.h"
 
 namespace hfta::fused {
 namespace {

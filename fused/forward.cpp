@@ -14,7 +14,7 @@
 
 #include "fused/capture/hook.h"
 #include "fused/capture/tracker.h"
-#include "fused/core/shapes.h"
+#include "fused/core/tensors.h"
 #include "fused/exec/program.h"
 #include "fused/plan/self_check.h"
 #include "fused/registry.h"

@@ -6,10 +6,7 @@
 #include "fused/exec/array_parts.h"
 #include "fused/exec/sections.h"
 #include "fused/plan/choice.h"
-#include "fused/plan/grouping.h"
-#include "fused/plan/listing.h"
-#include "fused/plan/merge.h"
-#include "fused/plan/widths.h"
+#include "fused/plan/stages.h"
 #include "fused/registry.h"
 
 namespace hfta::fused {

@@ -2,7 +2,6 @@
 
 #include "fused/cpu/backends.h"
 #include "fused/cuda/backend.h"
-#include "fused/cuda/driver.h"
 
 namespace hfta::fused {
 namespace {

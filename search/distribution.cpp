@@ -6,7 +6,6 @@
 #include <ranges>
 
 #include "search/decimal.h"
-#include "search/shapes.h"
 
 namespace hfta::search {
 namespace {

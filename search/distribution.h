@@ -68,4 +68,16 @@ struct Span {
 [[nodiscard]] Value value_at(const Distribution& distribution, uint64_t index);
 [[nodiscard]] std::optional<uint64_t> index_of(const Distribution& distribution, const Value& value);
 
+// These are for the continuous distribution under a Range, without its rounding and its cut-offs.
+// The least and the greatest number, which may be infinite.
+[[nodiscard]] Span support(const Range& range);
+
+// The chance of a draw below x, for any x.
+[[nodiscard]] double cdf(const Range& range, double x);
+
+// The reverse, for 0 < u < 1.
+[[nodiscard]] double inverse_cdf(const Range& range, double u);
+
+[[nodiscard]] double normal_cdf(double z);
+
 }  // namespace hfta::search

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "search/shapes.h"
-
 namespace hfta::search {
 namespace {
 

@@ -1,4 +1,4 @@
-#include "search/shapes.h"
+#include "search/distribution.h"
 
 #include <algorithm>
 #include <bit>

@@ -6,10 +6,9 @@
 #include <cmath>
 
 #include "common/spelling.h"
+#include "storage/access.h"
 #include "storage/connection.h"
 #include "storage/locks.h"
-#include "storage/network.h"
-#include "storage/permissions.h"
 #include "storage/schema.h"
 #include "storage/scores.h"
 

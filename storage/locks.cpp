@@ -14,7 +14,6 @@
 #include <utility>
 
 #include "common/spelling.h"
-#include "storage/error.h"
 
 namespace hfta::storage {
 namespace {

@@ -7,10 +7,9 @@
 #include <variant>
 
 #include "common/spelling.h"
+#include "storage/access.h"
 #include "storage/connection.h"
 #include "storage/locks.h"
-#include "storage/network.h"
-#include "storage/permissions.h"
 
 namespace hfta::storage {
 namespace {

@@ -1,6 +1,6 @@
 #include "bench/throughput/flops.h"
 
-#include "fused/graph/work.h"
+#include "fused/graph/graph.h"
 
 namespace hfta::bench {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "fused/core/device_lock.h"
+#include "fused/core/device.h"
 
 namespace hfta::bench {
 namespace {

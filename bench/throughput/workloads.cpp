@@ -4,7 +4,7 @@
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 
-#include "fused/core/shapes.h"
+#include "fused/core/tensors.h"
 #include "models/dcgan.h"
 #include "models/layers.h"
 #include "models/losses.h"

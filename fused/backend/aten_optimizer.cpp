@@ -1,8 +1,7 @@
-#include "fused/backend/aten_optimizer.h"
+#include "fused/backend/backend.h"
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/linalg_vector_norm.h>
-#include <ATen/ops/sqrt.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/where.h>
 

@@ -5,10 +5,9 @@
 #include <algorithm>
 
 #include "fused/backend/folding.h"
-#include "fused/backend/layer_rules.h"
 #include "fused/backend/rules.h"
 #include "fused/core/random.h"
-#include "fused/core/shapes.h"
+#include "fused/core/tensors.h"
 
 namespace hfta::fused {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "fused/backend/aten_optimizer.h"
-
 namespace hfta::fused {
 namespace {
 

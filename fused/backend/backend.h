@@ -4,14 +4,39 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
-#include "fused/backend/guards.h"
 #include "fused/capture/capture.h"
 #include "fused/core/random.h"
 #include "fused/graph/fused_graph.h"
 #include "fused/state/optimizer.h"
 
 namespace hfta::fused {
+
+// On an accelerator, a step cannot stop to ask whether an operator's arguments are in their domains
+// (capture/domains.h). So a guard replaces those that are not, and notes the error in the device's memory, which is
+// read before any result.
+class Guards {
+ public:
+  // The node's kernel, after a guard if it needs one. This object must outlive it.
+  [[nodiscard]] Kernel around(Kernel kernel, const FusedGraph& graph, const Node& node, c10::Device device);
+
+  // Throws std::runtime_error if a guard has noted an error, as the operator would have on a CPU. Waits for the device.
+  void check() const;
+
+ private:
+  at::Tensor noted_;  // An index into `errors_`, or -1.
+  std::vector<std::string> errors_;
+};
+
+// The ways to run one operator for all trials, best first.
+enum class Rule {
+  kShared,    // One plain call, since no trial changes its result.
+  kKernel,    // A kernel of the back end's.
+  kAten,      // Our rule in ATen calls.
+  kBatching,  // LibTorch's batching rule.
+  kLoop,      // A call per trial.
+};
 
 // Consecutive nodes of a graph, all of which a back end has kernels for.
 using Nodes = std::span<const Node* const>;
@@ -88,5 +113,9 @@ class Backend {
  private:
   std::string name_;
 };
+
+// In ATen calls, for a store on any device whose planes lie trial after trial. It never waits for the device, and
+// copies to it only when a schedule has changed a rate.
+[[nodiscard]] std::unique_ptr<Optimizer> make_aten_optimizer(Store& store, OptimizerOptions options);
 
 }  // namespace hfta::fused

@@ -1,5 +1,5 @@
 #include "fused/backend/folding.h"
-#include "fused/backend/layer_rules.h"
+#include "fused/backend/rules.h"
 
 namespace hfta::fused {
 

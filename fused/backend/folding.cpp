@@ -1,7 +1,5 @@
 #include "fused/backend/folding.h"
 
-#include <algorithm>
-
 #include "fused/graph/schemas.h"
 
 namespace hfta::fused {

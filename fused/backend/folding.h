@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "fused/core/trial_numbers.h"
+#include "fused/core/tensors.h"
 #include "fused/graph/fused_graph.h"
 
 // What the rules for layers share. Most fold the trials into an axis that the operator already has, and call it once.

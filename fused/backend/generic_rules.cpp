@@ -11,9 +11,9 @@
 
 #include "fused/backend/rules.h"
 #include "fused/capture/devices.h"
-#include "fused/core/out_of_memory.h"
+#include "fused/core/errors.h"
 #include "fused/core/random.h"
-#include "fused/core/shapes.h"
+#include "fused/core/tensors.h"
 #include "fused/graph/schemas.h"
 
 namespace hfta::fused {

@@ -1,4 +1,4 @@
-#include "fused/backend/guards.h"
+#include "fused/backend/backend.h"
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>

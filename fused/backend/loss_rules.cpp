@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "fused/backend/folding.h"
-#include "fused/backend/layer_rules.h"
-#include "fused/core/shapes.h"
+#include "fused/backend/rules.h"
+#include "fused/core/tensors.h"
 
 namespace hfta::fused {
 namespace {

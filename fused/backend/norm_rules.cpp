@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "fused/backend/folding.h"
-#include "fused/backend/layer_rules.h"
+#include "fused/backend/rules.h"
 
 // LibTorch's norms take one `eps` for all. Trials that differ in it are normalised from the definition, which is
 // slower.

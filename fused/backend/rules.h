@@ -3,6 +3,7 @@
 #include <c10/core/Device.h>
 
 #include "fused/backend/backend.h"
+#include "fused/graph/fused_graph.h"
 
 // The ways to run a node through ATen, on any device. A kernel refers to its graph and node, which must outlive it.
 namespace hfta::fused {
@@ -23,5 +24,25 @@ namespace hfta::fused {
 
 // A call per trial. It runs any node.
 [[nodiscard]] Kernel loop_kernel(const FusedGraph& graph, const Node& node);
+
+// Our rules for the layers of a network, in ATen calls on any device, for nodes with no empty input. A rule gives an
+// empty kernel for a call that it does not cover.
+
+// One convolution with a group for each trial and group.
+[[nodiscard]] Kernel rule_for(const op::Convolution& convolution, const FusedGraph& graph, const Node& node);
+[[nodiscard]] Kernel rule_for(const op::Pool& pool, const FusedGraph& graph, const Node& node);
+
+// Trials may differ in `eps`, and in batch norm's momentum.
+[[nodiscard]] Kernel rule_for(const op::BatchNorm& norm, const FusedGraph& graph, const Node& node);
+[[nodiscard]] Kernel rule_for(const op::GroupNorm& norm, const FusedGraph& graph, const Node& node);
+[[nodiscard]] Kernel rule_for(const op::LayerNorm& norm, const FusedGraph& graph, const Node& node);
+
+[[nodiscard]] Kernel rule_for(const op::Embedding& embedding, const FusedGraph& graph, const Node& node);
+// Trials may differ in its scale.
+[[nodiscard]] Kernel rule_for(const op::Attention& attention, const FusedGraph& graph, const Node& node);
+
+// Trials may differ in label smoothing.
+[[nodiscard]] Kernel rule_for(const op::ClassLoss& loss, const FusedGraph& graph, const Node& node);
+[[nodiscard]] Kernel rule_for(const op::ElementLoss& loss, const FusedGraph& graph, const Node& node);
 
 }  // namespace hfta::fused

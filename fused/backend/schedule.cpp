@@ -6,7 +6,7 @@
 #include <map>
 
 #include "fused/backend/rules.h"
-#include "fused/graph/epilogues.h"
+#include "fused/graph/passes.h"
 
 namespace hfta::fused {
 namespace {

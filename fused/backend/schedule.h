@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "fused/backend/backend.h"
-#include "fused/backend/rule.h"
 
 namespace hfta::fused {
 

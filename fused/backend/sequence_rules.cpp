@@ -2,8 +2,8 @@
 #include <ATen/ops/ones_like.h>
 
 #include "fused/backend/folding.h"
-#include "fused/backend/layer_rules.h"
-#include "fused/core/shapes.h"
+#include "fused/backend/rules.h"
+#include "fused/core/tensors.h"
 
 namespace hfta::fused {
 namespace {

@@ -1,4 +1,4 @@
-#include "fused/capture/autograd_check.h"
+#include "fused/capture/record.h"
 
 #include <c10/util/Type.h>
 #include <torch/csrc/autograd/function.h>

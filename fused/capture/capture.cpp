@@ -6,14 +6,13 @@
 
 #include <algorithm>
 
+#include "fused/capture/devices.h"
 #include "fused/capture/record.h"
-#include "fused/capture/shared.h"
 #include "fused/capture/tracker.h"
-#include "fused/core/device_lock.h"
+#include "fused/core/device.h"
 #include "fused/core/errors.h"
-#include "fused/core/out_of_memory.h"
 #include "fused/core/random.h"
-#include "fused/graph/casts.h"
+#include "fused/graph/passes.h"
 
 namespace hfta::fused {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "fused/core/recipe.h"
-#include "fused/core/weights.h"
+#include "fused/core/task.h"
 #include "fused/graph/graph.h"
 
 namespace hfta::fused {

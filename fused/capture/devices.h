@@ -1,12 +1,12 @@
 #pragma once
 
+#include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
+#include <span>
 #include <vector>
 
-namespace c10 {
-class OperatorHandle;
-}
+#include "fused/graph/schemas.h"
 
 // Runs a model's calls on the device that trains it, whichever device its code was written for.
 namespace hfta::fused {
@@ -18,5 +18,10 @@ void name_device(c10::Device device, const c10::OperatorHandle& op, bool draws, 
 // with a generator of its own runs where that is. Any other runs on `device`, on copies of the tensors that are
 // elsewhere, and what it writes to those is copied back. Autograd follows the copies.
 void call_on(c10::Device device, const c10::OperatorHandle& op, bool draws, std::vector<c10::IValue>& stack);
+
+// Moves a task's shared tensors (Task::shared) in place, so that all the trials that read one read a single copy on the
+// device. Each copy is made from the memory that the tensor first had, and a move back takes that memory again.
+// Nothing may be running that reads them on another device.
+void move_shared(std::span<const at::Tensor> tensors, c10::Device device);
 
 }  // namespace hfta::fused

@@ -1,4 +1,4 @@
-#include "fused/capture/dropouts.h"
+#include "fused/capture/hook.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/dropout.h>

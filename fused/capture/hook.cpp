@@ -11,10 +11,7 @@
 
 #include "fused/capture/devices.h"
 #include "fused/capture/domains.h"
-#include "fused/capture/dropouts.h"
 #include "fused/core/device.h"
-#include "fused/core/random.h"
-#include "fused/graph/schemas.h"
 
 namespace hfta::fused {
 namespace {

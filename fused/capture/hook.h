@@ -8,15 +8,12 @@
 #include <vector>
 
 #include "fused/core/random.h"
-
-namespace c10 {
-class OperatorHandle;
-}
+#include "fused/graph/schemas.h"
 
 namespace hfta::fused {
 
 // A call that a model makes to ATen. The calls that an operator itself makes are not seen, except
-// that those of dropouts.h are seen in place of their operator.
+// that those of `run_through_plain_dropout` are seen in place of their operator.
 struct Call {
   const c10::OperatorHandle& op;
   std::vector<c10::IValue> arguments;
@@ -58,5 +55,10 @@ class Hook {
   bool was_saving_plainly_;
   c10::impl::IncludeDispatchKeyGuard key_;
 };
+
+// Does a call of feature dropout, alpha dropout or attention with dropout through other operators, of which only plain
+// `dropout` draws. So there is one generator of masks, and any rule for `dropout` serves them all. The result takes the
+// arguments' place on the stack. Returns false, having done nothing, for any other call or one that draws nothing.
+bool run_through_plain_dropout(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack);
 
 }  // namespace hfta::fused

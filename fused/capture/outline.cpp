@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <map>
 
-#include "fused/capture/autograd_check.h"
 #include "fused/capture/hook.h"
+#include "fused/capture/record.h"
 #include "fused/capture/tracker.h"
-#include "fused/core/widened.h"
+#include "fused/core/tensors.h"
 #include "fused/graph/schemas.h"
 
 namespace hfta::fused {

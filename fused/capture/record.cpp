@@ -8,10 +8,9 @@
 #include <optional>
 #include <utility>
 
-#include "fused/capture/autograd_check.h"
 #include "fused/capture/hook.h"
 #include "fused/capture/tracker.h"
-#include "fused/graph/rewrite.h"
+#include "fused/graph/passes.h"
 #include "fused/graph/schemas.h"
 
 namespace hfta::fused {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ATen/core/Tensor.h>
+
 #include <span>
 #include <string>
 
@@ -26,5 +28,11 @@ struct Recording {
 void refuse_recording(const std::string& reason);
 // It read a tensor's memory, by the function that `how` names.
 void note_host_read(const at::Tensor& tensor, const std::string& how);
+
+// Throws Unfusable if the backward pass from `loss` would run a custom function or a hook, which no graph records.
+void check_backward_pass(const at::Tensor& loss);
+
+// Whether autograd's engine is running in this thread.
+[[nodiscard]] bool is_in_backward_pass();
 
 }  // namespace hfta::fused

@@ -11,7 +11,6 @@
 #include <cstddef>
 #include <cstdlib>
 #include <limits>
-#include <memory>
 #include <new>
 
 #ifdef __GLIBC__

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <ATen/Context.h>
 #include <c10/core/Device.h>
 #include <c10/core/Stream.h>
 
+#include <array>
 #include <cstdint>
+#include <memory>
+
+#include "fused/core/recipe.h"
 
 namespace hfta::fused {
 
@@ -18,5 +23,35 @@ namespace hfta::fused {
 // Call once in each thread that trains arrays beside other threads. It keeps LibTorch's operators in that thread, so
 // that results do not depend on the number of threads.
 void use_one_core();
+
+// Allows or forbids TF32 in cuBLAS and cuDNN while it exists, and then leaves PyTorch's switches as they were.
+// Those are a tree, `fp32_precision`, and beside it the older `allow_tf32`, whose getters throw if the two disagree.
+class Tf32Switches {
+ public:
+  explicit Tf32Switches(bool allowed);
+  Tf32Switches(const Tf32Switches&) = delete;
+  Tf32Switches& operator=(const Tf32Switches&) = delete;
+  ~Tf32Switches();
+
+ private:
+  std::array<at::Float32Precision, 3> leaves_before_{};
+  bool cudnn_before_ = false;
+};
+
+// Held by the one thread that gives an accelerator work, because LibTorch's TF32 switches, and the streams on which
+// steps are recorded, belong to the whole process. A thread may take it again. On a CPU it does nothing.
+// While it is held, the device is the current one, TF32 is allowed only if `precision` asks, and backward passes run in
+// this thread.
+class DeviceLock {
+ public:
+  DeviceLock(c10::Device device, Precision precision);
+  DeviceLock(const DeviceLock&) = delete;
+  DeviceLock& operator=(const DeviceLock&) = delete;
+  ~DeviceLock();
+
+ private:
+  struct Held;
+  std::unique_ptr<Held> held_;
+};
 
 }  // namespace hfta::fused

@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
+#include <vector>
 
-// What Linux says of the host's memory.
+// What Linux says of the host's memory and limits.
 namespace hfta::fused {
 
 // The most that this process can have: the machine's memory, or the lowest limit of its control group and the groups
@@ -30,5 +32,10 @@ void set_mapped_data(int64_t bytes);
 // Asks the system for huge pages wherever a whole one fits in this memory, which is yet to be written. They take fewer
 // faults to fill, and fewer lookups to stream through.
 void ask_for_huge_pages(void* memory, size_t bytes);
+
+// The folders of this process's control group and of those above it, in version 1 or 2, for a controller such as "cpu".
+// /proc and /sys are looked for under `root`.
+[[nodiscard]] std::vector<std::filesystem::path> control_groups(const std::string& controller,
+                                                                const std::filesystem::path& root);
 
 }  // namespace hfta::fused

@@ -8,8 +8,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "fused/core/shapes.h"
-#include "fused/core/trial_numbers.h"
+#include "fused/core/tensors.h"
 
 namespace hfta::fused {
 namespace {

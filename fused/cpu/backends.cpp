@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "fused/core/shapes.h"
+#include "fused/core/tensors.h"
 #include "fused/cpu/costs.h"
 #include "fused/cpu/kernels/dropout.h"
 #include "fused/cpu/lanes/lane_run.h"

@@ -1,11 +1,10 @@
 #include "fused/cpu/costs.h"
 
 #include <algorithm>
-#include <array>
 
 #include "fused/cpu/kernels/vector.h"
 #include "fused/cpu/lanes/lane_op.h"
-#include "fused/graph/work.h"
+#include "fused/graph/graph.h"
 
 namespace hfta::fused {
 namespace {

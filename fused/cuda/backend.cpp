@@ -5,11 +5,9 @@
 #include <deque>
 
 #include "fused/backend/schedule.h"
-#include "fused/core/shapes.h"
-#include "fused/core/trial_numbers.h"
+#include "fused/core/tensors.h"
 #include "fused/cuda/kernels/dropout.h"
 #include "fused/cuda/ops/op.h"
-#include "fused/cuda/optimizer.h"
 #include "fused/cuda/runtime/launch.h"
 
 namespace hfta::fused::cuda {

@@ -1,13 +1,11 @@
-#include "fused/cuda/driver.h"
+#include "fused/cuda/backend.h"
 
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
 #include "fused/core/errors.h"
-#include "fused/core/out_of_memory.h"
-#include "fused/cuda/runtime/nvml.h"
-#include "fused/cuda/runtime/streams.h"
+#include "fused/cuda/runtime/runtime.h"
 
 namespace hfta::fused::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "fused/cuda/optimizer.h"
+#include "fused/cuda/backend.h"
 
 #include <ATen/ops/empty.h>
 

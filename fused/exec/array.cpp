@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "fused/core/device_lock.h"
+#include "fused/core/device.h"
 #include "fused/exec/array_parts.h"
 
 namespace hfta::fused {

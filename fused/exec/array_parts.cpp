@@ -4,10 +4,17 @@
 
 #include <stdexcept>
 
-#include "fused/core/device_lock.h"
-#include "fused/state/transfer.h"
+#include "fused/core/device.h"
+#include "fused/state/store.h"
 
 namespace hfta::fused {
+
+void Pacer::note_step(c10::Device device) {
+  constexpr int64_t kStepsAhead = 8;  // The GPU has from this many to twice as many to take.
+  if (device.is_cpu() || ++steps_ % kStepsAhead != 0) return;
+  if (earlier_) earlier_->synchronize();
+  earlier_.emplace(device.type()).record(current_stream(device));
+}
 namespace {
 
 // Starting weights go to a GPU for many trials at once, up to this size.

@@ -1,18 +1,31 @@
 #pragma once
 
+#include <c10/core/Event.h>
+
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "fused/backend/driver.h"
 #include "fused/exec/array.h"
 #include "fused/exec/executor.h"
-#include "fused/exec/pacer.h"
 #include "fused/exec/sections.h"
 #include "fused/state/loss_log.h"
 
 namespace hfta::fused {
+
+// Keeps the host a few steps ahead of the GPU at most. CUDA would queue a thousand, and Ctrl-C would wait for them all.
+class Pacer {
+ public:
+  // Call it after each step.
+  void note_step(c10::Device device);
+
+ private:
+  int64_t steps_ = 0;
+  std::optional<c10::Event> earlier_;
+};
 
 // The inside of an Array. Each part may point at those above it.
 struct ArrayParts {

@@ -7,7 +7,7 @@
 
 #include "fused/exec/array.h"
 #include "fused/exec/array_parts.h"
-#include "fused/state/transfer.h"
+#include "fused/state/store.h"
 
 namespace hfta::fused {
 namespace {

@@ -1,4 +1,4 @@
-#include "fused/exec/backward.h"
+#include "fused/exec/executor.h"
 
 #include <torch/csrc/autograd/autograd.h>
 

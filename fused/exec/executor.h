@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "fused/backend/backend.h"
+#include "fused/state/store.h"
 
 namespace hfta::fused {
 
@@ -35,5 +37,23 @@ class Executor {
 // LibTorch's autocast. The back end only draws dropout's masks.
 [[nodiscard]] std::unique_ptr<Executor> make_module_executor(Store& store, std::vector<Task> tasks, Precision precision,
                                                              const Backend& backend);
+
+struct Slots {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+// The tensor that stood for a weight in some slots.
+struct Leaf {
+  size_t weight = 0;
+  Slots slots;
+  at::Tensor value;
+  at::Tensor gradient;  // Those slots' part of the store, in the value's shape.
+};
+
+// Runs autograd from `loss` times `scales`, and stores the gradients of a phase's weights in `slots`. A weight's
+// gradient is the sum over its leaves. Where the backward pass reaches none of them, it has no gradient.
+void store_gradients(const at::Tensor& loss, const at::Tensor& scales, std::span<const Leaf> leaves, int64_t phase,
+                     Slots slots, Store& store);
 
 }  // namespace hfta::fused

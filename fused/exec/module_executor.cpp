@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
+#include "fused/capture/devices.h"
 #include "fused/capture/hook.h"
-#include "fused/capture/shared.h"
-#include "fused/exec/backward.h"
 #include "fused/exec/executor.h"
 
 namespace hfta::fused {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "fused/backend/schedule.h"
-#include "fused/exec/backward.h"
+#include "fused/exec/executor.h"
 #include "fused/exec/segments.h"
 
 namespace hfta::fused {

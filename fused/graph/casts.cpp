@@ -1,4 +1,4 @@
-#include "fused/graph/casts.h"
+#include "fused/graph/passes.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "fused/graph/decode.h"
+#include "fused/graph/passes.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 

@@ -46,9 +46,9 @@ struct Node {
   std::vector<ValueId> results;     // The tensors that it returns, and then those copies.
   bool grad_mode = true;
   int64_t random_site = -1;  // -1 if it draws nothing.
-  Operator op;               // These two come from the rest: see decode.h.
+  Operator op;               // These two come from the rest: see passes.h.
   HalfPrecision half_precision = HalfPrecision::kStaysFull;
-  std::vector<Node> epilogue;  // See epilogues.h.
+  std::vector<Node> epilogue;  // See fold_epilogues.
 
   // Null if it is another operator.
   template <typename Op>
@@ -99,5 +99,9 @@ struct Literals {
   std::vector<double> numbers;
   std::vector<at::Tensor> constants;  // On the host, but for a task's shared tensors.
 };
+
+// One trial's multiply-adds in a product, convolution or attention, and otherwise 0: those of the forward pass, and as
+// many again for each factor that needs a gradient. Padding and masked places count.
+[[nodiscard]] int64_t multiply_adds(const Graph& graph, const Node& node);
 
 }  // namespace hfta::fused

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "fused/backend/rule.h"
+#include "fused/backend/backend.h"
 
 namespace hfta::fused {
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <tuple>
 #include <unordered_map>
@@ -36,5 +38,14 @@ class CaptureCache {
   std::mutex checks_mutex_;
   std::map<std::pair<const Structure*, const Backend*>, std::string> checks_;
 };
+
+// Stands for a capture that ran out of memory.
+extern const std::shared_ptr<const Capture> kNoRoom;
+
+// One per recipe, made on up to `threads` threads.
+[[nodiscard]] Captures capture_all(std::span<const Recipe> recipes, CaptureCache& cache, int64_t threads);
+
+// Does the work, but gives it up if memory runs out.
+void try_within_memory(const std::function<void()>& work);
 
 }  // namespace hfta::fused

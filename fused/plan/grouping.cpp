@@ -1,4 +1,4 @@
-#include "fused/plan/grouping.h"
+#include "fused/plan/stages.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "fused/plan/listing.h"
+#include "fused/plan/stages.h"
 
 #include "fused/backend/schedule.h"
 #include "fused/exec/segments.h"

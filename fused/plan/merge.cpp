@@ -1,4 +1,4 @@
-#include "fused/plan/merge.h"
+#include "fused/plan/stages.h"
 
 #include <algorithm>
 #include <list>

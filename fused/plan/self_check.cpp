@@ -9,10 +9,9 @@
 #include <cmath>
 #include <span>
 
-#include "fused/core/device_lock.h"
+#include "fused/core/device.h"
 #include "fused/core/errors.h"
-#include "fused/core/out_of_memory.h"
-#include "fused/core/widened.h"
+#include "fused/core/tensors.h"
 #include "fused/exec/array_parts.h"
 
 namespace hfta::fused {

@@ -1,4 +1,4 @@
-#include "fused/plan/widths.h"
+#include "fused/plan/stages.h"
 
 #include <algorithm>
 #include <string>

@@ -7,7 +7,7 @@
 
 #include "fused/core/divide_up.h"
 #include "fused/core/host.h"
-#include "fused/core/shapes.h"
+#include "fused/core/tensors.h"
 
 namespace hfta::fused {
 

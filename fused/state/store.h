@@ -1,12 +1,13 @@
 #pragma once
 
+#include <ATen/core/Tensor.h>
+
 #include <cstdint>
 #include <map>
 #include <span>
-#include <string>
 #include <vector>
 
-#include "fused/core/weights.h"
+#include "fused/core/task.h"
 
 namespace hfta::fused {
 
@@ -77,5 +78,22 @@ class Store {
   std::vector<bool> has_gradient_;
   std::map<std::vector<uint8_t>, at::Tensor> gradient_masks_;
 };
+
+// These move slots of [width, ...] tensors out of an array and into it, in as few calls to a GPU for many as for one.
+
+// Gives result[tensor][place in `slots`], each contiguous and with memory of its own. It takes no memory on a GPU,
+// which may be full. Views of one buffer cross together.
+[[nodiscard]] std::vector<std::vector<at::Tensor>> copy_to_host(std::span<const at::Tensor> tensors,
+                                                                std::span<const int64_t> slots);
+
+// The same on the tensors' own device. The copies of one tensor share their memory.
+[[nodiscard]] std::vector<std::vector<at::Tensor>> copy_on_device(std::span<const at::Tensor> tensors,
+                                                                  std::span<const int64_t> slots);
+
+// `parts` has a tensor per slot, of the right shape and on any device.
+void copy_in(const at::Tensor& all, std::span<const int64_t> slots, std::span<const at::Tensor> parts);
+
+// Copies these slots of each tensor into its twin. It does not wait for a GPU.
+void copy_slots(std::span<const at::Tensor> from, std::span<const at::Tensor> to, std::span<const int64_t> slots);
 
 }  // namespace hfta::fused

@@ -1,4 +1,4 @@
-#include "fused/state/transfer.h"
+#include "fused/state/store.h"
 
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
@@ -6,7 +6,6 @@
 #include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
 
-#include <algorithm>
 #include <map>
 
 namespace hfta::fused {

@@ -1,4 +1,4 @@
-#include "python/core/forward.h"
+#include "python/core/bindings.h"
 
 #include "fused/capture/hook.h"
 #include "fused/capture/tracker.h"

@@ -1,4 +1,4 @@
-#include "python/core/model.h"
+#include "python/core/bindings.h"
 
 #include "fused/core/errors.h"
 #include "fused/core/random.h"

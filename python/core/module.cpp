@@ -4,12 +4,11 @@
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 #include "common/spelling.h"
+#include "fused/capture/devices.h"
 #include "fused/capture/record.h"
-#include "fused/capture/shared.h"
 #include "fused/core/errors.h"
 #include "fused/core/random.h"
-#include "python/core/forward.h"
-#include "python/core/model.h"
+#include "python/core/bindings.h"
 #include "tuner/base/console.h"
 #include "tuner/base/error.h"
 #include "tuner/base/interrupt.h"

@@ -73,7 +73,8 @@ slurm: {partition: "$(touch${IFS}ran);x", constraint: "a|b", gpus: "a100:2", mem
   EXPECT_EQ(calls_of("sbatch"), 3);
   EXPECT_THAT(folder.read("queue"), Not(HasSubstr("PENDING")));
   EXPECT_FALSE(std::filesystem::exists(folder.path() / "ran"));
-  EXPECT_EQ(cell(folder, "SELECT DISTINCT backend || ' on ' || device FROM arrays"), "cuda on cuda");
+  EXPECT_THAT(cell(folder, "SELECT DISTINCT backend || ' on ' || device FROM arrays"),
+              testing::AnyOf("cuda on cuda", "aten on cuda"));  // The second in a build with no CUDA.
 }
 
 TEST_F(FakeSlurm, ACoordinatorThatDiedAtSbatchFindsTheJobAndReplacesItOnlyForOtherSettings) {

@@ -1,4 +1,4 @@
-#include "storage/network.h"
+#include "storage/access.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

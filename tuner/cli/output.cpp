@@ -1,4 +1,4 @@
-#include "tuner/cli/output.h"
+#include "tuner/cli/commands.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -10,8 +10,7 @@
 #include "tuner/base/durable_files.h"
 #include "tuner/base/suggest.h"
 #include "tuner/cli/command_lines.h"
-#include "tuner/cli/output.h"
-#include "tuner/cli/result_commands.h"
+#include "tuner/cli/commands.h"
 #include "tuner/study/default_sweep.h"
 #include "tuner/study/serve.h"
 

@@ -1,4 +1,4 @@
-#include "tuner/cli/result_commands.h"
+#include "tuner/cli/commands.h"
 
 #include <memory>
 

@@ -1,10 +1,14 @@
 #include "tuner/cluster/exchange.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <map>
 #include <random>
+#include <system_error>
 #include <utility>
 
 #include "tuner/base/numbers.h"
@@ -157,6 +161,16 @@ void Exchange::give_back(const Claim& claim, const std::string& crash) const {
 
 fs::path Exchange::file_of(const Claim& claim) const {
   return folder_ / kTakenFolder / fmt::format("{}@{}@{}", claim.ticket, claim.pool, claim.worker);
+}
+
+std::shared_ptr<Heartbeat> map_heartbeat(int descriptor) {
+  const int code = posix_fallocate(descriptor, 0, sizeof(Heartbeat));
+  void* memory =
+      code == 0 ? mmap(nullptr, sizeof(Heartbeat), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
+  if (memory == MAP_FAILED) {
+    throw std::system_error(code != 0 ? code : errno, std::generic_category(), "cannot share memory with a worker");
+  }
+  return {static_cast<Heartbeat*>(memory), [](Heartbeat* heartbeat) { munmap(heartbeat, sizeof(Heartbeat)); }};
 }
 
 }  // namespace hfta::tuner

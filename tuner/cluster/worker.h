@@ -4,7 +4,6 @@
 #include <string>
 
 #include "tuner/cluster/exchange.h"
-#include "tuner/cluster/heartbeat.h"
 #include "tuner/train/problem.h"
 
 namespace hfta::tuner {

@@ -7,7 +7,6 @@
 
 #include "tuner/base/console.h"
 #include "tuner/cluster/child.h"
-#include "tuner/cluster/heartbeat.h"
 
 namespace hfta::tuner {
 namespace {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
+#include "fused/fuser.h"
 #include "fused/plan/width_controller.h"
 #include "storage/records.h"
 #include "tuner/train/problem.h"
@@ -27,5 +29,13 @@ struct PlannedArray {
 // them. On a CPU, a plan's bytes include a copy of each run's state.
 [[nodiscard]] std::vector<PlannedArray> plan_arrays(Problem& problem, std::span<const Candidate> candidates,
                                                     const fused::WidthController& widths);
+
+// What takes the place of an array that threw. Its members go on from their checkpoints in two halves or, for a lone
+// run that was out of memory, a lighter backend. None if the array had one run and nothing is left to try.
+[[nodiscard]] std::vector<storage::Array> successors(const storage::Array& array, const storage::Results& results,
+                                                     bool was_out_of_memory, const std::string& kernels);
+
+// What follows the allocator's message for a run that has no room on its last backend.
+[[nodiscard]] std::string advice_on_memory(const std::string& backend);
 
 }  // namespace hfta::tuner

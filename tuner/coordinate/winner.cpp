@@ -9,7 +9,7 @@
 #include <cmath>
 
 #include "common/spelling.h"
-#include "fused/core/out_of_memory.h"
+#include "fused/core/errors.h"
 #include "fused/registry.h"
 #include "storage/scores.h"
 #include "tuner/base/console.h"

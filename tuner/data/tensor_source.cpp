@@ -9,7 +9,6 @@
 
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
-#include "tuner/data/core/split.h"
 #include "tuner/sweep/words.h"
 
 namespace hfta::tuner {

@@ -1,4 +1,4 @@
-#include "tuner/report/edges.h"
+#include "tuner/report/analysis.h"
 
 #include <fmt/format.h>
 

@@ -4,10 +4,9 @@
 
 #include "common/spelling.h"
 #include "tuner/base/error.h"
-#include "tuner/base/safetensors.h"
 #include "tuner/base/suggest.h"
 #include "tuner/base/text_table.h"
-#include "tuner/report/json.h"
+#include "tuner/report/formats.h"
 #include "tuner/report/output.h"
 #include "tuner/task/snapshot.h"
 

@@ -1,12 +1,10 @@
-#include "tuner/report/importance.h"
+#include "tuner/report/analysis.h"
 
 #include <algorithm>
 #include <cstddef>
 #include <map>
 #include <numeric>
-#include <span>
 #include <utility>
-#include <vector>
 
 #include "search/random.h"
 

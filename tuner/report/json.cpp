@@ -1,4 +1,4 @@
-#include "tuner/report/json.h"
+#include "tuner/report/formats.h"
 
 #include <numeric>
 

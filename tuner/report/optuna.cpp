@@ -1,4 +1,4 @@
-#include "tuner/report/optuna.h"
+#include "tuner/report/formats.h"
 
 #include <fmt/format.h>
 

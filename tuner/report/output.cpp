@@ -5,7 +5,6 @@
 
 #include <cctype>
 #include <csignal>
-#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "tuner/report/csv.h"
+#include "tuner/report/formats.h"
 #include "tuner/report/html/page.h"
-#include "tuner/report/json.h"
-#include "tuner/report/optuna.h"
 #include "tuner/report/output.h"
 #include "tuner/report/text.h"
 

@@ -12,7 +12,7 @@
 #include "tuner/cluster/worker_pool.h"
 #include "tuner/study/executors.h"
 #include "tuner/study/startup.h"
-#include "tuner/task/inspection.h"
+#include "tuner/task/own_task.h"
 #include "tuner/train/device_fault.h"
 
 namespace hfta::tuner {

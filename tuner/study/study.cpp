@@ -14,7 +14,7 @@
 #include "tuner/study/executors.h"
 #include "tuner/study/startup.h"
 #include "tuner/study/stored_sweep.h"
-#include "tuner/task/inspection.h"
+#include "tuner/task/own_task.h"
 
 namespace hfta::tuner {
 namespace {

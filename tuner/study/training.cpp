@@ -12,7 +12,7 @@
 #include "tuner/study/executors.h"
 #include "tuner/study/stored_sweep.h"
 #include "tuner/study/study.h"
-#include "tuner/task/inspection.h"
+#include "tuner/task/own_task.h"
 #include "tuner/train/device_fault.h"
 
 namespace hfta::tuner {

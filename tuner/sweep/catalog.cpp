@@ -1,7 +1,5 @@
 #include "tuner/sweep/catalog.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 namespace hfta::tuner {

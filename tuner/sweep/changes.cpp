@@ -9,7 +9,6 @@
 #include "search/grid.h"
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/read_settings.h"
-#include "tuner/sweep/sweep.h"
 #include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {

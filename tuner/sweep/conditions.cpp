@@ -7,9 +7,6 @@
 #include <map>
 #include <span>
 
-#include "tuner/sweep/catalog.h"
-#include "tuner/sweep/yaml/node.h"
-
 namespace hfta::tuner {
 
 using search::Condition;

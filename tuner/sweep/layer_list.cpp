@@ -6,7 +6,6 @@
 
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/words.h"
-#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 namespace {

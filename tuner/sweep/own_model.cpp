@@ -9,7 +9,6 @@
 #include "tuner/sweep/catalog.h"
 #include "tuner/sweep/keys.h"
 #include "tuner/sweep/words.h"
-#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 namespace {

@@ -34,7 +34,7 @@ struct OwnModel {
   std::vector<std::string> needed_by_loss;
   std::string place_of_loss;
 
-  // What tuner/task/inspection.h finds.
+  // What tuner/task/own_task.h finds.
   std::string fingerprint;      // Of what the code did when the sweep last ran.
   bool has_fixed_rows = false;  // Whether it works only on a whole training batch.
   Scoring scoring = Scoring::kInBatches;

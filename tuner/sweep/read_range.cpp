@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "search/decimal.h"
-#include "search/shapes.h"
+#include "search/distribution.h"
 #include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {

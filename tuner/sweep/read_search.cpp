@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "search/bands.h"
 #include "search/plan.h"
 #include "search/proposer.h"

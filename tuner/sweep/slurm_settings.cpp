@@ -7,7 +7,6 @@
 #include <sstream>
 
 #include "tuner/base/numbers.h"
-#include "tuner/sweep/yaml/node.h"
 #include "tuner/sweep/yaml/scalars.h"
 
 namespace hfta::tuner {

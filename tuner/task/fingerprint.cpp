@@ -9,7 +9,7 @@
 #include <set>
 
 #include "fused/capture/hook.h"
-#include "fused/core/out_of_memory.h"
+#include "fused/core/errors.h"
 #include "search/plan.h"
 
 namespace hfta::tuner {

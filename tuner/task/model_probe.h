@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fused/capture/shared.h"
+#include "fused/capture/devices.h"
 #include "fused/core/random.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/trial_settings.h"

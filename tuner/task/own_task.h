@@ -5,6 +5,7 @@
 
 #include "fused/exec/array.h"
 #include "tuner/data/batches.h"
+#include "tuner/data/dataset.h"
 #include "tuner/sweep/sweep.h"
 
 // Training a model that is the user's own code. Every sweep here has one.
@@ -41,5 +42,13 @@ struct ModelCode {
 [[nodiscard]] bool has_task_metrics(const Sweep& sweep);
 
 [[nodiscard]] ModelRequest model_request(const Sweep& sweep, const search::Params& params, const TaskShape& shape);
+
+// Tries the model on a few rows, and fills in how it takes rows and is scored, and its fingerprint. Throws InputError,
+// with the first failure, if it works in no trial of a sample.
+void inspect_model(Sweep& sweep, const Dataset& dataset);
+
+// The same in a worker, with `stored` as the coordinator made it. Returns whether the two have the same code. It tries
+// only one trial, since another may crash the process.
+[[nodiscard]] bool inspect_in_worker(const Sweep& stored, Sweep& sweep, const Dataset& dataset);
 
 }  // namespace hfta::tuner

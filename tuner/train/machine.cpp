@@ -13,7 +13,6 @@
 #include "tuner/base/numbers.h"
 #include "tuner/data/image/mapped_file.h"
 #include "tuner/data/image/shared_bytes.h"
-#include "tuner/train/device.h"
 
 namespace hfta::tuner {
 namespace {

@@ -6,8 +6,8 @@
 #include <fstream>
 #include <thread>
 
-#include "fused/core/control_groups.h"
 #include "fused/core/divide_up.h"
+#include "fused/core/host.h"
 
 namespace hfta::tuner {
 

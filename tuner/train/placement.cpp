@@ -6,6 +6,8 @@
 #include <sstream>
 
 #include "common/spelling.h"
+#include "fused/core/device.h"
+#include "fused/registry.h"
 #include "tuner/base/error.h"
 
 namespace hfta::tuner {
@@ -50,7 +52,51 @@ Placement on_slurm(const RunOptions& options, const SlurmSettings& slurm) {
   return {.devices = slurm.gpus > 0 ? first_gpus(slurm.gpus) : cores(slurm.cores()), .slurm = slurm};
 }
 
+// A type, and a number, which is 0 if the name has none. LibTorch would let a large number wrap around.
+std::optional<std::pair<c10::DeviceType, int>> parse_device(const std::string& name) {
+  const size_t colon = std::min(name.find(':'), name.size());
+  const std::string digits = colon < name.size() ? name.substr(colon + 1) : "0";
+  if (digits.empty() || digits.size() > 9 || digits.find_first_not_of("0123456789") != std::string::npos) return {};
+  try {
+    const c10::Device device(name == "auto" || name == "all" ? "cuda" : name.substr(0, colon));
+    if (device.is_cpu() || device.is_meta()) return std::nullopt;
+    return std::pair(device.type(), std::stoi(digits));
+  } catch (const c10::Error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
+
+c10::Device choose_device(const std::string& name, const Gpus& gpus) {
+  if (name == "cpu" || (name == "auto" && (gpus.count == 0 || !gpus.are_supported))) return c10::kCPU;
+  const auto parsed = parse_device(name);
+  if (!parsed) {
+    throw InputError(
+        fmt::format("{}: \"{}\" is not a device.\nUse auto, cpu, cuda, cuda:N, or another of PyTorch's, such as xpu.",
+                    spell("device"), name));
+  }
+  const auto [kind, index] = *parsed;
+  const std::string type = c10::DeviceTypeName(kind, /*lower_case=*/true);
+  const int64_t count = kind == c10::kCUDA ? gpus.count : fused::count_devices(kind);
+  if (count == 0) {
+    const std::string why = kind != c10::kCUDA ? "this PyTorch finds no " + type + " device.\nUse one that does"
+                            : gpus.are_supported
+                                ? "no GPU was found.\nCheck `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+                                : "this build has no CUDA.\nBuild it with nvcc and a LibTorch for CUDA";
+    throw InputError(fmt::format("{}: {}, or use {}.", spell("device", name), why, spell("device", "cpu")));
+  }
+  if (index >= count)
+    throw InputError(fmt::format("{}: the last GPU here is {}:{}.", spell("device", name), type, count - 1));
+  return {kind, static_cast<c10::DeviceIndex>(index)};
+}
+
+Gpus find_gpus(const std::string& name) {
+  if (name == "cpu") return {};
+  return {.are_supported = fused::has_own_driver(c10::kCUDA), .count = fused::count_devices(c10::kCUDA)};
+}
+
+c10::Device find_device(const std::string& name) { return choose_device(name, find_gpus(name)); }
 
 Placement place_workers(const RunOptions& options, const SlurmSettings& slurm, const Gpus& gpus) {
   if (options.executor == "slurm") return on_slurm(options, slurm);

@@ -11,7 +11,7 @@
 
 #include "common/spelling.h"
 #include "fused/core/allocator.h"
-#include "fused/core/out_of_memory.h"
+#include "fused/core/errors.h"
 #include "fused/registry.h"
 #include "storage/scores.h"
 #include "tuner/base/safetensors.h"

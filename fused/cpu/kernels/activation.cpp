@@ -1,4 +1,4 @@
-#include "fused/cpu/kernels/activation.h"
+#include "fused/cpu/kernels/elementwise.h"
 
 #include <numbers>
 
@@ -126,8 +126,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace hfta::fused::cpu {
-
-HWY_EXPORT(apply_activation);
 
 void activate(Simd simd, const Activation& activation, const float* x, float* y, int64_t count) {
   HFTA_DISPATCH(apply_activation)(activation, x, nullptr, nullptr, y, count);

@@ -1,4 +1,4 @@
-#include "fused/cpu/kernels/batch_norm.h"
+#include "fused/cpu/kernels/norm.h"
 
 #include "fused/cpu/kernels/targets.h"
 
@@ -155,13 +155,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace hfta::fused::cpu {
-
-HWY_EXPORT(observe);
-HWY_EXPORT(finalise);
-HWY_EXPORT(normalise);
-HWY_EXPORT(observe_gradient);
-HWY_EXPORT(finalise_gradient);
-HWY_EXPORT(normalise_backward);
 
 void observe(Simd simd, const BatchNorm& norm, Range rows, const float* x) { HFTA_DISPATCH(observe)(norm, rows, x); }
 

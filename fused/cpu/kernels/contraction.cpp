@@ -173,8 +173,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hfta::fused::cpu {
 
-HWY_EXPORT(contract);
-
 void contract(Simd simd, const Contraction& contraction) { HFTA_DISPATCH(contract)(contraction); }
 
 }  // namespace hfta::fused::cpu

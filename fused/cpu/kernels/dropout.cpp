@@ -87,10 +87,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hfta::fused::cpu {
 
-HWY_EXPORT(drop);
-HWY_EXPORT(drop_and_rectify_backward);
-HWY_EXPORT(write_dropout_factors);
-
 PerLane<float> Dropout::scales() const {
   PerLane<float> all;
   std::ranges::transform(rate, all.begin(), [](double one) { return static_cast<float>(dropout_scale(one)); });

@@ -68,14 +68,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hfta::fused::cpu {
 
-HWY_EXPORT(combine);
-HWY_EXPORT(multiply_each);
-HWY_EXPORT(fill_masked);
-HWY_EXPORT(broadcast);
-HWY_EXPORT(gather);
-HWY_EXPORT(gather_backward);
-HWY_EXPORT(add_channel_sums);
-
 void combine(Simd simd, const PerLane<float>& a, const float* x, const PerLane<float>& b, const float* z, float* y,
              int64_t count) {
   HFTA_DISPATCH(combine)(a, x, b, z, y, count);

@@ -1,4 +1,4 @@
-#include "fused/cpu/kernels/layer_norm.h"
+#include "fused/cpu/kernels/norm.h"
 
 #include <algorithm>
 
@@ -83,9 +83,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace hfta::fused::cpu {
-
-HWY_EXPORT(layer_norm);
-HWY_EXPORT(layer_norm_backward);
 
 void layer_norm(Simd simd, const LayerNorm& norm, const float* x, float* y) { HFTA_DISPATCH(layer_norm)(norm, x, y); }
 

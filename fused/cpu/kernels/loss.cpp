@@ -117,10 +117,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hfta::fused::cpu {
 
-HWY_EXPORT(cross_entropy);
-HWY_EXPORT(mean_distance);
-HWY_EXPORT(scale);
-
 void cross_entropy(Simd simd, const CrossEntropy& loss, const float* logits, float* mean, float* slopes) {
   HFTA_DISPATCH(cross_entropy)(loss, logits, mean, slopes);
 }

@@ -114,12 +114,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hfta::fused::cpu {
 
-HWY_EXPORT(max_pool);
-HWY_EXPORT(max_pool_backward);
-HWY_EXPORT(share_among_largest);
-HWY_EXPORT(sum_pool);
-HWY_EXPORT(sum_pool_backward);
-
 void max_pool(Simd simd, const Windows& windows, int64_t planes, bool rectify, const float* x, float* y,
               float* winners) {
   HFTA_DISPATCH(max_pool)(windows, planes, rectify, x, y, winners);

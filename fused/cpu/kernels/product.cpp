@@ -211,8 +211,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hfta::fused::cpu {
 
-HWY_EXPORT(multiply);
-
 void multiply(Simd simd, const Product& product) { HFTA_DISPATCH(multiply)(product); }
 
 }  // namespace hfta::fused::cpu

@@ -1,4 +1,4 @@
-#include "fused/cpu/kernels/softmax.h"
+#include "fused/cpu/kernels/loss.h"
 
 #include <cmath>
 
@@ -55,9 +55,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace hfta::fused::cpu {
-
-HWY_EXPORT(softmax);
-HWY_EXPORT(softmax_backward);
 
 void softmax(Simd simd, Softmax kind, int64_t count, int64_t stride, const float* x, float* y) {
   HFTA_DISPATCH(softmax)(kind, count, stride, x, y);

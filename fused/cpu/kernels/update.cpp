@@ -67,8 +67,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hfta::fused::cpu {
 
-HWY_EXPORT(apply_update);
-
 void apply_update(Simd simd, const Update& update, int64_t start, int64_t count, const float* gradients) {
   HFTA_DISPATCH(apply_update)(update, start, count, gradients);
 }

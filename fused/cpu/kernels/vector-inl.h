@@ -16,10 +16,15 @@
 
 // The instance of a kernel for the Simd named `simd`.
 #undef HFTA_DISPATCH
+#define HFTA_WIDEST(kernel)             \
+  [] {                                  \
+    HWY_EXPORT(kernel);                 \
+    return HWY_DYNAMIC_POINTER(kernel); \
+  }()
 #if (HWY_TARGETS & HWY_AVX3) && (HWY_TARGETS & HWY_AVX2)
-#define HFTA_DISPATCH(kernel) (simd.lanes() == kMostLanes / 2 ? N_AVX2::kernel : HWY_DYNAMIC_POINTER(kernel))
+#define HFTA_DISPATCH(kernel) (simd.lanes() == kMostLanes / 2 ? N_AVX2::kernel : HFTA_WIDEST(kernel))
 #else
-#define HFTA_DISPATCH(kernel) (static_cast<void>(simd), HWY_DYNAMIC_DISPATCH(kernel))
+#define HFTA_DISPATCH(kernel) (static_cast<void>(simd), HFTA_WIDEST(kernel))
 #endif
 
 HWY_BEFORE_NAMESPACE();

@@ -1,8 +1,5 @@
 #include "fused/cpu/kernels/vector.h"
 
-#include <algorithm>
-#include <utility>
-
 #include "fused/cpu/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -55,12 +52,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hfta::fused::cpu {
 
-HWY_EXPORT(lanes);
-HWY_EXPORT(add);
-HWY_EXPORT(sum_rows);
-HWY_EXPORT(add_squares);
-
-Simd::Simd(int64_t trials) : lanes_(HWY_DYNAMIC_DISPATCH(lanes)()) {
+Simd::Simd(int64_t trials) : lanes_(HFTA_WIDEST(lanes)()) {
   if (lanes_ == kMostLanes && (HWY_TARGETS & HWY_AVX2) != 0 && trials <= lanes_ / 2) lanes_ /= 2;
 }
 

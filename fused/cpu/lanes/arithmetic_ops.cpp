@@ -1,6 +1,5 @@
-
 #include "fused/cpu/lanes/operators.h"
-#include "fused/cpu/lanes/views.h"
+#include "fused/cpu/lanes/workspace.h"
 
 namespace hfta::fused::lanes {
 namespace {

@@ -1,9 +1,9 @@
 #include <cmath>
 
+#include "fused/cpu/kernels/loss.h"
 #include "fused/cpu/kernels/product.h"
-#include "fused/cpu/kernels/softmax.h"
 #include "fused/cpu/lanes/heads.h"
-#include "fused/cpu/lanes/views.h"
+#include "fused/cpu/lanes/workspace.h"
 
 namespace hfta::fused::lanes {
 namespace {

@@ -1,4 +1,4 @@
-#include "fused/cpu/kernels/batch_norm.h"
+#include "fused/cpu/kernels/norm.h"
 #include "fused/cpu/lanes/convolution.h"
 
 namespace hfta::fused::lanes {

@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "fused/cpu/kernels/activation.h"
 #include "fused/cpu/kernels/elementwise.h"
 
 namespace hfta::fused::lanes {

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "fused/cpu/lanes/views.h"
+#include "fused/cpu/lanes/workspace.h"
 
 namespace hfta::fused::lanes {
 namespace {

@@ -1,6 +1,5 @@
 #include "fused/cpu/lanes/lane_op.h"
 
-#include <algorithm>
 #include <array>
 #include <limits>
 

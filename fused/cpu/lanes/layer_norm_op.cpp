@@ -1,4 +1,4 @@
-#include "fused/cpu/kernels/layer_norm.h"
+#include "fused/cpu/kernels/norm.h"
 #include "fused/cpu/lanes/operators.h"
 
 namespace hfta::fused::lanes {

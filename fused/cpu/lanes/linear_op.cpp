@@ -1,8 +1,7 @@
 #include <optional>
 
-#include "fused/cpu/kernels/activation.h"
+#include "fused/cpu/kernels/elementwise.h"
 #include "fused/cpu/kernels/product.h"
-#include "fused/cpu/lanes/dropout_site.h"
 #include "fused/cpu/lanes/operators.h"
 #include "fused/cpu/lanes/vector_optimizer.h"
 

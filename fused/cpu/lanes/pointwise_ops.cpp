@@ -1,9 +1,7 @@
 #include <map>
 #include <optional>
-#include <string_view>
 
-#include "fused/cpu/kernels/activation.h"
-#include "fused/cpu/lanes/dropout_site.h"
+#include "fused/cpu/kernels/elementwise.h"
 #include "fused/cpu/lanes/operators.h"
 
 namespace hfta::fused::lanes {

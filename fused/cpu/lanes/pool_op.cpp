@@ -1,5 +1,5 @@
 #include "fused/cpu/lanes/convolution.h"
-#include "fused/cpu/lanes/pooling.h"
+#include "fused/cpu/lanes/sliding.h"
 
 namespace hfta::fused::lanes {
 namespace {

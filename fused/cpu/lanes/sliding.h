@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
+
+#include "fused/cpu/kernels/pool.h"
+#include "fused/graph/graph.h"
 
 namespace hfta::fused::lanes {
 
@@ -29,5 +33,16 @@ struct Sliding {
   // With windows and places exchanged: for each place, the windows that hold it.
   [[nodiscard]] Sliding transposed() const;
 };
+
+// A pool, or a sum, mean or maximum over some axes.
+struct Pooling {
+  enum class Kind { kSum, kFirstLargest, kAllLargest };
+
+  Kind kind = Kind::kSum;
+  cpu::Windows windows;
+};
+
+// Nothing for any other node.
+[[nodiscard]] std::optional<Pooling> pooling_of(const Graph& graph, const Node& node);
 
 }  // namespace hfta::fused::lanes

@@ -1,7 +1,7 @@
 #include <map>
 
 #include "fused/cpu/lanes/operators.h"
-#include "fused/cpu/lanes/views.h"
+#include "fused/cpu/lanes/workspace.h"
 
 namespace hfta::fused::lanes {
 namespace {

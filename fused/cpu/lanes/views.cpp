@@ -1,4 +1,4 @@
-#include "fused/cpu/lanes/views.h"
+#include "fused/cpu/lanes/workspace.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/arange.h>

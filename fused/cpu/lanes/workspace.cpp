@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "fused/core/shapes.h"
-#include "fused/cpu/kernels/elementwise.h"
+#include "fused/core/tensors.h"
 
 namespace hfta::fused {
 

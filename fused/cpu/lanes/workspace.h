@@ -1,15 +1,26 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <span>
 #include <vector>
 
+#include "fused/cpu/kernels/elementwise.h"
 #include "fused/cpu/kernels/vector.h"
 #include "fused/graph/fused_graph.h"
 #include "fused/state/store.h"
 
 namespace hfta::fused {
+
+// We learn what an operator that only picks and arranges elements does by running it on their indices.
+// The numbers from `first` up, in this shape.
+[[nodiscard]] at::Tensor numbered(at::IntArrayRef sizes, int64_t first = 0);
+// The results of a Reshape or a Rearrange, given its inputs' indices.
+[[nodiscard]] std::vector<at::Tensor> rearranged(const FusedGraph& graph, const Node& node,
+                                                 const std::function<at::Tensor(ValueId)>& indices_of);
+// The copies that fill a tensor with these indices from a source whose own are the `count` from `first` up.
+[[nodiscard]] std::vector<cpu::CopyRun> copy_runs_of(const at::Tensor& indices, int64_t first, int64_t count);
 
 // The memory of a run of lane operators, planned once. Operators take their pointers from it as they are made, from
 // the run's last node to its first, and keep them. That is the order of the backward pass, so the memory of a node's

@@ -1,5 +1,5 @@
 #include "fused/backend/rules.h"
-#include "fused/core/shapes.h"
+#include "fused/core/tensors.h"
 #include "fused/cuda/ops/multiply.h"
 
 namespace hfta::fused::cuda {

@@ -2,7 +2,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/sum.h>
 
-#include "fused/core/trial_numbers.h"
+#include "fused/core/tensors.h"
 #include "fused/cuda/kernels/loss.h"
 #include "fused/cuda/ops/op.h"
 #include "fused/cuda/runtime/launch.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "fused/core/shapes.h"
+#include "fused/core/tensors.h"
 
 namespace hfta::fused::cuda {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <ATen/ops/empty.h>
 
-#include "fused/core/shapes.h"
-#include "fused/cuda/runtime/streams.h"
+#include "fused/core/tensors.h"
+#include "fused/cuda/runtime/runtime.h"
 
 namespace hfta::fused::cuda {
 

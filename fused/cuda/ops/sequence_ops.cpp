@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "fused/core/shapes.h"
+#include "fused/core/tensors.h"
 #include "fused/cuda/kernels/attention.h"
 #include "fused/cuda/kernels/layer_norm.h"
 #include "fused/cuda/ops/op.h"

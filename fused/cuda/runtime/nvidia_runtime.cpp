@@ -1,5 +1,5 @@
 // The only file that includes CUDA's headers, and the only one of the GPU's path that the simulated GPU does not run.
-#include "fused/cuda/runtime/nvidia_runtime.h"
+#include "fused/cuda/runtime/runtime.h"
 
 #if HFTA_CUDA
 #include <ATen/Context.h>

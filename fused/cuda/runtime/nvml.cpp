@@ -1,4 +1,4 @@
-#include "fused/cuda/runtime/nvml.h"
+#include "fused/cuda/runtime/runtime.h"
 
 #include <dlfcn.h>
 

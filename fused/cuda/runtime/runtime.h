@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "fused/backend/driver.h"
@@ -59,5 +60,25 @@ class Runtime {
 [[nodiscard]] bool is_built();
 // Throws if it has none.
 [[nodiscard]] Runtime& runtime();
+
+// A few streams of our own on each GPU, beside the current one. Call these under a DeviceLock. On a CPU, work runs at
+// once.
+
+inline constexpr int kReplayStream = 0;
+inline constexpr int kBranchStreams = Runtime::kOwnStreams - 1;  // They are numbered from 1.
+
+// Runs `work` with one of our streams as the current one, after all that the current one has been given so far.
+void fork(c10::Device device, int stream, const std::function<void()>& work);
+
+// Makes the current stream wait for one of ours. It reports no error, since the next call to CUDA will.
+void join(c10::Device device, int stream) noexcept;
+
+// Only a build for CUDA defines it.
+[[nodiscard]] Runtime& nvidia_runtime();
+
+// The share of the last moments, from 1/6 s to 1 s by model, in which a kernel of any program ran on a GPU. Empty if
+// NVML, the driver's library for monitoring, is absent or cannot tell. The first call loads it. Thread-safe, and makes
+// no CUDA call.
+[[nodiscard]] std::optional<double> utilisation(const std::string& pci_bus_id);
 
 }  // namespace hfta::fused::cuda

@@ -9,8 +9,8 @@
 #include <map>
 #include <thread>
 
-#include "fused/core/out_of_memory.h"
-#include "fused/cuda/runtime/nvml.h"
+#include "fused/core/errors.h"
+#include "fused/cuda/runtime/runtime.h"
 #include "tests/fused/core/memory_limit.h"
 #include "tests/storage/temporary_folder.h"
 

@@ -8,8 +8,8 @@
 #include <gtest/gtest.h>
 
 #include "fused/core/random.h"
-#include "fused/cpu/kernels/activation.h"
 #include "fused/cpu/kernels/dropout.h"
+#include "fused/cpu/kernels/elementwise.h"
 #include "tests/fused/cpu/kernels/every_target.h"
 #include "tests/fused/support.h"
 

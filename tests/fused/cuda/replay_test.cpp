@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <torch/nn/modules/linear.h>
 
-#include "fused/core/out_of_memory.h"
+#include "fused/core/errors.h"
 #include "fused/cuda/runtime/runtime.h"
 #include "fused/state/loss_log.h"
 #include "tests/fused/support.h"

@@ -5,7 +5,7 @@
 #include <c10/util/ScopeExit.h>
 #include <gmock/gmock.h>
 
-#include "fused/cuda/runtime/streams.h"
+#include "fused/cuda/runtime/runtime.h"
 #include "tests/fused/support.h"
 
 namespace hfta::fused::test {

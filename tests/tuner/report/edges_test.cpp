@@ -1,4 +1,4 @@
-#include "tuner/report/edges.h"
+#include "tuner/report/analysis.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

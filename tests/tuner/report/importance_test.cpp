@@ -1,4 +1,4 @@
-#include "tuner/report/importance.h"
+#include "tuner/report/analysis.h"
 
 #include <gtest/gtest.h>
 

@@ -9,8 +9,7 @@
 #include "tests/tuner/base/scratch_folder.h"
 #include "tuner/base/error.h"
 #include "tuner/base/text_table.h"
-#include "tuner/report/csv.h"
-#include "tuner/report/json.h"
+#include "tuner/report/formats.h"
 #include "tuner/report/text.h"
 
 namespace hfta::tuner {

@@ -1,4 +1,4 @@
-#include "tuner/train/device.h"
+#include "tuner/train/placement.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "fused/registry.h"
 #include "tests/tuner/train/small_sweep.h"
 #include "tuner/base/error.h"
 #include "tuner/coordinate/planner.h"
@@ -58,7 +59,7 @@ TEST(Placement, AMachineWithNoGpuPlansAnArrayForEachOfItsWorkersGpus) {
   ASSERT_EQ(arrays.size(), 3);
   for (const PlannedArray& array : arrays) {
     EXPECT_EQ(array.members.size(), 40);
-    EXPECT_EQ(array.plan.backend, "cuda");
+    EXPECT_EQ(array.plan.backend, fused::has_own_driver(c10::kCUDA) ? "cuda" : "aten");
   }
 }
 

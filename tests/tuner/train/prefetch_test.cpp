@@ -3,7 +3,6 @@
 
 #include <numeric>
 
-#include "fused/cuda/runtime/nvml.h"
 #include "fused/cuda/runtime/runtime.h"
 #include "tuner/data/batches.h"
 #include "tuner/data/core/shuffle.h"

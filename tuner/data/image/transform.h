@@ -3,7 +3,6 @@
 #include <ATen/core/Tensor.h>
 
 #include <span>
-#include <string>
 #include <vector>
 
 #include "tuner/data/core/rows.h"

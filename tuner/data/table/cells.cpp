@@ -7,8 +7,6 @@
 #include <limits>
 #include <span>
 
-#include "tuner/base/unicode.h"
-
 namespace hfta::tuner {
 namespace {
 

@@ -6,9 +6,7 @@
 
 #include "search/random.h"
 #include "tuner/base/error.h"
-#include "tuner/data/table/table.h"
 #include "tuner/data/table/target.h"
-#include "tuner/data/table/values.h"
 
 namespace hfta::tuner {
 

@@ -10,9 +10,7 @@
 #include "tuner/base/numbers.h"
 #include "tuner/base/suggest.h"
 #include "tuner/base/text.h"
-#include "tuner/data/core/split.h"
 #include "tuner/data/table/cells.h"
-#include "tuner/data/table/columns.h"
 #include "tuner/data/table/preprocessing.h"
 #include "tuner/data/table/target.h"
 

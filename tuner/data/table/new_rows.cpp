@@ -16,7 +16,6 @@
 #include "tuner/data/table/cells.h"
 #include "tuner/data/table/date_columns.h"
 #include "tuner/data/table/preprocessing.h"
-#include "tuner/data/table/table.h"
 #include "tuner/data/table/target.h"
 
 namespace hfta::tuner {

@@ -9,9 +9,8 @@
 
 #include "search/bands.h"
 #include "search/hyperband.h"
-#include "tuner/report/edges.h"
+#include "tuner/report/analysis.h"
 #include "tuner/report/html/assets.h"
-#include "tuner/report/importance.h"
 #include "tuner/report/json_values.h"
 #include "tuner/report/overview.h"
 #include "tuner/report/text.h"

@@ -9,7 +9,6 @@
 #include <optional>
 
 #include "tuner/base/suggest.h"
-#include "tuner/sweep/yaml/node.h"
 
 namespace hfta::tuner {
 namespace {

@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fused/cpu/kernels/batch_norm.h"
-#include "fused/cpu/kernels/layer_norm.h"
+#include "fused/cpu/kernels/norm.h"
 
 #include "tests/fused/cpu/kernels/plain.h"
 

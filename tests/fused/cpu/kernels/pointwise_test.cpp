@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "fused/core/keys.h"
-#include "fused/cpu/kernels/activation.h"
 #include "fused/cpu/kernels/dropout.h"
 #include "fused/cpu/kernels/elementwise.h"
 #include "fused/cpu/kernels/loss.h"

@@ -1,4 +1,3 @@
-#include "fused/cpu/kernels/softmax.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "fused/core/trial_numbers.h"
+#include "fused/core/tensors.h"
 
 #include <ATen/ops/tensor.h>
 

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <istream>
 
-// Who may use a database, and the files that go with it.
+// Which users and machines may use a database, and the files that go with it.
 namespace hfta::storage {
 
 // Whether this process may write the file, and make the log in its folder.
@@ -18,5 +19,18 @@ void remove_readers_log(const std::filesystem::path& database);
 // Makes the folder if it is missing. Then removes, from it and its contents, any permission that the database does not
 // give its group and others. Throws Error if it cannot be made.
 void make_folder_as_private_as(const std::filesystem::path& database, const std::filesystem::path& folder);
+
+// What other machines may see of a file.
+struct Sharing {
+  bool is_on_network = false;    // They may see the file.
+  bool has_local_locks = false;  // They may see it but not our locks on it, as under NFS's `nolock`.
+};
+
+// The path is absolute with links resolved, and need not exist. HFTA_NETWORK_FS in the environment decides if it is
+// set: 0 says that they see nothing, 1 that they see both, and `nolock` that they see only the file.
+[[nodiscard]] Sharing sharing_of(const std::filesystem::path& path);
+
+// The same by its file system alone, in a table like /proc/self/mountinfo.
+[[nodiscard]] Sharing sharing_of(const std::filesystem::path& path, std::istream& mounts);
 
 }  // namespace hfta::storage

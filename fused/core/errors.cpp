@@ -1,12 +1,7 @@
-#include "fused/core/out_of_memory.h"
-
-#include <c10/util/Exception.h>
-
+#include "fused/core/errors.h"
 #include <algorithm>
 #include <array>
 #include <new>
-#include <string>
-#include "fused/core/errors.h"
 
 namespace hfta::fused {
 

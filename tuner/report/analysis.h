@@ -2,10 +2,12 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "search/trial.h"
 #include "tuner/report/dimensions.h"
+#include "tuner/sweep/sweep.h"
 
 namespace hfta::tuner {
 
@@ -24,5 +26,10 @@ struct Importance {
 [[nodiscard]] std::optional<Importance> estimate_importance(std::span<const search::Trial> trials, search::Goal goal,
                                                             std::span<const Dimension> dimensions,
                                                             std::span<const size_t> brackets = {});
+
+// A sentence for each of the winner's numbers that lies at an end of what the sweep searched, where a better value may
+// be just beyond: in the outer twentieth of a range, or the least or greatest of three or more values. An end that
+// cannot be passed, such as a dropout of 0, does not count.
+[[nodiscard]] std::vector<std::string> edge_warnings(const Sweep& sweep, const search::Params& winner);
 
 }  // namespace hfta::tuner

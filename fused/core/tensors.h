@@ -1,10 +1,25 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/view_as_real.h>
+#include <c10/util/ArrayRef.h>
 
+#include <cstdint>
 #include <vector>
 
 namespace hfta::fused {
+
+// The shape of a per-trial value: [trials, sizes...].
+[[nodiscard]] inline std::vector<int64_t> with_trials(int64_t trials, c10::IntArrayRef sizes) {
+  std::vector<int64_t> all{trials};
+  for (const int64_t size : sizes) all.push_back(size);
+  return all;
+}
+
+// A dense tensor's numbers as float64, on the host. A complex one gives two, on a new last axis.
+[[nodiscard]] inline at::Tensor widened(const at::Tensor& tensor) {
+  return (tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor).cpu().to(at::kDouble);
+}
 
 // One number per trial. It goes to the device on first use and stays there, so that later steps can be replayed.
 class TrialNumbers {

@@ -4,7 +4,7 @@
 
 #include "tuner/study/options.h"
 
-// The engine's view of hfta._model.Model.
+// The engine's view of hfta._model.Model, and Python's view of fused::FusedForward.
 namespace hfta::python {
 
 // Call it with the GIL. The result's code takes the GIL itself, from any thread, and throws fused::ModelError.
@@ -18,5 +18,8 @@ namespace hfta::python {
 
 // The exception's type and message, and then its traceback. Call it with the GIL.
 [[nodiscard]] std::string describe(const pybind11::error_already_set& error);
+
+// Adds what hfta.fuse needs.
+void bind_forward(pybind11::module_& module);
 
 }  // namespace hfta::python
