@@ -185,7 +185,7 @@ def has_xdist() -> bool:
 def test_programs() -> list[str]:
     """Those whose folders of tests/ mention Cuda."""
     folders = re.findall(r"^hfta_tests\(([\w/]+)", (ROOT / "tests/CMakeLists.txt").read_text(), re.MULTILINE)
-    sources = {folder: (ROOT / "tests" / folder).rglob("*.cpp") for folder in folders}
+    sources = {folder: (ROOT / "tests" / folder).rglob("*.[ch]*") for folder in folders}
     return [f"test-{Path(one).name}" for one in folders if any("Cuda" in path.read_text() for path in sources[one])]
 
 

@@ -29,15 +29,6 @@ class Guards {
   std::vector<std::string> errors_;
 };
 
-// The ways to run one operator for all trials, best first.
-enum class Rule {
-  kShared,    // One plain call, since no trial changes its result.
-  kKernel,    // A kernel of the back end's.
-  kAten,      // Our rule in ATen calls.
-  kBatching,  // LibTorch's batching rule.
-  kLoop,      // A call per trial.
-};
-
 // Consecutive nodes of a graph, all of which a back end has kernels for.
 using Nodes = std::span<const Node* const>;
 

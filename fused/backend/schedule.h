@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "fused/backend/backend.h"
+#include "fused/backend/rule.h"
 
 namespace hfta::fused {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "fused/backend/backend.h"
+#include "fused/backend/rule.h"
 
 namespace hfta::fused {
 
