@@ -29,7 +29,7 @@ hfta_headers(torch_headers ${PROJECT_SOURCE_DIR}/cmake/torch_headers.h USES hfta
 
 hfta_library(hfta_search FOLDERS search USES fmt::fmt)
 hfta_library(hfta_storage FOLDERS storage USES hfta_search SQLite3::SQLite3 nlohmann_json::nlohmann_json)
-hfta_library(hfta_kernels FOLDERS fused/cpu/kernels SEPARATE USES hwy::hwy)  # Highway's kernel files include themselves.
+hfta_library(hfta_kernels FOLDERS fused/cpu/kernels SEPARATE USES hwy::hwy Threads::Threads)  # Highway's kernel files include themselves.
 # Left to itself, the compiler fuses other multiplies and adds for AVX-512 than for AVX2, and their bits must agree.
 target_compile_options(hfta_kernels PRIVATE -ffp-contract=off)
 hfta_library(hfta_fused FOLDERS fused EXCEPT fused/cpu/kernels/* HEADERS torch_headers

@@ -2,6 +2,7 @@
 
   odd      the usual sizes, and odd ones nearby
   threads  one thread, and one per core
+  choice   --kernels auto beside each fixed choice, on one core, for several numbers of trials
   width    arrays of 1 to 16 trials on one core, on lanes and through ATen; plot_width.py draws it
   paper    the models of the HFTA paper, made smaller: plain LibTorch with one trial per core, and our arrays.
            On a GPU they have the paper's sizes, and plain LibTorch trains one trial
@@ -62,6 +63,14 @@ def widths() -> Variants:
     }
 
 
+def choices() -> Variants:
+    return {
+        f"{kernels} {trials}": f"--threads=1 --kernels={kernels} --trials={trials}"
+        for trials in (1, 3, 6, 9)
+        for kernels in ("auto", "lanes", "single", "rows")
+    }
+
+
 def beside_libtorch(sizes: str) -> Variants:
     flags = f"{sizes} --trials={8 * CORES}"
     return {"LibTorch": f"{flags} --serial", "arrays": flags}
@@ -78,6 +87,7 @@ STUDIES = {
     "threads": Study(
         dict.fromkeys(WORKLOADS, {"1": "--threads=1", "all": f"--threads={CORES}"}), rounds=5, seconds=0.5
     ),
+    "choice": Study(dict.fromkeys(WORKLOADS, choices()), rounds=3, seconds=0.2),
     "width": Study(dict.fromkeys(WORKLOADS, widths()), rounds=3, seconds=0.2),
     "paper": Study({name: beside_libtorch(sizes) for name, sizes in PAPER_SIZES.items()}, rounds=5, seconds=2),
     "unfused": Study({"resnet18": unfused_blocks()}, rounds=7, seconds=0.4),

@@ -216,10 +216,12 @@ FusedForward::FusedForward(std::span<const Member> members, const Batch& inputs,
   const Backends backends = backends_for(device, kAutoKernels);
   Segment whole = whole_segment(graph, literals);
   const int64_t count = std::ssize(members), size = backends.front()->pack_size(count);
+  const auto time_on = [&](const Backend* one) {
+    return one->estimate_time(*whole.graph, count, /*copies_weights=*/true);
+  };
   const bool has_fixed_inputs =
       std::ranges::none_of(graph.batch, [&](ValueId id) { return graph.values[id].needs_gradient; });
-  const bool packs = may_pack && size > 0 && has_fixed_inputs &&
-                     backends.front()->is_faster(*whole.graph, std::min(count, size), /*copies_weights=*/true);
+  const bool packs = may_pack && size > 0 && has_fixed_inputs && time_on(backends.front()) < time_on(backends.back());
   Programs& made = *programs_;
   made.device = device;
   made.inputs = inputs.size();

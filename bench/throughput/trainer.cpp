@@ -10,6 +10,7 @@
 #include "bench/throughput/flops.h"
 #include "fused/capture/capture.h"
 #include "fused/core/divide_up.h"
+#include "fused/registry.h"
 
 namespace hfta::bench {
 namespace {
@@ -103,13 +104,14 @@ Trainer::Trainer(const Workload& workload, const fused::FuserOptions& options, c
     fused::FuserOptions shared_out = options;
     shared_out.trials_per_core = fused::divide_up(workload.trials, static_cast<int64_t>(threads));
     fused::Fuser fuser(shared_out, examples);
-    learners = make_arrays(recipes, fuser, method.unfused_blocks.has_value());
+    learners = make_arrays(recipes, fuser, static_cast<int64_t>(threads), method.unfused_blocks.has_value());
   }
   shares_.resize(std::min(threads, learners.size()));
   for (size_t i = 0; i < learners.size(); ++i) shares_[i % shares_.size()].push_back(std::move(learners[i]));
 }
 
-Trainer::Learners Trainer::make_arrays(std::span<const fused::Recipe> recipes, fused::Fuser& fuser, bool as_one) {
+Trainer::Learners Trainer::make_arrays(std::span<const fused::Recipe> recipes, fused::Fuser& fuser, int64_t threads,
+                                       bool as_one) {
   std::vector<fused::ArrayPlan> plans = fuser.plan(recipes);
   for (const fused::ArrayPlan& plan : plans) {
     if (plan.backend == fused::kUnfused) throw std::runtime_error("not fused: " + plan.reason);
@@ -118,13 +120,15 @@ Trainer::Learners Trainer::make_arrays(std::span<const fused::Recipe> recipes, f
     plans.resize(1);
     plans[0].members.resize(recipes.size());
     std::iota(plans[0].members.begin(), plans[0].members.end(), 0);
-    if (plans[0].backend == "lanes") plans[0].backend = "rows";
+    if (fused::largest_pack(plans[0].backend) > 0) plans[0].backend = "rows";
   }
   Learners arrays;
   for (const fused::ArrayPlan& plan : plans) {
     std::vector<fused::Recipe> members;
     for (const size_t member : plan.members) members.push_back(recipes[member]);
-    arrays.push_back(make_learner(fuser.make_array(members, plan.backend)));
+    fused::Array array = fuser.make_array(members, plan.backend);
+    array.set_threads(threads / std::ssize(plans));
+    arrays.push_back(make_learner(std::move(array)));
     widest_array_ = std::max(widest_array_, std::ssize(members));
     if (plan.backend == "lanes") trials_on_lanes_ += std::ssize(members);
   }

@@ -41,7 +41,7 @@ class Trainer {
  private:
   using Learners = std::vector<std::unique_ptr<Learner>>;
 
-  Learners make_arrays(std::span<const fused::Recipe> recipes, fused::Fuser& fuser, bool as_one);
+  Learners make_arrays(std::span<const fused::Recipe> recipes, fused::Fuser& fuser, int64_t threads, bool as_one);
 
   int64_t flops_ = 0;
   int64_t widest_array_ = 1;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "fused/backend/costs.h"
+
 namespace hfta::fused {
 namespace {
 
@@ -26,6 +28,14 @@ Kernel Context::compile(const FusedGraph& /*graph*/, Nodes nodes, const Binding&
 
 std::unique_ptr<Optimizer> Context::make_optimizer(Store& store, OptimizerOptions options) {
   return make_aten_optimizer(store, std::move(options));
+}
+
+double Backend::estimate_time(const FusedGraph& graph, int64_t trials, bool /*copies_weights*/) const {
+  double time = 0;
+  for (const Node& node : graph.nodes) {
+    if (!graph.is_shared(node)) time += NodeWork(graph, node).time(kAtenCosts, static_cast<double>(trials));
+  }
+  return time;
 }
 
 int64_t Backend::estimate_bytes(const Structure& structure, int64_t width, c10::Device device) const {

@@ -56,6 +56,9 @@ class Context {
     return {};
   }
 
+  // How many of the host's threads its kernels may use from now on.
+  virtual void set_threads(int64_t /*threads*/) {}
+
   // Ends a pass: what its kernels have started on other streams now comes before any further work.
   virtual void join() noexcept {}
 
@@ -84,10 +87,9 @@ class Backend {
   [[nodiscard]] virtual int64_t pack_size(int64_t /*trials*/) const { return 0; }
   [[nodiscard]] int64_t largest_pack() const { return pack_size(std::numeric_limits<int64_t>::max()); }
 
-  // Whether it runs this graph's trials faster than ATen's rules would. If it `copies_weights`, they are in no store.
-  [[nodiscard]] virtual bool is_faster(const FusedGraph& /*graph*/, int64_t /*trials*/, bool /*copies_weights*/) const {
-    return true;
-  }
+  // The time of one step of this many trials on a core, in about half a clock cycle each, or infinity if it should not
+  // be chosen. If it `copies_weights`, they are in no store. This is the cost of ATen's rules.
+  [[nodiscard]] virtual double estimate_time(const FusedGraph& graph, int64_t trials, bool copies_weights) const;
   // The tensors of an array at their peak, without copies of its state.
   [[nodiscard]] virtual int64_t estimate_bytes(const Structure& structure, int64_t width, c10::Device device) const;
 

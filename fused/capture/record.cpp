@@ -1,6 +1,7 @@
 #include "fused/capture/record.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/ones.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 
@@ -167,6 +168,11 @@ class Recorder {
   std::optional<Unfusable> refusal_;
 };
 
+// A graph cannot depend on a mask's numbers, so a recording saves the time of drawing them.
+at::Tensor keep_all(uint64_t /*key*/, double /*rate*/, at::IntArrayRef sizes, const at::TensorOptions& options) {
+  return at::ones(sizes, options);
+}
+
 thread_local Recorder* recorder_at_work = nullptr;
 
 }  // namespace
@@ -181,7 +187,7 @@ Recording record(const StepFunction& function, const Batch& batch, std::span<con
   {
     const auto done =
         c10::make_scope_exit([outer = std::exchange(recorder_at_work, &recorder)] { recorder_at_work = outer; });
-    const Hook hook(0, device, [&](const Call& call) { return recorder.observe(call); });
+    const Hook hook(0, device, [&](const Call& call) { return recorder.observe(call); }, keep_all);
     outputs = function(own);
   }
   Recording recording = std::move(recorder).finish(outputs);

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "fused/capture/capture.h"
+#include "fused/cpu/kernels/vector.h"
 #include "fused/graph/fused_graph.h"
 
 namespace hfta::fused {
 
-// What a pack on lanes will cost, from shapes alone. These are the functions of Backend.
-[[nodiscard]] bool is_faster_on_lanes(const FusedGraph& graph, int64_t trials, bool copies_weights);
-[[nodiscard]] int64_t bytes_on_lanes(const Structure& structure, int64_t width);
+// What a pack or a single trial costs on our kernels, from shapes alone. These are the functions of Backend.
+[[nodiscard]] double time_on_kernels(const FusedGraph& graph, cpu::Simd simd, int64_t trials, bool copies_weights);
+[[nodiscard]] int64_t bytes_on_kernels(const Structure& structure, cpu::Simd simd);
 
 }  // namespace hfta::fused

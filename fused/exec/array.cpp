@@ -73,6 +73,8 @@ int64_t Array::width() const { return parts_->store->width(); }
 
 const std::string& Array::backend() const { return parts_->backend; }
 
+void Array::set_threads(int64_t threads) { parts_->context->set_threads(std::max<int64_t>(1, threads)); }
+
 void Array::train_step(const Batch& batch) {
   const c10::NoGradGuard no_grad;
   const DeviceLock device_lock(parts_->store->device(), parts_->precision);

@@ -42,6 +42,10 @@ class Array {
   // The name of the back end that runs it, which for an unfused array is only its optimizer's.
   [[nodiscard]] const std::string& backend() const;
 
+  // How many threads, the caller's included, may share its larger kernels on a CPU. It starts at 1, may change between
+  // any two steps, and changes no result.
+  void set_threads(int64_t threads);
+
   // Takes one step of every phase in every trial. The batch is on the array's device and has a size that `Examples`
   // lists. If a model throws, the array is of no further use. On a GPU, the next call that gives a result may
   // throw in its place.

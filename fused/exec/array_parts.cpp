@@ -20,17 +20,18 @@ namespace {
 // Starting weights go to a GPU for many trials at once, up to this size.
 constexpr int64_t kMostWaitingBytes = int64_t{32} << 20;
 
-void make_store(ArrayParts& parts, StoreLayout layout, std::span<const Recipe> recipes, const Backend& backend,
+void make_store(ArrayParts& parts, StoreLayout layout, std::span<const Recipe> recipes, int64_t pack_size,
                 c10::Device device) {
   parts.sections = std::move(layout.sections);
   parts.store = std::make_unique<Store>(std::move(layout.weights), std::ssize(recipes[0].optimizers),
-                                        std::ssize(recipes), backend.pack_size(std::ssize(recipes)), device);
+                                        std::ssize(recipes), pack_size, device);
 }
 
 // Builds the tasks on the CPU, and makes a store of their weights. Keeps the tasks of an unfused array.
 std::vector<Task> fill_store(ArrayParts& parts, std::span<const Recipe> recipes, const Captures& captures,
                              const Backend& backend, c10::Device device, std::span<const int64_t> blank) {
-  if (!captures.empty()) make_store(parts, lay_out_store(captures), recipes, backend, device);
+  if (!captures.empty())
+    make_store(parts, lay_out_store(captures), recipes, backend.pack_size(std::ssize(recipes)), device);
   const auto is_built = [&](int64_t slot) { return captures.empty() || !std::ranges::binary_search(blank, slot); };
   std::vector<Task> tasks;
   std::vector<int64_t> slots;
@@ -42,7 +43,7 @@ std::vector<Task> fill_store(ArrayParts& parts, std::span<const Recipe> recipes,
     if (!parts.store) {
       StoreLayout layout;
       layout.add(describe_weights(task), std::ssize(recipes));
-      make_store(parts, std::move(layout), recipes, backend, device);
+      make_store(parts, std::move(layout), recipes, /*pack_size=*/0, device);
     }
     const Section& section = parts.section_of(slot);
     if (describe_weights(task) != section.weights) {

@@ -55,8 +55,8 @@ struct ArrayParts {
   [[nodiscard]] PassKeys keys(int64_t stream) const;
 };
 
-// An array at its starting weights. `captures` has one per recipe, or none for an unfused array, which needs a back end
-// that runs no packs. `blank` is as for Fuser::make_array.
+// An array at its starting weights. `captures` has one per recipe, or none for an unfused array.
+// `blank` is as for Fuser::make_array.
 [[nodiscard]] ArrayParts assemble(std::span<const Recipe> recipes, Captures captures, const Backend& backend,
                                   c10::Device device, const Driver& driver = Driver(),
                                   std::span<const int64_t> blank = {});

@@ -40,21 +40,19 @@ int64_t pack_width(const Structure& structure, const Backend& backend, const Fus
   return std::min(wanted, backend.pack_size(pack_fits(structure, backend, wanted, options) ? wanted : 1));
 }
 
-bool is_worth_taking(const Backend& backend, const Capture& capture, int64_t waiting, const PlanOptions& options) {
-  const Structure& structure = *capture.structure;
-  if (!pack_fits(structure, backend, 1, options)) return false;
-  const int64_t trials = within_share_of_core(std::min(waiting, choose_width(structure, backend, options)), options);
-  return backend.is_faster(FusedGraph(structure.passes[0].graph, std::array{capture.literals.data()}), trials,
-                           /*copies_weights=*/false);
-}
-
 }  // namespace
 
+// It compares them on as many trials as the largest pack would take.
 const Backend& choose_backend(const Capture& capture, int64_t waiting, const PlanOptions& options) {
-  return **std::ranges::find_if(options.backends, [&](const Backend* backend) {
-    return backend == options.backends.back() ||
-           (backend->can_run(*capture.structure) &&
-            (options.kernels == backend->name() || is_worth_taking(*backend, capture, waiting, options)));
+  const Structure& structure = *capture.structure;
+  const Backend &first = *options.backends.front(), &last = *options.backends.back();
+  if (&first == &last || !first.can_run(structure)) return last;
+  if (options.kernels == first.name()) return first;
+  const int64_t trials = within_share_of_core(std::min(waiting, choose_width(structure, first, options)), options);
+  const FusedGraph graph(structure.passes[0].graph, std::array{capture.literals.data()});
+  return *std::ranges::min(options.backends, {}, [&](const Backend* backend) {
+    const bool fits = backend == &last || (backend->can_run(structure) && pack_fits(structure, *backend, 1, options));
+    return fits ? backend->estimate_time(graph, trials, /*copies_weights=*/false) : INFINITY;
   });
 }
 

@@ -13,6 +13,7 @@ namespace {
 // Where graphs part and meet again, values are copied. With less in common than this, that outweighs the calls saved.
 constexpr double kLeastLikeness = 0.5;
 constexpr size_t kMostNodesToAlign = 4000;
+constexpr const char* kFasterAlone = "its trials are faster one by one";
 
 // A whole array that has room for more trials.
 struct Narrow {
@@ -132,7 +133,12 @@ void merge_narrow_arrays(std::vector<ArrayPlan>& plans, std::span<const std::sha
     const Capture& capture = *captures[plan.members[0]];
     const Structure& structure = *capture.structure;
     if (const Backend& best = choose_backend(capture, kMostAutomaticWidth, options); best.largest_pack() > 0) {
-      plan.why_apart = "its model runs on " + best.name() + ", where a pack has one graph";
+      plan.why_apart =
+          best.largest_pack() == 1 ? kFasterAlone : "its model runs on " + best.name() + ", where a pack has one graph";
+      continue;
+    }
+    if (plan.backend != options.backends.back()->name()) {
+      plan.why_apart = kFasterAlone;
       continue;
     }
     const int64_t most = most_trials(plan, structure, options, widths);

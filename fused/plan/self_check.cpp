@@ -28,13 +28,32 @@ constexpr double kGradientTolerance = 2e-3;
 // It nudges them both ways, since only one of the two tips the very unit that rounding did.
 constexpr double kNudge = 1e-5;
 
-double norm_of(const at::Tensor& tensor) { return widened(tensor).nan_to_num(0, 0, 0).norm().item<double>(); }
+at::Tensor numbers_of(const at::Tensor& tensor) { return widened(tensor.detach()).contiguous(); }
+
+// Of its finite numbers.
+double norm_of(const at::Tensor& tensor) {
+  const at::Tensor numbers = numbers_of(tensor);
+  double squares = 0;
+  for (const double one : std::span(numbers.const_data_ptr<double>(), numbers.numel()))
+    squares += std::isfinite(one) ? one * one : 0;
+  return std::sqrt(squares);
+}
 
 // `floor` is for sums that cancel to nearly zero.
 bool agree(const at::Tensor& got, const at::Tensor& wanted, double tolerance, double floor) {
   if (got.defined() != wanted.defined() || !got.defined()) return got.defined() == wanted.defined();
-  if (got.sizes() != wanted.sizes() || !got.isfinite().equal(wanted.isfinite())) return false;
-  return norm_of(widened(got).sub(widened(wanted))) <= tolerance * norm_of(wanted) + floor;
+  if (got.sizes() != wanted.sizes()) return false;
+  const at::Tensor a = numbers_of(got), b = numbers_of(wanted);
+  double error = 0, size = 0;
+  const double *ones = a.const_data_ptr<double>(), *others = b.const_data_ptr<double>();
+  for (int64_t i = 0, count = a.numel(); i < count; ++i) {
+    const double one = ones[i], other = others[i];
+    if (std::isfinite(one) != std::isfinite(other)) return false;
+    if (!std::isfinite(one)) continue;
+    error += (one - other) * (one - other);
+    size += other * other;
+  }
+  return std::sqrt(error) <= tolerance * std::sqrt(size) + floor;
 }
 
 at::Tensor noise_like(const at::Tensor& values, at::Generator& generator) {
@@ -79,11 +98,11 @@ std::string attempt_check(const Recipe& recipe, const std::shared_ptr<const Capt
                           const Examples& examples, c10::Device device, int attempt) {
   const c10::NoGradGuard no_grad;
   const DeviceLock device_lock(device, Precision::kFp32);
-  const Backend plain("plain");
   std::vector<ArrayParts> arrays;  // The module, the fused trial, and in a second attempt two nudged modules.
   for (int index = 0; index < 2 + 2 * attempt; ++index) {
-    arrays.push_back(index == 1 ? assemble({&recipe, 1}, {capture}, backend, device)
-                                : assemble({&recipe, 1}, {}, plain, device));
+    arrays.push_back(index == 1
+                         ? assemble({&recipe, 1}, {capture}, backend, device, Driver(), std::array<int64_t, 1>{0})
+                         : assemble({&recipe, 1}, {}, backend, device));
   }
   at::Generator generator = at::detail::createCPUGenerator(attempt);
   for (int round = 0; round < kRounds; ++round) {

@@ -26,7 +26,7 @@ int64_t store_bytes(std::span<const WeightInfo> weights) {
 Store::Store(std::vector<WeightInfo> weights, int64_t phases, int64_t width, int64_t pack_size, c10::Device device)
     : infos_(std::move(weights)),
       width_(width),
-      is_interleaved_(pack_size > 0),
+      is_interleaved_(pack_size > 1),
       device_(device),
       starts_{0},
       has_gradient_(infos_.size() * width) {

@@ -65,7 +65,7 @@ def tune(
     test: Any = None,
     db: str | os.PathLike[str] = "hfta-tune.db",
     device: str | torch.device = "auto",
-    kernels: Literal["auto", "lanes", "rows", "aten"] | None = None,
+    kernels: Literal["auto", "lanes", "single", "rows", "aten"] | None = None,
     width: int | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
@@ -95,8 +95,8 @@ def tune(
     _workers.refuse_in_worker()
     if executor not in ("local", "slurm"):
         raise ValueError(f'executor must be "local" or "slurm", but it is {executor!r}.')
-    if kernels not in (None, "auto", "lanes", "rows", "aten"):
-        raise ValueError(f'kernels must be "auto", "lanes", "rows" or "aten", but it is {kernels!r}.')
+    if kernels not in (None, "auto", "lanes", "single", "rows", "aten"):
+        raise ValueError(f'kernels must be "auto", "lanes", "single", "rows" or "aten", but it is {kernels!r}.')
     for name, count in ("width", width), ("threads", threads), ("workers", workers):
         if count is not None and not (isinstance(count, int) and 1 <= count <= 1_000_000):
             raise ValueError(f"{name} must be a whole number from 1, but it is {count!r}.")

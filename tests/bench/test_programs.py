@@ -48,6 +48,19 @@ class VariantsTest(unittest.TestCase):
         self.assertRegex(done.stderr, "lm failed: .*a width of 7 does not split into 2 heads")
 
 
+class SpacesTest(unittest.TestCase):
+    @unittest.skipUnless((PROGRAMS / "python/hfta").exists(), "the Python package is not built")
+    def test_both_sides_learn_and_the_ratio_is_of_their_times(self) -> None:
+        command = [sys.executable, str(BENCH / "spaces.py"), "--spaces=residual", "--rounds=1", "--trials=3"]
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(PROGRAMS / "python")}
+        )
+        self.assertEqual(done.returncode, 0, done.stderr)
+        row = json.loads(done.stdout)
+        self.assertGreater(min(row["our_best"], row["plain_best"]), 0.8)
+        self.assertIn(f" | {row['plain'] / row['ours']:.2f} (", done.stderr)
+
+
 class PythonModelsTest(unittest.TestCase):
     @unittest.skipUnless((PROGRAMS / "python/hfta").exists(), "the Python package is not built")
     def test_it_gives_both_rates_and_their_ratio(self) -> None:

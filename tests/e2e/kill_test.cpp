@@ -47,6 +47,10 @@ const std::vector<Case> kCases = {
     {"hyperband_on_aten",
      kClasses + "method: hyperband\nhyperband: {max_epochs: 9}\nsteps_per_epoch: 15" + kDrawn,
      {"--kernels", "aten", "--width", "4"}},
+    {"hyperband_of_many_shapes",
+     kClasses +
+         "method: hyperband\nhyperband: {max_epochs: 9}\nsteps_per_epoch: 40\nparameters:\n  width: {min: 3, max: 70}\n"
+         "  depth: [1, 2, 3]\n  batch_size: [3, 8, 21]\n  activation: [gelu, tanh]\n  dropout: 0.2\n  lr: 0.003\n"},
     // Promotion gives each rung's array other graphs.
     {"hyperband_in_partial_arrays",
      kClasses + "method: hyperband\nhyperband: {max_epochs: 9}\nsteps_per_epoch: 15" + kDrawn +

@@ -207,6 +207,32 @@ TEST(WholeModelsOnLanes, StayThereAndGiveTheSameBitsInAnySlotBesideANan) {
   }
 }
 
+TEST(WholeModelsOnLanes, GiveTheSameBitsOnAnyNumberOfThreads) {
+  use_one_core();
+  const auto pictures = [] { return Batch{at::randn({16, 1, 28, 28}), at::randint(3, {16}, at::kLong)}; };
+  const auto rows = [] { return Batch{at::randn({33, 301}), at::randint(3, {33}, at::kLong)}; };
+  const std::vector<models::Layer> layers = {models::layer::Linear{333}, models::layer::Activation{"relu"},
+                                             models::layer::Linear{99}};
+  // These are large enough for their products, contractions and updates to be shared.
+  for (const SmallModel& model : std::vector<SmallModel>{
+           {"mlp", [&] { return models::make_layers({301}, layers); }, rows},
+           {"convbn", [] { return models::make_convbn({.size = 28, .classes = 3, .width = 9}); }, pictures}}) {
+    for (const std::string backend : {"lanes", "single"}) {
+      SCOPED_TRACE(c10::str(model.name, " on ", backend));
+      const Examples batches = examples_of(model.batch, c10::kCPU, at::kFloat);
+      Fuser fuser({}, batches);
+      const std::vector recipes = {model.recipe(0)};
+      Array one = fuser.make_array(recipes, backend), many = fuser.make_array(recipes, backend);
+      ASSERT_EQ(many.backend(), backend);
+      for (const int64_t threads : {3, 2, 5, 1, 2}) {
+        many.set_threads(threads);
+        for (Array* array : {&one, &many}) array->train_step(batches.make(0, threads));
+      }
+      EXPECT_TRUE(near(many.weights(0), one.weights(0), 0));
+    }
+  }
+}
+
 // Alone, its dropouts are left out, so that other operators become neighbours.
 TEST(WholeModelsOnLanes, ATrialWithNoDropoutHasTheSameBitsBesideOneWithSome) {
   const std::vector<Recipe> recipes = recipes_of([](int64_t trial) {

@@ -71,7 +71,9 @@ void RuleTest::expect_rule(const std::string& op, const std::vector<Operand>& op
   };
   const auto compare = [&](const Comparison& how) {
     const auto build = [&](int64_t trial) { return task_of(operands, function, trial, how.dtype); };
-    return expect_same_as_solo(recipes_of(build), make_batch, how).operators;
+    std::vector<Recipe> recipes = recipes_of(build);
+    if (how.kernels == "single") recipes = {recipes[case_ % kTrials]};
+    return expect_same_as_solo(recipes, make_batch, how).operators;
   };
   if (rule_ == Rule::kAten) {
     auto operators = compare({.device = device()});
@@ -80,6 +82,7 @@ void RuleTest::expect_rule(const std::string& op, const std::vector<Operand>& op
   if (!device().is_cpu()) return;
   const OnInstructionSet in_turn(case_);
   auto operators = compare({.dtype = at::kFloat, .kernels = "lanes"});
+  compare({.dtype = at::kFloat, .kernels = "single"});
   on_lanes_[op] += std::ranges::count(operators[Rule::kKernel], op) > 0;
   EXPECT_TRUE(rule_ != Rule::kKernel || op.empty() || std::ranges::count(operators[Rule::kKernel], op) > 0) << op;
 }

@@ -48,7 +48,8 @@ class RuleTest : public OnDevice {
   Operand maybe(const Sizes& sizes);
 
   // Trains on a loss of the function's result, fused and alone. Our own rule must run `op`, if one is named. Some
-  // operand must be trained. On a CPU, each case runs again in float32 on lanes, with each instruction set in turn.
+  // operand must be trained. On a CPU, each case runs again in float32, on lanes and as a single trial, with each
+  // instruction set in turn.
   void expect_rule(const std::string& op, const std::vector<Operand>& operands,
                    const std::function<at::Tensor(const Inputs&)>& function);
 

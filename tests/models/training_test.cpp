@@ -45,11 +45,12 @@ Batch text() { return {at::randint(kLabels, {4, 6}, at::kLong), at::randint(kLab
 // Through ATen in float64 and float32, and then on each set of our kernels that the device runs.
 void expect_same_in_every_way(const Classifier& make, const BatchMaker& batch, c10::Device device) {
   expect_same_as_solo(classifiers(make, at::kDouble), batch, {.device = device, .steps = 3});
-  for (const std::string kernels : {"aten", "lanes", "cuda"}) {
-    if (kernels == "lanes" && !device.is_cpu()) continue;
+  for (const std::string kernels : {"aten", "lanes", "single", "cuda"}) {
+    if ((kernels == "lanes" || kernels == "single") && !device.is_cpu()) continue;
     SCOPED_TRACE(c10::str("kernels ", kernels));
-    expect_same_as_solo(classifiers(make, at::kFloat), batch,
-                        {.device = device, .dtype = at::kFloat, .kernels = kernels});
+    std::vector<Recipe> recipes = classifiers(make, at::kFloat);
+    if (kernels == "single") recipes = {recipes.back()};
+    expect_same_as_solo(recipes, batch, {.device = device, .dtype = at::kFloat, .kernels = kernels});
   }
 }
 

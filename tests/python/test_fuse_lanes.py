@@ -14,7 +14,12 @@ class Net(nn.Module):
     def __init__(self):
         super().__init__()
         self.trunk = nn.Sequential(
-            nn.Conv2d(1, 4, 3, bias=False), nn.BatchNorm2d(4), nn.Softplus(), nn.Conv2d(4, 4, 3), nn.Tanh(), nn.Flatten()
+            nn.Conv2d(1, 4, 3, bias=False),
+            nn.BatchNorm2d(4),
+            nn.Softplus(),
+            nn.Conv2d(4, 4, 3),
+            nn.Tanh(),
+            nn.Flatten(),
         )
         self.first, self.second = nn.Linear(256, 3), nn.Linear(256, 2)
 
@@ -73,7 +78,8 @@ def evaluation_before_backward(model, x):
 
 @pytest.mark.parametrize("count", [7, 19])
 @pytest.mark.parametrize(
-    "use", [one_pass, two_passes_before_backward, backward_twice, second_derivative, unused_head, evaluation_before_backward]
+    "use",
+    [one_pass, two_passes_before_backward, backward_twice, second_derivative, unused_head, evaluation_before_backward],
 )
 def test_gradients_and_buffers_are_those_of_each_module(use, count, backends):
     torch.manual_seed(0)

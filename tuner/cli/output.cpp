@@ -17,6 +17,7 @@
 #include "tuner/base/numbers.h"
 #include "tuner/base/text_table.h"
 #include "tuner/cli/command_lines.h"
+#include "tuner/coordinate/training_stats.h"
 #include "tuner/report/output.h"
 
 namespace hfta::tuner {
@@ -114,9 +115,11 @@ void print_layout(const ArrayLayout& layout, const search::Plan& plan) {
              plan.trials == layout.trials ? "" : fmt::format(", for a sample of {}", counted(layout.trials, "trial")));
   std::vector<std::pair<std::string, int64_t>> kinds;
   std::map<std::string, int64_t> apart;
+  RunsByBackend runs;
   for (const auto& [members, array] : layout.arrays) {
     std::string text = fmt::format("{} of {} weights, {}, {}", counted(std::ssize(members), "run"),
                                    array.weights_per_trial, array.backend, bytes_text(array.bytes));
+    runs[array.backend] += std::ssize(members);
     if (!array.reason.empty()) text += ": " + array.reason;
     if (const auto looped = looped_operators(array); !looped.empty()) {
       text += fmt::format("; one trial at a time in {}", fmt::join(looped, ", "));
@@ -131,6 +134,7 @@ void print_layout(const ArrayLayout& layout, const search::Plan& plan) {
   }
   if (kinds.size() > kMostLines)
     fmt::print("         and {} more kinds, which --json lists\n", kinds.size() - kMostLines);
+  if (!runs.empty()) fmt::print("Fused:   {}\n", fusion_text(runs, std::ssize(layout.arrays)));
   for (const auto& [why, count] : apart)
     fmt::print("Apart:   {} with one graph: {}\n", counted(count, "array"), printable(why));
   fmt::print("Memory:  about {} for {} at once, under a limit of {}\n", bytes_text(layout.bytes),

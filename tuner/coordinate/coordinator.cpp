@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "common/spelling.h"
-#include "fused/registry.h"
 #include "storage/scores.h"
 #include "tuner/base/console.h"
 #include "tuner/base/interrupt.h"
@@ -179,7 +178,7 @@ class Coordinator {
     }
     for (const storage::Member& member : array.members) ledger_.start(member.trial);
     ++stats_.arrays;
-    if (fused::largest_pack(array.backend) > 0) ++stats_.lane_arrays;
+    stats_.runs_by_backend[array.backend] += std::ssize(array.members);
   }
 
   void note_usage(const storage::Array& array, const storage::Usage& usage) {

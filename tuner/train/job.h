@@ -86,6 +86,7 @@ struct Report {
 // Shared by all workers.
 struct JobSignals {
   std::atomic<bool> stop = false;            // Asks each job to checkpoint and return.
+  std::atomic<int64_t> threads_per_job = 1;  // More, once there are fewer jobs than cores.
   std::atomic<int64_t> epochs = 0;           // Trained so far, over all runs.
   std::atomic<int64_t> steps = 0;            // Taken so far, over all arrays.
   std::atomic<double> training_seconds = 0;  // Spent in training and validation, by `training_clock`.

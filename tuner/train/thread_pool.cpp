@@ -84,14 +84,20 @@ void ThreadPool::work() {
     jobs_.pop_front();
     running_[job.array] = {.planned_bytes = job.planned_bytes, .is_alone = job.priority == Job::Priority::kExclusive};
     for (auto& [array, one] : running_) one.ran_with_others |= running_.size() > 1;
+    share_cores();
     lock.unlock();
     wake_threads_.notify_all();  // The next job may fit too.
     train(problem_, std::move(job), signals_, [this](Report report) { send(std::move(report)); });
   }
 }
 
+void ThreadPool::share_cores() {
+  signals_.threads_per_job = std::max<int64_t>(1, cores_ / std::max<int64_t>(1, std::ssize(running_)));
+}
+
 void ThreadPool::end_job(Report& report) {
   const Running ended = running_.extract(report.array).mapped();
+  share_cores();
   if (report.kind != Report::Kind::kOutOfMemory || !ended.ran_with_others) return;
   report.kind = Report::Kind::kCrowdedOut;
   most_at_once_ = std::max<int64_t>(most_at_once_ - 1, 1);

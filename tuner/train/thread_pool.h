@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "tuner/train/executor.h"
+#include "tuner/train/options.h"
 
 namespace hfta::tuner {
 
@@ -42,8 +44,10 @@ class ThreadPool final : public Executor {
   [[nodiscard]] bool may_start(const Job& job) const;
   [[nodiscard]] bool has_too_much_unsaved() const;
   void end_job(Report& report);
+  void share_cores();
 
   Problem& problem_;
+  int64_t cores_ = std::min(problem_.threads(), available_cores());
   JobSignals signals_;
   int64_t open_jobs_ = 0;
   std::vector<std::thread> threads_;

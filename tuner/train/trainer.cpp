@@ -95,6 +95,7 @@ class Trainer {
       }
       const Batch batch = batches_->at(steps_ / steps_per_epoch, steps_ % steps_per_epoch);
       gauge_.begin_step(batch[0].size(0));
+      array_.set_threads(signals_.threads_per_job);
       array_.train_step(batch);
       signals_.steps.fetch_add(1, std::memory_order_relaxed);
       if (++steps_ % steps_per_epoch == 0) {

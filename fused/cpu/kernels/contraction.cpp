@@ -173,7 +173,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hfta::fused::cpu {
 
-void contract(Simd simd, const Contraction& contraction) { HFTA_DISPATCH(contract)(contraction); }
+void contract(Simd simd, const Contraction& contraction) {
+  const int64_t columns = std::ssize(contraction.columns);
+  share_out(simd, columns, 12, contraction.rows * columns * std::ssize(contraction.terms) * simd.lanes(),
+            [&](Range some) {
+              Contraction part = contraction;
+              part.columns = contraction.columns.subspan(some.first, some.count);
+              HFTA_DISPATCH(contract)(part);
+            });
+}
 
 }  // namespace hfta::fused::cpu
 #endif

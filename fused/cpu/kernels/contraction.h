@@ -23,7 +23,7 @@ struct Contraction {
   const float* left = nullptr;
   int64_t left_stride = 0;
   const float* right = nullptr;
-  int64_t right_stride = 0;  // 0 but for a depthwise convolution.
+  int64_t right_stride = 0;  // 0 but for a depthwise convolution, which Simd::single() does not take.
   float* out = nullptr;
   int64_t out_stride = 0;
 

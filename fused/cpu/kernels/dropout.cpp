@@ -67,7 +67,7 @@ void drop_and_rectify_backward(const Dropout& dropout, const float* y, const flo
   for (int64_t i = 0; i < count; ++i) store(where_positive(load(y, i), load(dy, i) * scale), dx, i);
 }
 
-void write_dropout_factors(uint64_t key, double rate, float* factors, int64_t count) {
+void drop_one_trial(uint64_t key, double rate, const float* x, float* y, int64_t count) {
   const Words low = hn::Set(kWords, static_cast<uint32_t>(key));
   const Words high = hn::Set(kWords, static_cast<uint32_t>(key >> 32));
   const auto threshold = hn::Set(kIntegers, static_cast<int32_t>(dropout_threshold(rate)));
@@ -77,8 +77,9 @@ void write_dropout_factors(uint64_t key, double rate, float* factors, int64_t co
     return hn::IfThenZeroElse(hn::RebindMask(kFloats, hn::Lt(hn::BitCast(kIntegers, draws), threshold)), scale);
   };
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) hn::StoreU(factors_from(i), kFloats, factors + i);
-  hn::StoreN(factors_from(i), kFloats, factors + i, count - i);
+  for (; i + kLanes <= count; i += kLanes) store(x ? load(x + i, 0) * factors_from(i) : factors_from(i), y + i, 0);
+  if (i < count)
+    hn::StoreN(x ? hn::LoadN(kFloats, x + i, count - i) * factors_from(i) : factors_from(i), kFloats, y + i, count - i);
 }
 
 }  // namespace hfta::fused::cpu::HWY_NAMESPACE
@@ -102,8 +103,8 @@ void drop_and_rectify_backward(Simd simd, const Dropout& dropout, const float* y
   HFTA_DISPATCH(drop_and_rectify_backward)(dropout, y, dy, dx, count);
 }
 
-void write_dropout_factors(Simd simd, uint64_t key, double rate, float* factors, int64_t count) {
-  HFTA_DISPATCH(write_dropout_factors)(key, rate, factors, count);
+void drop_one_trial(Simd simd, uint64_t key, double rate, const float* x, float* y, int64_t count) {
+  HFTA_ON_VECTORS(drop_one_trial)(key, rate, x, y, count);
 }
 
 }  // namespace hfta::fused::cpu

@@ -22,7 +22,7 @@ void drop(Simd simd, const Dropout& dropout, const float* x, float* y, int64_t c
 void drop_and_rectify_backward(Simd simd, const Dropout& dropout, const float* y, const float* dy, float* dx,
                                int64_t count);
 
-// What one trial's dropout multiplies by, for ATen's layout: `count` plain floats, at any alignment.
-void write_dropout_factors(Simd simd, uint64_t key, double rate, float* factors, int64_t count);
+// The same for `count` plain floats of one trial. With no x, y is what it would be multiplied by.
+void drop_one_trial(Simd simd, uint64_t key, double rate, const float* x, float* y, int64_t count);
 
 }  // namespace hfta::fused::cpu

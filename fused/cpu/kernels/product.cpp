@@ -211,7 +211,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hfta::fused::cpu {
 
-void multiply(Simd simd, const Product& product) { HFTA_DISPATCH(multiply)(product); }
+void multiply(Simd simd, const Product& product) {
+  const Range rows{0, product.rows}, columns{0, product.columns};
+  const bool by_rows = product.rows >= product.columns;
+  share_out(simd, by_rows ? product.rows : product.columns, kMostLanes,
+            product.rows * product.columns * product.depth * simd.lanes(), [&](Range some) {
+              HFTA_DISPATCH(multiply)(
+                  product.part(by_rows ? some : rows, by_rows ? columns : some, {0, product.depth}, simd.lanes()));
+            });
+}
 
 }  // namespace hfta::fused::cpu
 #endif

@@ -17,7 +17,7 @@ struct Matrix {
 };
 
 // out[r, c] = bias[r] + the sum over k of left[r, k] * right[c, k], in each lane. The terms are added in the order
-// of k, however the work is blocked.
+// of k, however the work is blocked. One of each matrix's strides is 1.
 struct Product {
   int64_t rows = 0;
   int64_t columns = 0;

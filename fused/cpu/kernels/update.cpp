@@ -68,7 +68,10 @@ HWY_AFTER_NAMESPACE();
 namespace hfta::fused::cpu {
 
 void apply_update(Simd simd, const Update& update, int64_t start, int64_t count, const float* gradients) {
-  HFTA_DISPATCH(apply_update)(update, start, count, gradients);
+  constexpr int64_t kWorkPerWeight = 16;
+  share_out(simd, count, kMostLanes, kWorkPerWeight * count * simd.lanes(), [&](Range some) {
+    HFTA_ON_VECTORS(apply_update)(update, start + some.first, some.count, gradients + some.first * simd.lanes());
+  });
 }
 
 }  // namespace hfta::fused::cpu

@@ -8,24 +8,21 @@
 
 #include <hwy/highway.h>
 
-#include "fused/cpu/kernels/vector.h"
+#include "fused/cpu/kernels/single.h"
 
 // A loop that is unrolled, so that an array of vectors stays in registers.
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `index`
 #define HFTA_EACH(index, count) HWY_UNROLL(8) for (int index = 0; (index) < (count); ++(index))
 
-// The instance of a kernel for the Simd named `simd`.
-#undef HFTA_DISPATCH
-#define HFTA_WIDEST(kernel)             \
-  [] {                                  \
-    HWY_EXPORT(kernel);                 \
-    return HWY_DYNAMIC_POINTER(kernel); \
-  }()
+// The instance of a kernel for the Simd named `simd`. The first is for kernels that a single trial has no form of.
+#undef HFTA_ON_VECTORS
+#define HFTA_WIDEST(kernel) [] { HWY_EXPORT(kernel); return HWY_DYNAMIC_POINTER(kernel); }()
 #if (HWY_TARGETS & HWY_AVX3) && (HWY_TARGETS & HWY_AVX2)
-#define HFTA_DISPATCH(kernel) (simd.lanes() == kMostLanes / 2 ? N_AVX2::kernel : HFTA_WIDEST(kernel))
+#define HFTA_ON_VECTORS(kernel) (simd.lanes() == kMostLanes / 2 ? N_AVX2::kernel : HFTA_WIDEST(kernel))
 #else
-#define HFTA_DISPATCH(kernel) (static_cast<void>(simd), HFTA_WIDEST(kernel))
+#define HFTA_ON_VECTORS(kernel) (static_cast<void>(simd), HFTA_WIDEST(kernel))
 #endif
+#define HFTA_DISPATCH(kernel) (simd.lanes() == 1 ? single::kernel : HFTA_ON_VECTORS(kernel))
 
 HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
@@ -39,9 +36,9 @@ inline constexpr int kRegisters = HWY_ARCH_X86 && kLanes < 16 ? 16 : 32;
 
 HWY_INLINE Vector all(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector load(const PerLane<float>& values) { return hn::LoadU(kFloats, values.data()); }
-HWY_INLINE Vector load(const float* vectors, int64_t index) { return hn::Load(kFloats, vectors + index * kLanes); }
+HWY_INLINE Vector load(const float* vectors, int64_t index) { return hn::LoadU(kFloats, vectors + index * kLanes); }
 HWY_INLINE void store(Vector value, float* vectors, int64_t index) {
-  hn::Store(value, kFloats, vectors + index * kLanes);
+  hn::StoreU(value, kFloats, vectors + index * kLanes);
 }
 
 // Asks for the cache lines of `kCount` vectors.

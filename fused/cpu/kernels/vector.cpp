@@ -63,7 +63,7 @@ void sum_rows(Simd simd, const float* matrix, int64_t rows, int64_t columns, flo
 }
 
 void add_squares(Simd simd, const float* values, int64_t count, PerLane<double>& sums) {
-  HFTA_DISPATCH(add_squares)(values, count, sums);
+  HFTA_ON_VECTORS(add_squares)(values, count, sums);
 }
 
 #if HWY_ARCH_X86

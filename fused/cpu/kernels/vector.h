@@ -4,8 +4,11 @@
 #include <array>
 #include <cstdint>
 
+#include "fused/core/divide_up.h"
+#include "fused/cpu/kernels/team.h"
+
 // The kernels in this folder work on *vectors*: one float from each trial of a pack, side by side in memory. Counts
-// and strides are in vectors, and pointers are aligned to one. No lane's result depends on another lane, or on which
+// and strides are in vectors. No lane's result depends on another lane, or on which
 // lane it is. Nothing here includes LibTorch, because Highway compiles a kernel file once per instruction set.
 namespace hfta::fused::cpu {
 
@@ -18,11 +21,26 @@ class Simd {
   // since its kernels and those for AVX2 give the same bits.
   explicit Simd(int64_t trials = kMostLanes);
 
+  // One lane, for a trial that trains alone: see single.h.
+  [[nodiscard]] static Simd single() { return Simd(Lanes{1}); }
+
+  // The same, with threads that may share a kernel. The team must outlive it.
+  [[nodiscard]] Simd with(Team* team) const {
+    Simd simd = *this;
+    simd.team_ = team;
+    return simd;
+  }
+  [[nodiscard]] Team* team() const { return team_; }
+
   // The floats in a vector: 16 with AVX-512, 8 with AVX2, otherwise 4.
   [[nodiscard]] int64_t lanes() const { return lanes_; }
 
  private:
+  enum Lanes : int64_t {};
+  explicit Simd(Lanes lanes) : lanes_(lanes) {}
+
   int64_t lanes_;
+  Team* team_ = nullptr;
 };
 
 // One setting per trial. Entries past the last lane are not read.
@@ -39,6 +57,20 @@ struct Range {
 template <typename Visit>
 void for_each_part(int64_t count, int64_t most, const Visit& visit) {
   for (int64_t first = 0; first < count; first += most) visit(Range{first, std::min(most, count - first)});
+}
+
+// Calls `visit` with ranges that make up the first `count`, on as many of the team's threads as have enough to do. All
+// but the last are multiples of `unit`. `work` is that of the whole, in multiply-adds of single floats.
+template <typename Visit>
+void share_out(Simd simd, int64_t count, int64_t unit, int64_t work, const Visit& visit) {
+  constexpr int64_t kLeastWork = 1 << 19;  // About ten microseconds.
+  const int64_t units = divide_up(count, unit);
+  const int64_t parts = simd.team() ? std::min({simd.team()->size(), units, work / kLeastWork}) : 1;
+  if (parts <= 1) return visit(Range{0, count});
+  simd.team()->run(parts, [&](int64_t part) {
+    const int64_t first = units * part / parts * unit;
+    visit(Range{first, std::min(count, units * (part + 1) / parts * unit) - first});
+  });
 }
 
 // While one exists, this thread treats denormal floats as zero. Adam's moments decay into them, and some processors

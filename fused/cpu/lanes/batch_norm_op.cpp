@@ -52,7 +52,7 @@ class BatchNormOp : public LaneOp, ChunkSink {
       : LaneOp(workspace), norm_(batch_norm_of(node, workspace)), per_row_(norm_.channels * norm_.places) {
     const ValueId input = node.tensor(Norm::kInput), result = node.results[0];
     convolution_ = Convolution::absorb(workspace.producer(node), /*takes_relu=*/false, workspace);
-    chunks_ = convolution_ ? convolution_->chunks() : Chunks::of(norm_.rows, 2 * per_row_);
+    chunks_ = convolution_ ? convolution_->chunks() : Chunks::of(simd_, norm_.rows, 2 * per_row_);
     x_ = workspace.vectors(input);
     if (workspace.is_stored(result)) y_ = workspace.vectors(result);
     settings_ = {.weight = workspace.vectors(node.tensor(Norm::kWeight)),

@@ -7,6 +7,7 @@ namespace hfta::fused::lanes {
 namespace {
 
 constexpr int64_t kChunkVectors = 11000;  // Most of a second-level cache.
+constexpr int64_t kChunkFloats = 44000;   // Of a single trial, whose kernels may copy them.
 
 class StoredSource : public ChunkSource, OnVectors {
  public:
@@ -44,8 +45,8 @@ class SharedSource : public ChunkSource, OnVectors {
 
 }  // namespace
 
-Chunks Chunks::of(int64_t rows, int64_t per_row, int64_t weights) {
-  const int64_t most = divide_up(std::max(kChunkVectors, weights), per_row);
+Chunks Chunks::of(cpu::Simd simd, int64_t rows, int64_t per_row, int64_t weights) {
+  const int64_t most = divide_up(std::max(simd.lanes() == 1 ? kChunkFloats : kChunkVectors, weights), per_row);
   return {rows, divide_up(rows, divide_up(rows, most))};
 }
 

@@ -14,7 +14,7 @@ struct Chunks {
   int64_t most = 0;  // Rows in a chunk.
 
   // For rows that each take this many vectors, and work that reads this many weights for each chunk.
-  [[nodiscard]] static Chunks of(int64_t rows, int64_t per_row, int64_t weights = 0);
+  [[nodiscard]] static Chunks of(cpu::Simd simd, int64_t rows, int64_t per_row, int64_t weights = 0);
 
   template <typename Visit>
   void for_each(const Visit& visit) const {

@@ -3,9 +3,12 @@
 #include <map>
 
 #include "fused/cpu/kernels/elementwise.h"
+#include "fused/cpu/kernels/in_lanes.h"
 
 namespace hfta::fused::lanes {
 namespace {
+
+using cpu::single::InLanes;
 
 // The windows of each place of `small` in `large`, which is the input unless the convolution is transposed.
 Sliding windows_of(const op::Convolution& convolution, at::IntArrayRef large, at::IntArrayRef small,
@@ -78,8 +81,10 @@ Convolution::Convolution(const Node& node, Workspace& workspace)
   result_ = {weight.sizes[0] / groups_, std::ssize(windows.windows), weight.sizes[1] * windows.taps};
   input_ = {weight.sizes[1], windows.places, windows.taps};
   if (transposed) std::swap(input_, result_);
+  kernel_simd_ = has_groups_in_lanes() ? cpu::Simd().with(simd_.team()) : simd_;
+  kernel_groups_ = has_groups_in_lanes() ? divide_up(groups_, kernel_simd_.lanes()) : groups_;
 
-  chunks_ = Chunks::of(x.sizes[0], (x.count() + y.count()) / x.sizes[0], weight.count());
+  chunks_ = Chunks::of(simd_, x.sizes[0], (x.count() + y.count()) / x.sizes[0], weight.count());
   source_ = make_source(node, chunks_, workspace);
   to_result_ = regions_of(transposed ? windows.transposed() : windows, input_, result_);
   if (x.needs_gradient) to_input_ = regions_of(transposed ? windows : windows.transposed(), result_, input_);
@@ -102,8 +107,8 @@ std::vector<Convolution::Region> Convolution::regions_of(const Sliding& sliding,
     Region& region = regions.emplace_back(Region{.columns_per_row = std::ssize(places)});
     for (int64_t row = 0; row < chunks_.most; ++row) {
       for (const auto [start, place] : places) {
-        region.columns.push_back(offsets(row * groups_ * from.channels * from.places + start,
-                                         row * groups_ * to.channels * to.places + place));
+        region.columns.push_back(offsets(row * kernel_groups_ * from.channels * from.places + start,
+                                         row * kernel_groups_ * to.channels * to.places + place));
       }
     }
     for (int64_t channel = 0; channel < from.channels; ++channel) {
@@ -118,42 +123,50 @@ std::vector<Convolution::Region> Convolution::regions_of(const Sliding& sliding,
 // The rows of a contraction are a group's channels, or the groups of a depthwise convolution.
 void Convolution::convolve(std::span<const Region> regions, int64_t rows, const Side& from_side, const float* from,
                            const Side& to_side, float* to, const float* bias) const {
-  const bool depthwise = is_depthwise();
-  for (int64_t group = 0; group < (depthwise ? 1 : groups_); ++group) {
-    cpu::Contraction part{.rows = depthwise ? groups_ : to_side.channels,
-                          .left = after(weight_, group * weights_per_group_),
-                          .left_stride = to_side.weight_stride,
-                          .right = after(from, group * from_side.channels * from_side.places),
-                          .right_stride = depthwise ? from_side.places : 0,
-                          .out = after(to, group * to_side.channels * to_side.places),
-                          .out_stride = to_side.places,
-                          .bias = after(bias, group * to_side.channels)};
-    for (const Region& region : regions) {
-      part.columns = region.columns_of(rows);
-      part.terms = region.terms;
-      cpu::contract(simd_, part);
+  const auto run = [&](const float* weight, const float* own_bias, const float* right, float* out) {
+    for (int64_t group = 0; group < (is_depthwise() ? 1 : groups_); ++group) {
+      cpu::Contraction part{.rows = is_depthwise() ? kernel_groups_ : to_side.channels,
+                            .left = after(weight, group * weights_per_group_),
+                            .left_stride = to_side.weight_stride,
+                            .right = after(right, group * from_side.channels * from_side.places),
+                            .right_stride = is_depthwise() ? from_side.places : 0,
+                            .out = after(out, group * to_side.channels * to_side.places),
+                            .out_stride = to_side.places,
+                            .bias = after(own_bias, group * to_side.channels)};
+      for (const Region& region : regions) {
+        part.columns = region.columns_of(rows);
+        part.terms = region.terms;
+        cpu::contract(kernel_simd_, part);
+      }
     }
-  }
+  };
+  if (!has_groups_in_lanes()) return run(weight_, bias, from, to);
+  run(InLanes({groups_, weights_per_group_}, weight_), InLanes({groups_, 1}, bias),
+      InLanes({groups_, from_side.places, rows}, from), InLanes({groups_, to_side.places, rows}, to, InLanes::kOut));
 }
 
 // The forward pass, with its columns and terms exchanged.
 void Convolution::add_weight_gradient(int64_t rows, const float* x, const float* dy) const {
-  const bool depthwise = is_depthwise();
-  for (int64_t group = 0; group < (depthwise ? 1 : groups_); ++group) {
-    cpu::Contraction part{.rows = depthwise ? groups_ : result_.channels,
-                          .left = after(dy, group * result_.channels * result_.places),
-                          .left_stride = result_.places,
-                          .right = after(x, group * input_.channels * input_.places),
-                          .right_stride = depthwise ? input_.places : 0,
-                          .out = after(weight_gradient_, group * weights_per_group_),
-                          .out_stride = result_.weight_stride,
-                          .adds = true};
-    for (const Region& region : to_result_) {
-      part.columns = region.terms;
-      part.terms = region.columns_of(rows);
-      cpu::contract(simd_, part);
+  const auto run = [&](const float* left, const float* right, float* out) {
+    for (int64_t group = 0; group < (is_depthwise() ? 1 : groups_); ++group) {
+      cpu::Contraction part{.rows = is_depthwise() ? kernel_groups_ : result_.channels,
+                            .left = after(left, group * result_.channels * result_.places),
+                            .left_stride = result_.places,
+                            .right = after(right, group * input_.channels * input_.places),
+                            .right_stride = is_depthwise() ? input_.places : 0,
+                            .out = after(out, group * weights_per_group_),
+                            .out_stride = result_.weight_stride,
+                            .adds = true};
+      for (const Region& region : to_result_) {
+        part.columns = region.terms;
+        part.terms = region.columns_of(rows);
+        cpu::contract(kernel_simd_, part);
+      }
     }
-  }
+  };
+  if (!has_groups_in_lanes()) return run(dy, x, weight_gradient_);
+  run(InLanes({groups_, result_.places, rows}, dy), InLanes({groups_, input_.places, rows}, x),
+      InLanes({groups_, weights_per_group_}, weight_gradient_, InLanes::kInAndOut));
 }
 
 void Convolution::forward(const Frame& frame, ChunkSink& sink) const {

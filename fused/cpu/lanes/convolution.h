@@ -41,12 +41,16 @@ class Convolution : OnVectors {
   };
 
   [[nodiscard]] bool is_depthwise() const { return input_.channels == 1 && result_.channels == 1; }
+  // A single trial's depthwise convolution runs as a pack's would, with its groups copied into the lanes.
+  [[nodiscard]] bool has_groups_in_lanes() const { return is_depthwise() && simd_.lanes() == 1; }
   [[nodiscard]] std::vector<Region> regions_of(const Sliding& sliding, const Side& from, const Side& to) const;
   void convolve(std::span<const Region> regions, int64_t rows, const Side& from_side, const float* from,
                 const Side& to_side, float* to, const float* bias) const;
   void add_weight_gradient(int64_t rows, const float* x, const float* dy) const;
 
   int64_t groups_ = 0;
+  cpu::Simd kernel_simd_;  // These two are the operator's own, unless it has its groups in the lanes.
+  int64_t kernel_groups_ = 0;
   int64_t weights_per_group_ = 0;
   Side input_, result_;
   Chunks chunks_;

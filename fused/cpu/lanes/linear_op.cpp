@@ -106,16 +106,21 @@ class LinearOp : public LaneOp {
  private:
   void update_weight(const cpu::Product& gradient, cpu::Update update) const {
     update.ahead = inputs_;
-    cpu::for_each_part(inputs_, kBlockColumns, [&](cpu::Range columns) {
-      cpu::for_each_part(outputs_, kBlockRows, [&](cpu::Range rows) {
-        cpu::Product block = gradient.part(rows, columns, {0, rows_}, simd_.lanes());
-        block.out = {weight_gradient_, columns.count, 1};  // Every block goes to the start.
-        cpu::multiply(simd_, block);
-        const int64_t rows_at_once = columns.count == inputs_ ? rows.count : 1;
-        for (int64_t r = 0; r < rows.count; r += rows_at_once) {
-          cpu::apply_update(simd_, update, (rows.first + r) * inputs_ + columns.first, rows_at_once * columns.count,
-                            weight_gradient_ + r * columns.count * simd_.lanes());
-        }
+    const cpu::Simd alone = simd_.with(nullptr);
+    cpu::share_out(simd_, outputs_, kBlockRows, outputs_ * inputs_ * rows_ * simd_.lanes(), [&](cpu::Range share) {
+      float* const room = after(weight_gradient_, share.first * inputs_);  // Every block of this share goes there.
+      cpu::for_each_part(inputs_, kBlockColumns, [&](cpu::Range columns) {
+        cpu::for_each_part(share.count, kBlockRows, [&](cpu::Range rows) {
+          rows.first += share.first;
+          cpu::Product block = gradient.part(rows, columns, {0, rows_}, simd_.lanes());
+          block.out = {room, columns.count, 1};
+          cpu::multiply(alone, block);
+          const int64_t rows_at_once = columns.count == inputs_ ? rows.count : 1;
+          for (int64_t r = 0; r < rows.count; r += rows_at_once) {
+            cpu::apply_update(alone, update, (rows.first + r) * inputs_ + columns.first, rows_at_once * columns.count,
+                              after(room, r * columns.count));
+          }
+        });
       });
     });
   }

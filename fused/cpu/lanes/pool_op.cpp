@@ -29,7 +29,7 @@ class PoolOp : public LaneOp, ChunkSink {
       rectify_ = producer->ends_in_relu();
       chunk_ = workspace.temporary(convolution_->chunks().most * x.count() / rows);
     } else {
-      chunks_ = Chunks::of(rows, x.count() / rows);
+      chunks_ = Chunks::of(simd_, rows, x.count() / rows);
       source_ = make_source(node, chunks_, workspace);
     }
   }

@@ -10,7 +10,7 @@ namespace {
 TEST_P(EveryTarget, ContractionsMatchAPlainLoop) {
   for_rounds(60, [&] {
     // Now and then, enough columns or terms for several blocks.
-    const int64_t rows = between(1, 13), column_count = between(1, between(0, 5) == 0 ? 250 : 14);
+    const int64_t rows = between(1, 2 * across(7)), column_count = between(1, between(0, 5) == 0 ? 250 : 14);
     const int64_t term_count = between(0, column_count <= 14 && between(0, 3) == 0 ? 400 : 5);
     std::vector<Offsets> columns(column_count), terms(term_count);
     // Each list runs backwards through the other tensor, and anywhere in `right`. Gives its reach there.
@@ -23,7 +23,7 @@ TEST_P(EveryTarget, ContractionsMatchAPlainLoop) {
       return reach;
     };
     const int64_t column_reach = scatter(columns), reach = column_reach + scatter(terms);
-    const int64_t right_stride = coin() ? 0 : between(1, 9);
+    const int64_t right_stride = coin() || GetParam().is_single ? 0 : between(1, 9);
     const bool biased = coin(), adds = coin();
     const Floats left = random_vectors(rows * term_count),
                  right = random_vectors((rows - 1) * right_stride + reach + 1);
@@ -41,7 +41,7 @@ TEST_P(EveryTarget, ContractionsMatchAPlainLoop) {
       }
       return sums;
     });
-    contract(Simd(), {.rows = rows,
+    contract(simd(), {.rows = rows,
                       .columns = columns,
                       .terms = terms,
                       .left = left.data(),

@@ -10,6 +10,14 @@
 
 namespace hfta::fused::cpu::test {
 
+namespace {
+
+bool is_single = false;
+
+}  // namespace
+
+Simd simd() { return is_single ? Simd::single() : Simd(); }
+
 Floats::Floats(int64_t count) : data_(nullptr, std::free), size_(count) {
   void* memory = nullptr;  // Not aligned_alloc, which takes only whole vectors.
   if (posix_memalign(&memory, Simd().lanes() * sizeof(float), count * sizeof(float)) != 0) throw std::bad_alloc();
@@ -18,12 +26,16 @@ Floats::Floats(int64_t count) : data_(nullptr, std::free), size_(count) {
 }
 
 void EveryTarget::SetUp() {
-  if ((hwy::SupportedTargets() & GetParam()) == 0)
-    GTEST_SKIP() << "This machine has no " << hwy::TargetName(GetParam());
-  hwy::SetSupportedTargetsForTest(GetParam());
+  if ((hwy::SupportedTargets() & GetParam().instruction_set) == 0)
+    GTEST_SKIP() << "This machine has no " << hwy::TargetName(GetParam().instruction_set);
+  hwy::SetSupportedTargetsForTest(GetParam().instruction_set);
+  is_single = GetParam().is_single;
 }
 
-void EveryTarget::TearDown() { hwy::SetSupportedTargetsForTest(0); }
+void EveryTarget::TearDown() {
+  hwy::SetSupportedTargetsForTest(0);
+  is_single = false;
+}
 
 void EveryTarget::for_rounds(int count, const std::function<void()>& body) {
   for (int round = 0; round < count && !HasFailure(); ++round) {
@@ -57,7 +69,14 @@ const std::vector<int64_t> kTargets = {HWY_NEON_WITHOUT_AES};
 #else
 const std::vector<int64_t> kTargets = {HWY_EMU128};
 #endif
-INSTANTIATE_TEST_SUITE_P(, EveryTarget, testing::ValuesIn(kTargets),
-                         [](const auto& test) { return hwy::TargetName(test.param); });
+INSTANTIATE_TEST_SUITE_P(, EveryTarget,
+                         testing::ConvertGenerator(testing::Combine(testing::ValuesIn(kTargets), testing::Bool()),
+                                                   [](const std::tuple<int64_t, bool>& both) {
+                                                     return std::make_from_tuple<KernelTarget>(both);
+                                                   }),
+                         [](const auto& test) {
+                           return hwy::TargetName(test.param.instruction_set) +
+                                  std::string(test.param.is_single ? "Single" : "");
+                         });
 
 }  // namespace hfta::fused::cpu::test

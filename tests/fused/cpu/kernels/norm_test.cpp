@@ -27,7 +27,8 @@ std::vector<Moments> moments_of(const Doubles& x, int64_t sets, const std::funct
 
 TEST_P(EveryTarget, BatchNormInChunksMatchesAPlainLoop) {
   for_rounds(16, [&] {
-    const int64_t rows = between(2, 4), channels = between(1, 2), places = between(1, 6), chunk = between(1, rows);
+    const int64_t rows = between(2, 4), channels = between(1, across(2)), places = between(1, 6),
+                  chunk = between(1, rows);
     const int64_t count = rows * channels * places;
     const bool affine = coin();
     const Floats x = random_vectors(count), dy = random_vectors(count), y = vectors(count), dx = vectors(count);
@@ -48,15 +49,15 @@ TEST_P(EveryTarget, BatchNormInChunksMatchesAPlainLoop) {
 
     const auto for_chunks = [&](auto kernel, const auto&... tensors) {
       for (int64_t first = 0; first < rows; first += chunk) {
-        kernel(Simd(), norm, {first, std::min(chunk, rows - first)},
-               tensors.data() + first * channels * places * Simd().lanes()...);
+        kernel(simd(), norm, {first, std::min(chunk, rows - first)},
+               tensors.data() + first * channels * places * simd().lanes()...);
       }
     };
     for_chunks(observe, x);
-    finalise(Simd(), norm, settings);
+    finalise(simd(), norm, settings);
     for_chunks(normalise, x, y);
     for_chunks(observe_gradient, x, dy);
-    finalise_gradient(Simd(), norm, affine ? dweight.data() : nullptr, affine ? dbias.data() : nullptr);
+    finalise_gradient(simd(), norm, affine ? dweight.data() : nullptr, affine ? dbias.data() : nullptr);
     for_chunks(normalise_backward, x, dy, dx);
 
     const auto channel_of = [&](int64_t i) { return i / places % channels; };
@@ -97,7 +98,8 @@ TEST_P(EveryTarget, BatchNormInChunksMatchesAPlainLoop) {
 
 TEST_P(EveryTarget, LayerAndGroupNormMatchAPlainLoop) {
   for_rounds(12, [&] {
-    const int64_t rows = between(1, 2), groups = between(1, 2), channels = between(1, 5), places = between(1, 3);
+    const int64_t rows = between(1, across(2)), groups = between(1, 2), channels = between(1, 5),
+                  places = between(1, 3);
     const int64_t count = rows * groups * channels * places;
     const bool affine = coin();
     const Floats x = random_vectors(count), dy = random_vectors(count), y = vectors(count), dx = vectors(count);
@@ -115,8 +117,8 @@ TEST_P(EveryTarget, LayerAndGroupNormMatchAPlainLoop) {
                          if_affine(dweight),
                          if_affine(dbias),
                          moments.data()};
-    layer_norm(Simd(), norm, x.data(), y.data());
-    layer_norm_backward(Simd(), norm, x.data(), dy.data(), dx.data());
+    layer_norm(simd(), norm, x.data(), y.data());
+    layer_norm_backward(simd(), norm, x.data(), dy.data(), dx.data());
 
     const auto group_of = [&](int64_t i) { return i / (channels * places); };
     const Plain plain({&x, &weight, &bias}, [&](const Lane& in, int64_t lane) {

@@ -7,12 +7,12 @@ namespace {
 
 Doubles lane_of(const Floats& vectors, int64_t lane) {
   Doubles values;
-  for (int64_t i = lane, step = Simd().lanes(); i < vectors.size(); i += step) values.push_back(vectors[i]);
+  for (int64_t i = lane, step = simd().lanes(); i < vectors.size(); i += step) values.push_back(vectors[i]);
   return values;
 }
 
 testing::AssertionResult matches(const Floats& vectors, const std::function<Doubles(int64_t lane)>& wanted_in) {
-  for (int64_t lane = 0; lane < Simd().lanes(); ++lane) {
+  for (int64_t lane = 0; lane < simd().lanes(); ++lane) {
     const Doubles got = lane_of(vectors, lane), wanted = wanted_in(lane);
     if (got.size() != wanted.size())
       return testing::AssertionFailure() << got.size() << " values, not " << wanted.size();
@@ -28,8 +28,8 @@ testing::AssertionResult matches(const Floats& vectors, const std::function<Doub
 }  // namespace
 
 Plain::Plain(const std::vector<const Floats*>& inputs, Function function)
-    : lanes_(Simd().lanes()), function_(std::move(function)) {
-  for (int64_t lane = 0; lane < Simd().lanes(); ++lane) {
+    : lanes_(simd().lanes()), function_(std::move(function)) {
+  for (int64_t lane = 0; lane < simd().lanes(); ++lane) {
     for (const Floats* input : inputs) lanes_[lane].push_back(lane_of(*input, lane));
   }
 }

@@ -44,14 +44,14 @@ TEST_P(EveryTarget, ActivationsMatchTheirFormulas) {
     const Activation activation{formula.first, per_lane(0, 1)};
     const int64_t count = between(10, 20);
     const Floats x = random_vectors(count, -8, 8), dy = random_vectors(count), y = vectors(count), dx = vectors(count);
-    activate(Simd(), activation, x.data(), y.data(), count);
-    activate_backward(Simd(), activation, x.data(), y.data(), dy.data(), dx.data(), count);
+    activate(simd(), activation, x.data(), y.data(), count);
+    activate_backward(simd(), activation, x.data(), y.data(), dy.data(), dx.data(), count);
     const Plain plain = by_index(
         {&x}, count, [&](auto& in, auto i, auto lane) { return formula.second(in[0][i], activation.slope[lane]); });
     EXPECT_TRUE(plain.gives(y));
     EXPECT_TRUE(plain.has_gradient(0, dy, dx));
     x[0] = NAN;
-    activate(Simd(), activation, x.data(), y.data(), count);
+    activate(simd(), activation, x.data(), y.data(), count);
     EXPECT_TRUE(std::isnan(y[0]));
   }
 }
@@ -68,7 +68,7 @@ TEST_P(EveryTarget, DistancesMatchTheirFormulas) {
     const int64_t count = between(1, 20);
     const Floats x = random_vectors(count, -3, 3), targets = random_floats(count, 0, 1), one = random_vectors(1, 1, 1);
     const Floats mean = vectors(1), slopes = vectors(count);
-    mean_distance(Simd(), formula.first, x.data(), targets.data(), count, mean.data(), slopes.data());
+    mean_distance(simd(), formula.first, x.data(), targets.data(), count, mean.data(), slopes.data());
     const Plain plain({&x}, [&](const Lane& in, int64_t) {
       double sum = 0;
       for (int64_t i = 0; i < count; ++i) sum += formula.second(in[0][i], targets[i]);
@@ -80,15 +80,16 @@ TEST_P(EveryTarget, DistancesMatchTheirFormulas) {
 }
 
 TEST_P(EveryTarget, DropoutDrawsAsTheScalarHashDoes) {
-  for (const int64_t seeds : {int64_t{1}, int64_t{2}, Simd().lanes()}) {
+  for (const int64_t seeds : {int64_t{1}, int64_t{2}, simd().lanes()}) {
     const int64_t count = 301;
     Dropout dropout;
-    for (int64_t lane = 0; lane < Simd().lanes(); ++lane) {
-      dropout.key[lane] = absorb(1, lane * seeds / Simd().lanes());
-      dropout.rate[lane] = static_cast<double>(lane) / static_cast<double>(Simd().lanes() - 1);
+    for (int64_t lane = 0; lane < simd().lanes(); ++lane) {
+      dropout.key[lane] = absorb(1, lane * seeds / simd().lanes());
+      dropout.rate[lane] =
+          GetParam().is_single ? 0.3 : static_cast<double>(lane) / static_cast<double>(simd().lanes() - 1);
     }
     const Floats x = random_vectors(count), y = vectors(count);
-    drop(Simd(), dropout, x.data(), y.data(), count);
+    drop(simd(), dropout, x.data(), y.data(), count);
     EXPECT_TRUE(by_index({&x}, count, [&](auto& in, auto i, auto lane) {
                   return dropout_draw(dropout.key[lane], i) < dropout_threshold(dropout.rate[lane])
                              ? 0
@@ -96,7 +97,7 @@ TEST_P(EveryTarget, DropoutDrawsAsTheScalarHashDoes) {
                 }).gives(y));
 
     const Floats dy = random_vectors(count), dx = vectors(count);
-    drop_and_rectify_backward(Simd(), dropout, y.data(), dy.data(), dx.data(), count);
+    drop_and_rectify_backward(simd(), dropout, y.data(), dy.data(), dx.data(), count);
     EXPECT_TRUE(by_index({&y, &dy}, count, [&](auto& in, auto i, auto lane) {
                   return in[0][i] > 0 ? in[1][i] / (1 - dropout.rate[lane]) : 0;
                 }).gives(dx));
@@ -108,7 +109,7 @@ TEST_P(EveryTarget, OneTrialsDropoutFactorsAreThoseOfTheScalarHashAtAnyLength) {
     const uint64_t key = absorb(2, count);
     const double rate = static_cast<double>(count % 11) / 10;
     std::vector<float> got(count + 2, -1), wanted = got;  // With a float on each side that must stay.
-    write_dropout_factors(Simd(), key, rate, got.data() + 1, count);
+    drop_one_trial(Simd(), key, rate, nullptr, got.data() + 1, count);
     for (int64_t i = 0; i < count; ++i) {
       wanted[i + 1] = dropout_draw(key, i) < dropout_threshold(rate) ? 0 : static_cast<float>(1 / (1 - rate));
     }
@@ -117,6 +118,7 @@ TEST_P(EveryTarget, OneTrialsDropoutFactorsAreThoseOfTheScalarHashAtAnyLength) {
 }
 
 TEST_P(EveryTarget, UpdatesMatchTheScalarFormulas) {
+  if (GetParam().is_single) GTEST_SKIP() << "a single trial is updated on whole vectors";
   for_rounds(12, [&] {
     const int64_t start = between(0, 2), count = between(1, 9), shift = between(0, 3), step = between(0, 1);
     const auto formula_in = [&](int64_t lane) { return (shift + step * lane) % kFormulaCount; };  // One, or all.
@@ -136,7 +138,7 @@ TEST_P(EveryTarget, UpdatesMatchTheScalarFormulas) {
       });
     };
     const std::array wanted = {updated(0), updated(1), updated(2)};
-    apply_update(Simd(), update, start, count, gradients.data());
+    apply_update(simd(), update, start, count, gradients.data());
     EXPECT_TRUE(wanted[0].gives(weights));
     EXPECT_TRUE(wanted[1].gives(first));
     EXPECT_TRUE(wanted[2].gives(second));
@@ -150,18 +152,18 @@ TEST_P(EveryTarget, ArithmeticMatchesAPlainLoop) {
     const Floats x = random_vectors(count), z = random_vectors(count), numbers = random_floats(count),
                  y = vectors(count);
     const auto y_is = [&](const auto& function) { return by_index({&x, &z}, count, function).gives(y); };
-    combine(Simd(), a, x.data(), b, z.data(), y.data(), count);
+    combine(simd(), a, x.data(), b, z.data(), y.data(), count);
     EXPECT_TRUE(y_is([&](auto& in, auto i, auto lane) { return a[lane] * in[0][i] + b[lane] * in[1][i]; }));
-    combine(Simd(), a, x.data(), b, nullptr, y.data(), count);
+    combine(simd(), a, x.data(), b, nullptr, y.data(), count);
     EXPECT_TRUE(y_is([&](auto& in, auto i, auto lane) { return a[lane] * in[0][i] + b[lane]; }));
-    multiply_each(Simd(), x.data(), z.data(), y.data(), count);
+    multiply_each(simd(), x.data(), z.data(), y.data(), count);
     EXPECT_TRUE(y_is([&](auto& in, auto i, auto) { return in[0][i] * in[1][i]; }));
-    broadcast(Simd(), numbers.data(), y.data(), count);
-    add(Simd(), x.data(), y.data(), count);
+    broadcast(simd(), numbers.data(), y.data(), count);
+    add(simd(), x.data(), y.data(), count);
     EXPECT_TRUE(y_is([&](auto& in, auto i, auto) { return numbers[i] + in[0][i]; }));
     for (int64_t i = 0; i < z.size(); ++i) z[i] = coin() ? z[i] : 0;
     for (const bool where : {false, true}) {
-      fill_masked(Simd(), x.data(), z.data(), where, a, y.data(), count);
+      fill_masked(simd(), x.data(), z.data(), where, a, y.data(), count);
       EXPECT_TRUE(y_is([&](auto& in, auto i, auto lane) { return (in[1][i] != 0) == where ? a[lane] : in[0][i]; }));
     }
   });
@@ -171,8 +173,8 @@ TEST_P(EveryTarget, GatherTakesStepsOfAnySign) {
   const std::vector<CopyRun> runs = {{0, 0, 2, 4}, {4, 6, -1, 3}, {7, 1, 0, 6}};
   const std::vector<size_t> sources = {0, 2, 4, 6, 6, 5, 4, 1, 1, 1, 1, 1, 1};
   const Floats x = random_vectors(7), dy = random_vectors(13), y = vectors(13), dx = random_vectors(7, 0, 0);
-  gather(Simd(), runs, x.data(), y.data());
-  gather_backward(Simd(), runs, dy.data(), dx.data());
+  gather(simd(), runs, x.data(), y.data());
+  gather_backward(simd(), runs, dy.data(), dx.data());
   const Plain plain = by_index({&x}, 13, [&](auto& in, auto i, auto) { return in[0][sources[i]]; });
   EXPECT_TRUE(plain.gives(y));
   EXPECT_TRUE(plain.has_gradient(0, dy, dx));
@@ -189,7 +191,7 @@ TEST_P(EveryTarget, SumsMatchAPlainLoop) {
       for (int64_t i = 0; i < count; ++i) sums[i / places % channels] += in[0][i];
       return sums;
     });
-    add_channel_sums(Simd(), x.data(), rows, channels, places, by_channel.data());
+    add_channel_sums(simd(), x.data(), rows, channels, places, by_channel.data());
     EXPECT_TRUE(channel_sums.gives(by_channel));
 
     const Plain column_sums({&x}, [&](const Lane& in, int64_t) {
@@ -197,13 +199,14 @@ TEST_P(EveryTarget, SumsMatchAPlainLoop) {
       for (size_t i = 0; i < in[0].size(); ++i) sums[i % sums.size()] += in[0][i];
       return sums;
     });
-    sum_rows(Simd(), x.data(), rows, channels * places, by_column.data());
+    sum_rows(simd(), x.data(), rows, channels * places, by_column.data());
     EXPECT_TRUE(column_sums.gives(by_column));
 
+    if (GetParam().is_single) return;  // Its optimizer sums squares through ATen.
     PerLane<double> squares{}, wanted{};
-    add_squares(Simd(), x.data(), count, squares);
-    for (int64_t i = 0; i < x.size(); ++i) wanted[i % Simd().lanes()] += static_cast<double>(x[i]) * x[i];
-    for (int64_t lane = 0; lane < Simd().lanes(); ++lane) EXPECT_NEAR(squares[lane], wanted[lane], 1e-5 * wanted[lane]);
+    add_squares(simd(), x.data(), count, squares);
+    for (int64_t i = 0; i < x.size(); ++i) wanted[i % simd().lanes()] += static_cast<double>(x[i]) * x[i];
+    for (int64_t lane = 0; lane < simd().lanes(); ++lane) EXPECT_NEAR(squares[lane], wanted[lane], 1e-5 * wanted[lane]);
   });
 }
 

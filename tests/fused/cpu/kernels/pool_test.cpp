@@ -21,7 +21,7 @@ Windows sliding_windows(int32_t count, int32_t size, int32_t stride) {
 
 TEST_P(EveryTarget, PoolsMatchAPlainLoop) {
   for_rounds(16, [&] {
-    const int64_t planes = between(1, 3), count = between(1, 3), size = between(1, 6);
+    const int64_t planes = between(1, across(3)), count = between(1, 3), size = between(1, 6);
     const int64_t stride = coin() ? size : between(1, 4), outputs = planes * count;
     const Windows windows = sliding_windows(count, size, stride);
     const Floats x = random_vectors(planes * windows.inputs), dy = random_vectors(outputs);
@@ -39,22 +39,22 @@ TEST_P(EveryTarget, PoolsMatchAPlainLoop) {
     };
 
     const Plain sums = pooled(0, [](double sum, double value, double factor) { return sum + factor * value; });
-    sum_pool(Simd(), windows, planes, x.data(), y.data());
-    sum_pool_backward(Simd(), windows, planes, dy.data(), dx.data());
+    sum_pool(simd(), windows, planes, x.data(), y.data());
+    sum_pool_backward(simd(), windows, planes, dy.data(), dx.data());
     EXPECT_TRUE(sums.gives(y));
     EXPECT_TRUE(sums.has_gradient(0, dy, dx));
 
     const bool rectify = coin();
     const Plain maxima =
         pooled(rectify ? 0 : -INFINITY, [](double best, double value, double) { return std::max(best, value); });
-    max_pool(Simd(), windows, planes, rectify, x.data(), y.data(), winners.data());
-    max_pool_backward(Simd(), windows, planes, winners.data(), dy.data(), dx.data());
+    max_pool(simd(), windows, planes, rectify, x.data(), y.data(), winners.data());
+    max_pool_backward(simd(), windows, planes, winners.data(), dy.data(), dx.data());
     EXPECT_TRUE(maxima.gives(y));
     EXPECT_TRUE(maxima.has_gradient(0, dy, dx));
     if (rectify || !windows.partition) return;
 
     const Floats shares = vectors(planes * windows.inputs);
-    share_among_largest(Simd(), windows, planes, x.data(), y.data(), dy.data(), shares.data());
+    share_among_largest(simd(), windows, planes, x.data(), y.data(), dy.data(), shares.data());
     EXPECT_TRUE(maxima.has_gradient(0, dy, shares));
   });
 }

@@ -15,7 +15,7 @@ double element_of(const Matrix<Float>& matrix, int64_t row, int64_t column, int6
 }
 
 void expect_plain_product(const Product& product) {
-  const int64_t width = Simd().lanes(), right_width = product.right_is_shared ? 1 : width;
+  const int64_t width = simd().lanes(), right_width = product.right_is_shared ? 1 : width;
   const Matrix<const float> gate{product.gate, product.out.row_stride, product.out.column_stride};
   for (int64_t r = 0; r < product.rows; ++r) {
     for (int64_t c = 0; c < product.columns; ++c) {
@@ -39,11 +39,12 @@ void expect_plain_product(const Product& product) {
 
 TEST_P(EveryTarget, ProductsOfRandomShapesMatchAPlainLoop) {
   for_rounds(60, [&] {
-    const int64_t rows = between(1, 14), columns = between(1, 70), depth = between(1, between(0, 3) == 0 ? 700 : 8);
+    const int64_t rows = between(1, 2 * across(7)), columns = between(1, 70),
+                  depth = between(1, between(0, 3) == 0 ? 700 : 8);
     SCOPED_TRACE(testing::Message() << rows << " x " << columns << " x " << depth);
     const bool shared = coin();
     const Floats left = random_vectors(rows * depth);
-    const Floats right = random_floats(columns * depth * (shared ? 1 : Simd().lanes()));
+    const Floats right = random_floats(columns * depth * (shared ? 1 : simd().lanes()));
     const Floats bias = random_vectors(rows), gate = random_vectors(rows * columns);
     const Floats out = vectors(rows * columns);
     const auto either_way = [&]<typename Float>(Float* data, int64_t height, int64_t width) {
@@ -60,9 +61,9 @@ TEST_P(EveryTarget, ProductsOfRandomShapesMatchAPlainLoop) {
                     .rectify = coin(),
                     .gate = coin() ? gate.data() : nullptr};
     PerLane<float> gain{};
-    for (int64_t lane = 0; lane < Simd().lanes(); ++lane) gain[lane] = 1 / static_cast<float>(1 + lane);
+    for (int64_t lane = 0; lane < simd().lanes(); ++lane) gain[lane] = 1 / static_cast<float>(1 + lane);
     if (product.gate && coin()) product.gain = &gain;
-    multiply(Simd(), product);
+    multiply(simd(), product);
     expect_plain_product(product);
   });
 }
