@@ -33,15 +33,15 @@ hfta_library(hfta_kernels FOLDERS fused/cpu/kernels SEPARATE USES hwy::hwy Threa
 # Left to itself, the compiler fuses other multiplies and adds for AVX-512 than for AVX2, and their bits must agree.
 target_compile_options(hfta_kernels PRIVATE -ffp-contract=off)
 hfta_library(hfta_fused FOLDERS fused EXCEPT fused/cpu/kernels/* HEADERS torch_headers
-             UNITS /cuda/ "/(core|graph|capture)/" /cpu/ "/(state|backend)/"
+             UNITS /cuda/ "/(core|graph|capture|state|backend)/" /cpu/
              USES hfta_torch hfta_kernels Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(hfta_fused PUBLIC HFTA_CUDA=$<BOOL:${with_cuda}>)
 hfta_library(hfta_models FOLDERS models HEADERS torch_headers USES hfta_torch)
-hfta_library(hfta_data FOLDERS tuner/base tuner/sweep tuner/data HEADERS torch_headers UNITS /base/ /sweep/ /image/
+hfta_library(hfta_data FOLDERS tuner/base tuner/sweep tuner/data HEADERS torch_headers UNITS "/(base|sweep)/"
              USES hfta_search hfta_torch yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB utf8proc::utf8proc
                   Iconv::Iconv zip::zip exif::exif PNG::PNG JPEG::JPEG)
 hfta_library(hfta_tuner FOLDERS tuner/task tuner/train tuner/cluster tuner/coordinate tuner/report tuner/study
-             HEADERS torch_headers UNITS "/(task|train)/" /cluster/ /report/
+             HEADERS torch_headers UNITS "/(task|train|cluster)/"
              USES hfta_data hfta_storage hfta_fused hfta_models hfta_assets)
 hfta_library(hfta_cli FOLDERS tuner/cli FILES tuner/model.cpp HEADERS torch_headers USES hfta_tuner CLI11::CLI11)
 target_compile_definitions(hfta_cli PRIVATE HFTA_VERSION="${PROJECT_VERSION}")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <set>
 
 #include "fused/exec/array_parts.h"
 #include "fused/exec/sections.h"
@@ -52,7 +53,8 @@ std::vector<ArrayPlan> Fuser::plan(std::span<const Recipe> recipes, const WidthC
   options.backends = backends_for(options.device, options.kernels);
   const Backend* checker = options.plans_for ? backends_for(options_.device, options.kernels).back() : nullptr;
   // A GPU takes one thread's work at a time, and cuBLAS would keep a workspace for each.
-  const Captures captures = capture_all(recipes, *cache_, options_.device.is_cpu() ? options.threads : 1);
+  Captures captures = capture_all(recipes, *cache_, options_.device.is_cpu() ? options.threads : 1);
+  const std::map<size_t, std::string> why_unpadded = pad_like_shapes(recipes, captures, *cache_, options, checker ? *checker : *options.backends.back(), /*is_for_plan=*/true);
   std::vector<ArrayPlan> plans;
   for (const std::vector<size_t>& members : group_recipes(recipes, captures, options)) {
     std::ranges::move(cut_into_arrays(members, recipes, captures, *cache_, options, widths, checker),
@@ -61,6 +63,12 @@ std::vector<ArrayPlan> Fuser::plan(std::span<const Recipe> recipes, const WidthC
   merge_narrow_arrays(plans, captures, options, widths);
   for (ArrayPlan& plan : plans) {
     if (!plan.reason.empty()) continue;
+    std::set<const Structure*> padded;
+    for (const size_t member : plan.members) {
+      if (captures[member]->unpadded) padded.insert(captures[member]->unpadded.get());
+      if (why_unpadded.contains(member) && plan.sections.empty()) plan.why_apart = why_unpadded.at(member);
+    }
+    plan.padded_shapes = padded.size() > 1 ? std::ssize(padded) : 0;
     const Backend& backend = **std::ranges::find(options.backends, plan.backend, &Backend::name);
     try_within_memory([&] { list_operators(plan, captures, backend, options_.device); });
   }
@@ -76,6 +84,7 @@ Array Fuser::make_array(std::span<const Recipe> recipes, const std::string& back
     for (const Recipe& recipe : recipes) captures.push_back(cache_->capture_of(recipe));
     why_unfused = why_unfusable(recipes, captures, usable_backend(backend, candidates, captures), *cache_);
     if (!why_unfused.empty()) captures.clear();
+    pad_like_shapes(recipes, captures, *cache_, {options_, candidates}, *candidates.back(), /*is_for_plan=*/false);
   }
   const Backend& usable = captures.empty() ? *candidates.back() : usable_backend(backend, candidates, captures);
   ArrayParts parts =

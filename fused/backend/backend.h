@@ -90,6 +90,10 @@ class Backend {
   // The time of one step of this many trials on a core, in about half a clock cycle each, or infinity if it should not
   // be chosen. If it `copies_weights`, they are in no store. This is the cost of ATen's rules.
   [[nodiscard]] virtual double estimate_time(const FusedGraph& graph, int64_t trials, bool copies_weights) const;
+  // Whether trials of different sizes should share an array, padded to the largest: see graph/padding.h. On a CPU the
+  // arithmetic on the padding costs more than the calls that it saves.
+  [[nodiscard]] virtual bool pads(c10::Device device) const { return !device.is_cpu(); }
+
   // The tensors of an array at their peak, without copies of its state.
   [[nodiscard]] virtual int64_t estimate_bytes(const Structure& structure, int64_t width, c10::Device device) const;
 

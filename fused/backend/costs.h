@@ -11,7 +11,7 @@ struct Costs {
   double per_result_of_narrow_convolution = 0;  // One with too few channels in a group to fill LibTorch's vectors.
 };
 
-inline constexpr Costs kAtenCosts = {2e5, 0.16, 3.8, 3.1, 34};
+inline constexpr Costs kAtenCosts = {2e5, 0.18, 3.8, 5, 34};
 
 // What a node does in one trial's training step.
 struct NodeWork {

@@ -12,6 +12,7 @@
 #include "fused/core/device.h"
 #include "fused/core/errors.h"
 #include "fused/core/random.h"
+#include "fused/graph/padding.h"
 #include "fused/graph/passes.h"
 
 namespace hfta::fused {
@@ -69,6 +70,12 @@ std::string Structure::text() const {
   for (const WeightInfo& weight : weights) text += fmt::format("{} of phase {}\n", weight.name, weight.phase);
   for (const Pass& pass : passes) text += fmt::format("phase {}\n{}", pass.phase, pass.graph.text());
   return text;
+}
+
+std::string Structure::text_without_sizes() const {
+  Structure bare = *this;
+  for (Pass& pass : bare.passes) pass.graph = without_sizes(std::move(pass.graph));
+  return bare.text();
 }
 
 Task build_task(const Recipe& recipe) {

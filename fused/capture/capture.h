@@ -27,15 +27,20 @@ struct Structure {
 
   // Two structures have the same text if, and only if, they are the same.
   [[nodiscard]] std::string text() const;
+  // The same for those that differ only in sizes.
+  [[nodiscard]] std::string text_without_sizes() const;
 };
 
 // One trial's code as graphs, or the reason why it cannot be.
 struct Capture {
   std::shared_ptr<const Structure> structure;  // Null if there is a refusal.
   std::vector<Literals> literals;              // One per pass.
+  std::shared_ptr<const Structure> unpadded;   // The trial's own, if `structure` is padded.
   std::string refusal;
   int64_t weight_count = 0;
   bool may_depend_on_seed = false;  // If not, it holds for every recipe with the same key.
+
+  [[nodiscard]] const Structure& own_structure() const { return unpadded ? *unpadded : *structure; }
 };
 
 using Captures = std::vector<std::shared_ptr<const Capture>>;

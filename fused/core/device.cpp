@@ -12,26 +12,26 @@ namespace {
 
 std::recursive_mutex device_mutex;
 
-using Setting = at::Float32Precision;
+using Switch = at::Float32Precision;
 using Op = at::Float32Op;
 
 constexpr std::array kLeaves = {Op::MATMUL, Op::CONV, Op::RNN};
 
-Setting get_switch(Op op, at::Float32Backend backend = at::Float32Backend::CUDA) {
+Switch get_switch(Op op, at::Float32Backend backend = at::Float32Backend::CUDA) {
   return at::globalContext().float32Precision(backend, op);
 }
 
-void set_switch(Op op, Setting setting, at::Float32Backend backend = at::Float32Backend::CUDA) {
+void set_switch(Op op, Switch setting, at::Float32Backend backend = at::Float32Backend::CUDA) {
   at::globalContext().setFloat32Precision(backend, op, setting);
 }
 
 // The getter gives what a leaf inherits, so this clears its parents meanwhile.
-Setting own_setting_of(Op leaf) {
-  const Setting root = get_switch(Op::ALL, at::Float32Backend::GENERIC);
-  set_switch(Op::ALL, Setting::NONE, at::Float32Backend::GENERIC);
-  const Setting parent = get_switch(Op::ALL);
-  set_switch(Op::ALL, Setting::NONE);
-  const Setting own = get_switch(leaf);
+Switch own_setting_of(Op leaf) {
+  const Switch root = get_switch(Op::ALL, at::Float32Backend::GENERIC);
+  set_switch(Op::ALL, Switch::NONE, at::Float32Backend::GENERIC);
+  const Switch parent = get_switch(Op::ALL);
+  set_switch(Op::ALL, Switch::NONE);
+  const Switch own = get_switch(leaf);
   set_switch(Op::ALL, parent);
   set_switch(Op::ALL, root, at::Float32Backend::GENERIC);
   return own;
@@ -39,8 +39,8 @@ Setting own_setting_of(Op leaf) {
 
 // It changes cuDNN's leaves.
 bool older_cudnn_switch() {
-  const bool likely = get_switch(Op::CONV) == Setting::TF32;
-  set_switch(Op::RNN, likely ? Setting::TF32 : Setting::IEEE);
+  const bool likely = get_switch(Op::CONV) == Switch::TF32;
+  set_switch(Op::RNN, likely ? Switch::TF32 : Switch::IEEE);
   try {
     return at::globalContext().allowTF32CuDNN();
   } catch (const c10::Error&) {
@@ -69,12 +69,12 @@ Tf32Switches::Tf32Switches(bool allowed) {
   for (size_t i = 0; i < kLeaves.size(); ++i) {
     // Later versions start cuDNN's leaves at "TF32, unless a parent says otherwise", which no setter takes. Such a leaf
     // gets back whichever half of that is in force.
-    const Setting own = own_setting_of(kLeaves[i]);
-    leaves_before_[i] = own == get_switch(kLeaves[i]) ? own : Setting::NONE;
+    const Switch own = own_setting_of(kLeaves[i]);
+    leaves_before_[i] = own == get_switch(kLeaves[i]) ? own : Switch::NONE;
   }
   cudnn_before_ = older_cudnn_switch();
   at::globalContext().setAllowTF32CuDNN(allowed);  // `torch.backends.cudnn.flags` reads it, in a model's own code.
-  for (const Op leaf : kLeaves) set_switch(leaf, allowed ? Setting::TF32 : Setting::IEEE);
+  for (const Op leaf : kLeaves) set_switch(leaf, allowed ? Switch::TF32 : Switch::IEEE);
 }
 
 Tf32Switches::~Tf32Switches() {

@@ -4,6 +4,21 @@
 
 namespace hfta::fused {
 
+at::Tensor corner(const at::Tensor& tensor, c10::IntArrayRef sizes) {
+  at::Tensor part = tensor;
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
+    if (sizes[axis] != tensor.size(axis)) part = part.narrow(axis, 0, sizes[axis]);
+  }
+  return part;
+}
+
+at::Tensor padded(const at::Tensor& tensor, c10::IntArrayRef sizes) {
+  if (tensor.sizes() == sizes) return tensor;
+  at::Tensor whole = tensor.new_zeros(sizes);
+  corner(whole, tensor.sizes()).copy_(tensor);
+  return whole;
+}
+
 const at::Tensor& TrialNumbers::as(const at::TensorOptions& options) const {
   if (!tensor_.defined() || tensor_.dtype() != options.dtype()) {
     tensor_ = at::tensor(numbers_, at::kDouble).to(options.dtype()).to(options.device());

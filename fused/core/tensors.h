@@ -21,6 +21,11 @@ namespace hfta::fused {
   return (tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor).cpu().to(at::kDouble);
 }
 
+// A view of the elements at the start of each axis.
+[[nodiscard]] at::Tensor corner(const at::Tensor& tensor, c10::IntArrayRef sizes);
+// The reverse: zeros of these sizes with the tensor as their corner, or the tensor itself if it has them.
+[[nodiscard]] at::Tensor padded(const at::Tensor& tensor, c10::IntArrayRef sizes);
+
 // One number per trial. It goes to the device on first use and stays there, so that later steps can be replayed.
 class TrialNumbers {
  public:

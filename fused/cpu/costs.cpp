@@ -13,7 +13,7 @@ namespace {
 // These are fitted by `./dev bench-variants choice`. A pack's are for each of its lanes, whether or not that is in use.
 constexpr Costs kOnLanes = {0, 0.125, 2.25, 3.1, 3.1};
 constexpr Costs kOnAtenInAPack = {2e5, 1, 3.8, 25, 34};
-constexpr Costs kAlone = {2e3, 0.16, 2.25, 4, 20};
+constexpr Costs kAlone = {2e3, 0.145, 2.25, 4, 20};
 constexpr double kPerStep = 5e4;         // Of an array, outside its kernels.
 constexpr double kPerCopiedWeight = 12;  // Into the lanes, and its gradient out of them.
 constexpr double kOfAWidePack = 1.5;     // Where there are two widths, kernels take about so much longer on the wider.

@@ -68,6 +68,8 @@ class CudaBackend : public Backend {
     return kernel_for(graph, node, &pass) != nullptr;
   }
 
+  [[nodiscard]] bool pads(c10::Device /*device*/) const override { return true; }
+
   [[nodiscard]] DropoutFactors dropout_factors() const override { return factors_of_one_trial; }
 
   [[nodiscard]] DropoutDraw dropout_draw(const std::vector<double>& rates, int64_t site) const override {

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "fused/core/device.h"
+#include "fused/core/tensors.h"
 #include "fused/exec/array_parts.h"
 
 namespace hfta::fused {
@@ -26,11 +27,16 @@ void step_on_device(ArrayParts& parts, const Batch& batch) {
   for (int64_t phase = 0; phase < std::ssize(parts.optimizers); ++phase) {
     Optimizer& optimizer = *parts.optimizers[phase];
     const std::vector<at::Tensor> outputs = parts.executor->run(phase, batch, parts.keys(phase), &optimizer);
-    if (phase == 0) losses = outputs[0].detach();
+    if (phase == 0) losses = outputs[0];
     optimizer.finish_step();
   }
   parts.losses->record(losses);
-  parts.store->counters().steps.add_(1);
+  const at::Tensor& steps = parts.store->counters().steps;
+  if (steps.is_cpu()) {  // A call to ATen would take a twentieth of a small step.
+    for (int64_t& done : std::span(steps.data_ptr<int64_t>(), steps.numel())) ++done;
+  } else {
+    steps.add_(1);
+  }
 }
 
 Evaluated evaluate_on_device(ArrayParts& parts, const Batch& batch, int64_t index) {
@@ -159,7 +165,8 @@ std::vector<NamedTensor> Array::gradients(int64_t slot, const Batch& batch) {
     const size_t weight = section.places[own];
     if (store.infos()[weight].phase != 0 || !store.has_gradient(weight, slot)) continue;
     const at::Tensor unscaled = store.view(Store::kGradients, weight)[slot].div(store.counters().loss_scales[0][slot]);
-    copies.push_back({section.weights[own].name, unscaled.cpu().contiguous()});
+    copies.push_back(
+        {section.weights[own].name, corner(unscaled.cpu(), parts_->own_weights(slot)[own].sizes).contiguous()});
   }
   return copies;
 }

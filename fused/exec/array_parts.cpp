@@ -6,6 +6,7 @@
 
 #include "fused/core/device.h"
 #include "fused/state/store.h"
+#include "fused/core/tensors.h"
 
 namespace hfta::fused {
 
@@ -46,7 +47,7 @@ std::vector<Task> fill_store(ArrayParts& parts, std::span<const Recipe> recipes,
       make_store(parts, std::move(layout), recipes, /*pack_size=*/0, device);
     }
     const Section& section = parts.section_of(slot);
-    if (describe_weights(task) != section.weights) {
+    if (describe_weights(task) != parts.own_weights(slot)) {
       throw std::invalid_argument(
           "the trials of an array must have the same weights. Do their recipes' keys differ "
           "wherever their models do?");
@@ -54,7 +55,7 @@ std::vector<Task> fill_store(ArrayParts& parts, std::span<const Recipe> recipes,
     slots.push_back(slot);
     waiting.resize(task.weights.size());
     for (size_t weight = 0; weight < waiting.size(); ++weight) {
-      bytes += static_cast<int64_t>(waiting[weight].emplace_back(task.weights[weight].tensor.detach()).nbytes());
+      bytes += static_cast<int64_t>(waiting[weight].emplace_back(padded(task.weights[weight].tensor.detach(), section.weights[weight].sizes)).nbytes());
     }
     if (captures.empty()) tasks.push_back(std::move(task));
     if (!device.is_cpu() && bytes < kMostWaitingBytes && section.holds(slot + 1) && is_built(slot + 1)) continue;
@@ -84,6 +85,10 @@ const Section& ArrayParts::section_of(int64_t slot) const {
   return *found;
 }
 
+const std::vector<WeightInfo>& ArrayParts::own_weights(int64_t slot) const {
+  return captures.empty() ? section_of(slot).weights : captures.at(slot)->own_structure().weights;
+}
+
 PassKeys ArrayParts::keys(int64_t stream) const {
   PassKeys result{std::vector<uint64_t>(seeds.size()), store->counters().seeds, store->counters().steps, stream};
   for (size_t slot = 0; slot < seeds.size(); ++slot)
@@ -94,6 +99,7 @@ PassKeys ArrayParts::keys(int64_t stream) const {
 ArrayParts assemble(std::span<const Recipe> recipes, Captures captures, const Backend& backend, c10::Device device,
                     const Driver& driver, std::span<const int64_t> blank) {
   ArrayParts parts{.losses = std::make_unique<LossLog>(std::ssize(recipes)),
+                   .captures = captures,
                    .precision = recipes[0].precision,
                    .backend = backend.name(),
                    .steps_done = std::vector<int64_t>(recipes.size()),

@@ -35,6 +35,7 @@ struct ArrayParts {
   std::vector<std::unique_ptr<Optimizer>> optimizers;  // One per phase.
   std::unique_ptr<LossLog> losses;
   std::vector<Section> sections;
+  Captures captures;  // By slot. Empty for an unfused array.
   Precision precision = Precision::kFp32;
   std::string backend;
   std::string why_unfused;
@@ -51,6 +52,8 @@ struct ArrayParts {
   std::map<int64_t, std::vector<NamedTensor>> best_states;  // What goes with the best weights: see Task::save_state.
 
   [[nodiscard]] const Section& section_of(int64_t slot) const;
+  // As the slot's task has them. They are its section's, or smaller if it is padded.
+  [[nodiscard]] const std::vector<WeightInfo>& own_weights(int64_t slot) const;
   // At each slot's present step.
   [[nodiscard]] PassKeys keys(int64_t stream) const;
 };

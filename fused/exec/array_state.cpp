@@ -8,6 +8,7 @@
 #include "fused/exec/array.h"
 #include "fused/exec/array_parts.h"
 #include "fused/state/store.h"
+#include "fused/core/tensors.h"
 
 namespace hfta::fused {
 namespace {
@@ -24,7 +25,7 @@ std::vector<StateView> weights_in(const ArrayParts& parts, const Section& sectio
   std::vector<StateView> views;
   views.reserve(section.weights.size());
   for (size_t own = 0; own < section.weights.size(); ++own) {
-    views.push_back({section.weights[own].name, parts.store->view(kPlane, section.places[own])});
+    views.push_back({.name = section.weights[own].name, .tensor = parts.store->view(kPlane, section.places[own]), .weight = own});
   }
   return views;
 }
@@ -37,6 +38,7 @@ std::vector<StateView> moments_of(const ArrayParts& parts, const Section& sectio
     if (info.phase < 0) continue;
     for (StateView& view : parts.optimizers[info.phase]->state_of(weight)) {
       view.name += "/" + info.name;
+      view.weight = own;
       views.push_back(std::move(view));
     }
   }
@@ -69,6 +71,11 @@ at::Tensor find(std::span<const NamedTensor> tensors, const std::string& name, a
   return found->tensor;
 }
 
+// What a trial keeps of a view.
+at::IntArrayRef own_sizes(const ArrayParts& parts, const StateView& view, int64_t slot) {
+  return view.weight ? parts.own_weights(slot)[*view.weight].sizes : view.tensor.sizes().slice(1);
+}
+
 // Calls work(views, slots, places) with those of `all` that are in one section, and their places in `all`.
 template <typename Work>
 void for_each_section(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> all, const Work& work) {
@@ -98,7 +105,7 @@ std::vector<std::vector<NamedTensor>> read(const ArrayParts& parts, ViewsOf view
                        const StateView& view = views[which];
                        for (size_t i = 0; i < slots.size(); ++i) {
                          if (!view.is_kept_by(slots[i])) continue;
-                         const at::Tensor& copy = copies[which][i];
+                         const at::Tensor copy = corner(copies[which][i], own_sizes(parts, view, slots[i])).contiguous();
                          by_slot[places[i]].push_back(
                              {view.name, view.columns.defined() ? copy.index_select(0, view.columns) : copy});
                        }
@@ -107,9 +114,9 @@ std::vector<std::vector<NamedTensor>> read(const ArrayParts& parts, ViewsOf view
   return by_slot;
 }
 
-at::Tensor slot_of(const StateView& view, std::span<const NamedTensor> state) {
+at::Tensor slot_of(const StateView& view, at::IntArrayRef own_sizes, std::span<const NamedTensor> state) {
   const at::IntArrayRef sizes = view.tensor.sizes().slice(1);
-  if (!view.columns.defined()) return find(state, view.name, sizes);
+  if (!view.columns.defined()) return padded(find(state, view.name, own_sizes), sizes);
   const at::Tensor own = find(state, view.name, view.columns.sizes());
   return at::zeros(sizes, own.dtype()).index_copy(0, view.columns, own);
 }
@@ -122,7 +129,7 @@ void write(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> a
         for (const StateView& view : views) {
           std::vector<at::Tensor> tensors(slots.size());
           for (size_t i = 0; i < slots.size(); ++i) {
-            if (view.is_kept_by(slots[i])) tensors[i] = slot_of(view, source_at(places[i]));
+            if (view.is_kept_by(slots[i])) tensors[i] = slot_of(view, own_sizes(parts, view, slots[i]), source_at(places[i]));
           }
           if (!std::ranges::all_of(tensors, &at::Tensor::defined)) {
             const at::Tensor like = *std::ranges::find_if(tensors, &at::Tensor::defined);

@@ -1,11 +1,14 @@
 #include "fused/graph/fused_graph.h"
 
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/stack.h>
 #include <c10/util/overloaded.h>
 
 #include <algorithm>
 
 #include "fused/core/tensors.h"
+#include "fused/graph/schemas.h"
 
 namespace hfta::fused {
 
@@ -36,24 +39,17 @@ FusedGraph::FusedGraph(const Graph& graph, std::span<const Literals* const> tria
 }
 
 void FusedGraph::remove_zero_dropout() {
-  // Removing the node may change the order in which three or more gradients are added. It then stays, because a trial
-  // must get the same bits whether or not a neighbour has a rate above zero.
-  const auto regroups = [&](const Node& node) {
-    const std::vector<int> counts = uses();
-    return counts[node.tensor(0)] > 1 && counts[node.tensor(0)] + counts[node.results[0]] > 3;
-  };
-  const auto drops_nothing = [&](const Node& node) {
-    return node.as<op::Dropout>() && values[node.results[0]].needs_gradient == values[node.tensor(0)].needs_gradient &&
-           std::ranges::max(numbers(node.arguments[op::Dropout::kRate])) == 0 && !regroups(node);
-  };
-  for (auto node = nodes.begin(); node != nodes.end();) {
-    if (drops_nothing(*node)) {
-      replace(node->results[0], node->tensor(0));
-      node = nodes.erase(node);
-    } else {
-      ++node;
-    }
-  }
+  std::vector<int> counts = uses();
+  remove_copies([&](const Node& node) {
+    if (!node.as<op::Dropout>() || std::ranges::max(numbers(node.arguments[op::Dropout::kRate])) != 0) return false;
+    const ValueId x = node.tensor(0), y = node.results[0];
+    // Removing the node may change the order in which three or more gradients are added. It then stays, because a trial
+    // must get the same bits whether or not a neighbour has a rate above zero.
+    const bool regroups = counts[x] > 1 && counts[x] + counts[y] > 3;
+    if (regroups || values[y].needs_gradient != values[x].needs_gradient) return false;
+    counts[x] += counts[y] - 1;
+    return true;
+  });
 }
 
 bool FusedGraph::is_shared(const Node& node) const {
@@ -113,6 +109,18 @@ std::vector<c10::IValue> FusedGraph::arguments(const Node& node, int64_t slot,
 at::Tensor FusedGraph::for_each_trial(const Frame& frame, ValueId id) const {
   if (is_per_trial(id)) return frame.values[id];
   return frame.values[id].expand(with_trials(width_, values[id].sizes));
+}
+
+at::Tensor numbered(at::IntArrayRef sizes, int64_t first) {
+  return at::arange(first, first + c10::multiply_integers(sizes), at::kInt).view(sizes);
+}
+
+std::vector<at::Tensor> rearranged(const FusedGraph& graph, const Node& node,
+                                   const std::function<at::Tensor(ValueId)>& indices_of) {
+  if (node.as<op::Reshape>()) return {indices_of(node.tensor(0)).reshape(graph.values[node.results[0]].sizes)};
+  std::vector<c10::IValue> stack = graph.arguments(node, 0, indices_of);
+  operator_named(node.name).callBoxed(stack);
+  return tensors_in(stack);
 }
 
 }  // namespace hfta::fused

@@ -59,4 +59,11 @@ class FusedGraph : public Graph {
   std::vector<bool> per_trial_;
 };
 
+// We learn what an operator that only picks and arranges elements does by running it on their indices.
+// The numbers from `first` up, in this shape.
+[[nodiscard]] at::Tensor numbered(at::IntArrayRef sizes, int64_t first = 0);
+// The results of a Reshape or a Rearrange, given its inputs' indices.
+[[nodiscard]] std::vector<at::Tensor> rearranged(const FusedGraph& graph, const Node& node,
+                                                 const std::function<at::Tensor(ValueId)>& indices_of);
+
 }  // namespace hfta::fused

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <iterator>
+#include <numeric>
+#include <utility>
 
 namespace hfta::fused {
 namespace {
@@ -73,12 +75,19 @@ bool Graph::needs_gradient(const Node& node) const {
   return std::ranges::any_of(node.results, [&](ValueId id) { return id != kNoValue && values[id].needs_gradient; });
 }
 
-void Graph::replace(ValueId from, ValueId to) {
-  for (Node& node : nodes) node.replace(from, to);
-  std::ranges::replace(outputs, from, to);
-  for (BufferUpdate& update : updates) {
-    if (update.value == from) update.value = to;
+void Graph::remove_copies(const std::function<bool(const Node&)>& is_copy) {
+  std::vector<ValueId> originals(values.size());
+  std::iota(originals.begin(), originals.end(), 0);
+  for (Node& node : std::exchange(nodes, {})) {
+    for (const ValueId id : node.inputs()) node.replace(id, originals[id]);
+    if (is_copy(node)) {
+      originals[node.results[0]] = node.tensor(0);
+    } else {
+      nodes.push_back(std::move(node));
+    }
   }
+  for (ValueId& id : outputs) id = originals[id];
+  for (BufferUpdate& update : updates) update.value = originals[update.value];
 }
 
 std::string Graph::text() const {

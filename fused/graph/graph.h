@@ -4,6 +4,7 @@
 #include <ATen/core/ivalue.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -88,8 +89,9 @@ struct Graph {
   [[nodiscard]] std::vector<int> uses() const;
   // Whether any of a node's results does.
   [[nodiscard]] bool needs_gradient(const Node& node) const;
-  // Makes all that used `from` use `to`.
-  void replace(ValueId from, ValueId to);
+  // Removes the nodes that `is_copy` picks, in order. All that used one's result then uses its first argument.
+  void remove_copies(const std::function<bool(const Node&)>& is_copy);
+
   // Two graphs have the same text if, and only if, they are the same.
   [[nodiscard]] std::string text() const;
 };

@@ -13,10 +13,9 @@ void forget_layouts(Graph& graph) {
     if (node.name == "aten::view" || node.name == "aten::_unsafe_view" || node.name == "aten::view_as") {
       node.name = "aten::reshape";
       node.arguments[1] = c10::IValue(graph.values[node.results[0]].sizes);
-    } else if (node.name == "aten::contiguous" && node.grad_mode) {
-      graph.replace(node.results[0], node.tensor(0));
     }
   }
+  graph.remove_copies([](const Node& node) { return node.name == "aten::contiguous" && node.grad_mode; });
 }
 
 void find_linear_layers(Graph& graph) {

@@ -20,12 +20,17 @@ std::shared_ptr<const Capture> CaptureCache::capture_of(const Recipe& recipe) {
     }
   }
   Capture made = capture(recipe, examples_, device_);
-  const std::string text = made.structure ? made.structure->text() : "";
+  if (made.structure) made.structure = intern(made.structure);
   const Key& key = made.may_depend_on_seed ? for_this_seed : for_all_seeds;
 
   const std::scoped_lock lock(captures_mutex_);
-  if (made.structure) made.structure = structures_.try_emplace(text, made.structure).first->second;
   return captures_.try_emplace(key, std::make_shared<const Capture>(std::move(made))).first->second;
+}
+
+std::shared_ptr<const Structure> CaptureCache::intern(const std::shared_ptr<const Structure>& structure) {
+  std::string text = structure->text();
+  const std::scoped_lock lock(captures_mutex_);
+  return structures_.try_emplace(std::move(text), structure).first->second;
 }
 
 std::string CaptureCache::refusal(const Recipe& recipe, const std::shared_ptr<const Capture>& capture,
@@ -38,7 +43,11 @@ std::string CaptureCache::refusal(const Recipe& recipe, const std::shared_ptr<co
   }
   const std::scoped_lock lock(checks_mutex_);
   const std::pair key(capture->structure.get(), &backend);
-  if (!checks_.contains(key)) checks_.emplace(key, self_check(recipe, capture, backend, examples_, device_));
+  if (!checks_.contains(key)) {
+    std::string family = capture->structure->text_without_sizes();
+    checks_.emplace(key, self_check(recipe, capture, backend, examples_, device_, passed_families_.contains(family)));
+    if (checks_.at(key).empty()) passed_families_.insert(std::move(family));
+  }
   return checks_.at(key);
 }
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "fused/backend/backend.h"
 #include "fused/capture/capture.h"
@@ -26,6 +27,9 @@ class CaptureCache {
   [[nodiscard]] std::string refusal(const Recipe& recipe, const std::shared_ptr<const Capture>& capture,
                                     const Backend& backend);
 
+  // The one object for all structures that equal this.
+  [[nodiscard]] std::shared_ptr<const Structure> intern(const std::shared_ptr<const Structure>& structure);
+
  private:
   using Key =
       std::tuple<std::string, Precision, std::optional<uint64_t>>;  // With the seed, if the capture may depend on it.
@@ -37,6 +41,7 @@ class CaptureCache {
   std::unordered_map<std::string, std::shared_ptr<const Structure>> structures_;
   std::mutex checks_mutex_;
   std::map<std::pair<const Structure*, const Backend*>, std::string> checks_;
+  std::unordered_set<std::string> passed_families_;  // As Structure::text_without_sizes.
 };
 
 // Stands for a capture that ran out of memory.

@@ -17,7 +17,7 @@
 namespace hfta::fused {
 namespace {
 
-constexpr int kRounds = 2;
+constexpr int kMostRounds = 2;
 
 // Rounding moves a result by a few parts in ten million.
 constexpr double kValueTolerance = 2e-4;
@@ -74,7 +74,9 @@ void share_weights(std::span<const ArrayParts> arrays, at::Generator& generator)
   const Store& source = *arrays[0].store;
   for (size_t weight = 0; weight < source.infos().size(); ++weight) {
     const at::Tensor& values = source.view(Store::kWeights, weight);
-    for (const ArrayParts& other : arrays.subspan(1)) other.store->view(Store::kWeights, weight).copy_(values);
+    for (const ArrayParts& other : arrays.subspan(1)) {
+      corner(other.store->view(Store::kWeights, weight), values.sizes()).copy_(values);
+    }
     if (arrays.size() == 2 || source.infos()[weight].phase < 0) continue;
     const at::Tensor shares = noise_like(values, generator);
     arrays[2].store->view(Store::kWeights, weight).addcmul_(values, shares, kNudge);
@@ -82,20 +84,25 @@ void share_weights(std::span<const ArrayParts> arrays, at::Generator& generator)
   }
 }
 
-Outcome outcome_of(const ArrayParts& array, int64_t phase, const Batch& batch, const PassKeys& keys) {
+// In the shapes that `like` has, so that the padding of a fused trial must be zero.
+Outcome outcome_of(const ArrayParts& array, const Store& like, int64_t phase, const Batch& batch,
+                   const PassKeys& keys) {
   Outcome outcome{array.executor->run(phase, batch, keys, nullptr)};
   const Store& store = *array.store;
   for (size_t weight = 0; weight < store.infos().size(); ++weight) {
     const WeightInfo& info = store.infos()[weight];
-    outcome.weights.push_back({info.name, store.view(Store::kWeights, weight)});
+    const auto copy = [&](Store::Plane plane) {
+      return padded(store.view(plane, weight), like.view(plane, weight).sizes());
+    };
+    outcome.weights.push_back({info.name, copy(Store::kWeights)});
     const bool has_gradient = phase != kEvaluation && info.phase == phase && store.has_gradient(weight, 0);
-    outcome.gradients.push_back(has_gradient ? store.view(Store::kGradients, weight) : at::Tensor());
+    outcome.gradients.push_back(has_gradient ? copy(Store::kGradients) : at::Tensor());
   }
   return outcome;
 }
 
 std::string attempt_check(const Recipe& recipe, const std::shared_ptr<const Capture>& capture, const Backend& backend,
-                          const Examples& examples, c10::Device device, int attempt) {
+                          const Examples& examples, c10::Device device, int rounds, int attempt) {
   const c10::NoGradGuard no_grad;
   const DeviceLock device_lock(device, Precision::kFp32);
   std::vector<ArrayParts> arrays;  // The module, the fused trial, and in a second attempt two nudged modules.
@@ -105,15 +112,15 @@ std::string attempt_check(const Recipe& recipe, const std::shared_ptr<const Capt
                          : assemble({&recipe, 1}, {}, backend, device));
   }
   at::Generator generator = at::detail::createCPUGenerator(attempt);
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < rounds; ++round) {
     perturb(*arrays[0].store, generator);
     share_weights(arrays, generator);
-    const int variant = 1 + attempt * kRounds + round;  // Capture had variant 0.
+    const int variant = 1 + attempt * kMostRounds + round;  // Capture had variant 0.
     for (const Structure::Pass& pass : capture->structure->passes) {
       const Batch batch = examples.make(pass.rows, variant);
       std::vector<Outcome> outcomes;
       for (const ArrayParts& array : arrays)
-        outcomes.push_back(outcome_of(array, pass.phase, batch, arrays[0].keys(variant)));
+        outcomes.push_back(outcome_of(array, *arrays[1].store, pass.phase, batch, arrays[0].keys(variant)));
       std::string difference =
           first_difference(outcomes[1], outcomes[0], kValueTolerance, std::span(outcomes).subspan(2));
       if (!difference.empty()) return difference;
@@ -152,10 +159,11 @@ std::string first_difference(const Outcome& got, const Outcome& wanted, double t
 }
 
 std::string self_check(const Recipe& recipe, const std::shared_ptr<const Capture>& capture, const Backend& backend,
-                       const Examples& examples, c10::Device device) {
+                       const Examples& examples, c10::Device device, bool is_code_checked) {
+  const int rounds = is_code_checked ? 1 : kMostRounds;
   try {
-    const std::string difference = attempt_check(recipe, capture, backend, examples, device, 0);
-    if (difference.empty() || attempt_check(recipe, capture, backend, examples, device, 1).empty()) return {};
+    const std::string difference = attempt_check(recipe, capture, backend, examples, device, rounds, 0);
+    if (difference.empty() || attempt_check(recipe, capture, backend, examples, device, rounds, 1).empty()) return {};
     return fmt::format(
         "the model and its recording differ in {}, so it may keep state or draw numbers outside its tensors",
         difference);

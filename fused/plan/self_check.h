@@ -22,8 +22,10 @@ struct Outcome {
 
 // Runs every pass of a capture twice, fused and through the trial's own code, on new batches and perturbed weights,
 // and compares outputs, gradients and buffers. Gives the first difference, or an empty string. It finds what capture
-// cannot see: a counter or a generator on the host, or data read through a pointer.
+// cannot see: a counter or a generator on the host, or data read through a pointer. Once is enough if the same calls
+// have passed at other sizes, since the second time only looks for such state.
 [[nodiscard]] std::string self_check(const Recipe& recipe, const std::shared_ptr<const Capture>& capture,
-                                     const Backend& backend, const Examples& examples, c10::Device device);
+                                     const Backend& backend, const Examples& examples, c10::Device device,
+                                     bool is_code_checked);
 
 }  // namespace hfta::fused

@@ -12,7 +12,7 @@ LossLog::LossLog(int64_t width) : totals_{at::zeros({width}, at::kDouble), at::z
 void LossLog::record(const at::Tensor& losses) {
   constexpr int64_t kMostWaitingLosses = 1 << 18, kMostWaitingSteps = 4096;
   if (losses.is_cpu()) {
-    waiting_ = losses.detach().unsqueeze(0);
+    waiting_ = losses;
     return;
   }
   if (!next_.defined()) {
@@ -25,27 +25,30 @@ void LossLog::record(const at::Tensor& losses) {
 }
 
 void LossLog::count_step(int64_t rows) {
+  if (waiting_.is_cpu()) return add(std::exchange(waiting_, {}), rows);
   rows_of_waiting_.push_back(rows);
   if (first_ + std::ssize(rows_of_waiting_) == waiting_.size(0)) std::ignore = totals();
+}
+
+void LossLog::add(const at::Tensor& losses, int64_t rows) {
+  const at::Tensor numbers = losses.scalar_type() == at::kFloat ? losses : losses.to(at::kDouble);
+  for (int64_t slot = 0; slot < numbers.numel(); ++slot) {
+    const double loss =
+        numbers.scalar_type() == at::kFloat ? numbers.accessor<float, 1>()[slot] : numbers.accessor<double, 1>()[slot];
+    if (std::isnan(loss)) continue;
+    totals_.sums.data_ptr<double>()[slot] += static_cast<double>(rows) * loss;
+    totals_.rows.data_ptr<int64_t>()[slot] += rows;
+  }
 }
 
 const LossLog::Totals& LossLog::totals() {
   const int64_t steps = std::ssize(rows_of_waiting_);
   if (steps == 0) return totals_;
-  const at::Tensor losses = (next_.defined() ? waiting_.narrow(0, first_, steps).cpu() : waiting_).to(at::kDouble);
-  const auto loss_at = losses.accessor<double, 2>();
-  auto sums = totals_.sums.accessor<double, 1>();
-  auto rows = totals_.rows.accessor<int64_t, 1>();
-  for (int64_t step = 0; step < steps; ++step) {
-    for (int64_t slot = 0; slot < losses.size(1); ++slot) {
-      if (std::isnan(loss_at[step][slot])) continue;
-      sums[slot] += static_cast<double>(rows_of_waiting_[step]) * loss_at[step][slot];
-      rows[slot] += rows_of_waiting_[step];
-    }
-  }
+  const at::Tensor losses = waiting_.narrow(0, first_, steps).cpu();
+  for (int64_t step = 0; step < steps; ++step) add(losses[step], rows_of_waiting_[step]);
   rows_of_waiting_.clear();
   first_ = (first_ + steps) % waiting_.size(0);
-  if (first_ == 0 && next_.defined()) next_.zero_();
+  if (first_ == 0) next_.zero_();
   return totals_;
 }
 

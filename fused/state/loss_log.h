@@ -26,8 +26,10 @@ class LossLog {
   [[nodiscard]] const Totals& totals();
 
  private:
+  void add(const at::Tensor& losses, int64_t rows);
+
   Totals totals_;
-  at::Tensor waiting_;  // [steps, width], on the device.
+  at::Tensor waiting_;  // [steps, width] on an accelerator. On a CPU, the one step that has yet to be counted.
   at::Tensor next_;     // Where in that an accelerator's next step goes.
   int64_t first_ = 0;   // Of the steps there that are not in the totals.
   std::vector<int64_t> rows_of_waiting_;

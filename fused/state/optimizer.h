@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <vector>
+#include <optional>
 
 #include "fused/core/formula.h"
 #include "fused/state/store.h"
@@ -16,6 +17,7 @@ struct StateView {
   at::Tensor tensor;
   std::function<bool(int64_t slot)> is_kept_by = [](int64_t /*slot*/) { return true; };
   at::Tensor columns;  // If it is defined, a trial's state has only these.
+  std::optional<size_t> weight;  // If it has the shape of one of a trial's weights, which.
 };
 
 // Updates one phase's weights in every slot of a store, which must outlive it. A step is begin_step, a backward pass,

@@ -17,8 +17,8 @@ from hfta._weights import copy_module, weights_of
 _LIGHTNING_HOOKS = "training_step", "validation_step", "configure_optimizers"
 
 
-def _memory_of(module: nn.Module) -> set[int]:
-    return {tensor.data_ptr() for tensor in [*module.parameters(), *module.buffers()] if tensor.numel()}
+def _memory_of(tensors: list[Tensor]) -> set[int]:
+    return {tensor.data_ptr() for tensor in tensors if tensor.numel()}
 
 
 def _are_equal(a: Tensor, b: Tensor) -> bool:
@@ -64,14 +64,14 @@ class Builder:
             frozen, own = self._on_trial.pop()
             self._is_written[frozen.data_ptr()] = own._version > 0 or not _are_equal(frozen, own)
         key = repr({name: value for name, value in arguments.items() if not isinstance(value, float)})
+        others: list[Tensor] = []
         if key not in self._reused:
             with torch.random.fork_rng(devices=[]):
-                one, other = self._call(arguments), self._call(arguments)
-            self._reused[key] = _memory_of(one) & _memory_of(other)
-        module = self._call(arguments)
-        reused = self._reused[key] & _memory_of(module)
+                others = self._call(arguments)[1]
+        module, tensors = self._call(arguments)
+        reused = self._reused.setdefault(key, _memory_of(tensors) & _memory_of(others)) & _memory_of(tensors)
         if not reused:
-            return module.cpu(), []
+            return module if all(one.is_cpu for one in tensors) else module.cpu(), []
         return self.copy(module, lambda frozen: frozen.data_ptr() in reused)
 
     def copy(self, module: nn.Module, is_shared: Callable[[Tensor], bool]) -> tuple[nn.Module, list[Tensor]]:
@@ -83,18 +83,20 @@ class Builder:
             tensor.data = tensor.data.cpu()
         return module, list(shared.values())
 
-    def _call(self, arguments: dict[str, Any]) -> nn.Module:
+    def _call(self, arguments: dict[str, Any]) -> tuple[nn.Module, list[Tensor]]:
+        """The module, with its parameters and buffers."""
         seed, call = torch.initial_seed(), partial(self._build, **copy.deepcopy(arguments))
         with seeded_generators(seed):
             module = _core.call_with_gpu_seed(seed, call) if torch.cuda.is_initialized() else call()
         if not isinstance(module, nn.Module):
             raise TypeError(f"the model must be an nn.Module, but it is a {type(module).__name__}")
-        if any(nn.parameter.is_lazy(tensor) for tensor in [*module.parameters(), *module.buffers()]):
+        tensors = [*module.parameters(), *module.buffers()]
+        if any(map(nn.parameter.is_lazy, tensors)):
             raise TypeError("the model has lazy layers. Call it once on a batch of zeros before you return it.")
         kind: type = type(getattr(module, "_orig_mod", module))
         _refuse_lightning_hooks(kind)
         no_compiling()
-        return module
+        return module, tensors
 
     def _stand_in(self, frozen: Tensor) -> Tensor:
         """On the same memory. The engine may move it to a GPU, and a later build may thaw the original."""

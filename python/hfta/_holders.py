@@ -57,7 +57,10 @@ class Entries(Holder):
 
     def differs_from(self, content: dict[Any, Any], thoroughly: bool) -> bool:
         now = self.content()
-        return now.keys() != content.keys() or not all(map(is_same, now.values(), map(content.get, now)))
+        return now.keys() != content.keys() or not (
+            all(map(operator.is_, now.values(), map(content.get, now)))
+            or all(map(is_same, now.values(), map(content.get, now)))
+        )
 
     def children(self) -> Iterable[tuple[Any, Any]]:
         return self.content().items()

@@ -76,7 +76,8 @@ TEST_P(EachModel, LearnsFusedAndIsTestedAndExported) {
   write_examples(folder);
   EXPECT_THAT(folder.sweep(GetParam().yaml(), {"--width", "2"}).err,
               AllOf(Not(HasSubstr("slower")), Not(HasSubstr("warning"))));
-  EXPECT_EQ(cell(folder, "SELECT min(width) = 2 AND sum(backend = 'unfused') = 0 FROM arrays"), "1");
+  EXPECT_EQ(cell(folder, "SELECT min(backend = 'single' OR width = 2) AND sum(backend = 'unfused') = 0 FROM arrays"),
+            "1");
   EXPECT_GE(test_metric(folder, "test_accuracy"), GetParam().least_accuracy);
   EXPECT_LE(test_metric(folder, "test_accuracy"), 1 + 1e-12);
   EXPECT_THAT(GetParam().name, testing::StartsWith(exported_model(folder).at("name")));

@@ -42,12 +42,13 @@ TEST(Resume, AFinishedSweepTrainsNothingAndSaysSo) {
   const Folder folder;
   folder.sweep(kShort);
   const std::vector<Row> before = stored_results(folder);
+  const std::string arrays = cell(folder, "SELECT count(*) FROM arrays");
   for (const Outcome& again : {folder.succeed({"resume"}), folder.sweep("# A comment changes nothing.\n" + kShort)}) {
     EXPECT_THAT(again.err, AllOf(HasSubstr("nothing to train"), Not(HasSubstr("Trained")), Not(HasSubstr("changes"))));
     EXPECT_THAT(again.out, HasSubstr("COMPLETE"));
   }
   EXPECT_TRUE(same_rows(stored_results(folder), before));
-  EXPECT_EQ(cell(folder, "SELECT count(*) FROM arrays"), "1");
+  EXPECT_EQ(cell(folder, "SELECT count(*) FROM arrays"), arrays);
 }
 
 TEST(Resume, CtrlCStopsAndAMovedFolderGoesOnWithoutItsSweepFile) {

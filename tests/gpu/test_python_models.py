@@ -102,6 +102,40 @@ def test_ordinary_modules_train_as_alone_on_the_cpu(name):
     assert arrays("hfta-tune.db") == [("cuda", "cuda", 3)]
 
 
+class LowRank(nn.Module):
+    BASE = nn.Linear(6, 3).requires_grad_(False)
+
+    def __init__(self, size: int):
+        super().__init__()
+        self.base, self.scale = self.BASE, 4 / size
+        self.adapter = nn.Sequential(nn.Dropout(0.1), nn.Linear(6, size, bias=False), nn.Linear(size, 3, bias=False))
+
+    def forward(self, x):
+        return self.base(x) + self.scale * self.adapter(x)
+
+
+def with_units(size: int):
+    return nn.Sequential(nn.Linear(6, size), nn.LayerNorm(size), nn.Sigmoid(), nn.Dropout(0.2), nn.Linear(size, 3))
+
+
+def with_channels(size: int):
+    features = nn.Conv1d(1, size, 3), nn.BatchNorm1d(size), nn.GELU(), nn.Dropout1d(0.2), nn.AvgPool1d(2)
+    return nn.Sequential(nn.Unflatten(1, (1, 6)), *features, nn.Flatten(), nn.Linear(2 * size, 3))
+
+
+def with_attention(size: int):
+    layer = nn.TransformerEncoderLayer(4 * size, 2, 3 * size, dropout=0.1, activation="gelu", batch_first=True)
+    return nn.Sequential(nn.Unflatten(1, (3, 2)), nn.Linear(2, 4 * size), layer, nn.Flatten(), nn.Linear(12 * size, 3))
+
+
+@pytest.mark.parametrize("build", [LowRank, with_units, with_channels, with_attention])
+def test_trials_of_different_sizes_share_an_array(build):
+    result = tune_on_both(build, {"size": [3, 6, 4]}, validation=(X, Y))
+    assert arrays() == [("cuda", "cuda", 6)]
+    build(result.leaderboard[0]["params"]["size"]).load_state_dict(result.model.state_dict())
+    assert F.cross_entropy(result.model(X), Y).item() == pytest.approx(result.leaderboard[0]["value"], abs=1e-5)
+
+
 def test_noise_that_names_no_device_is_fused():
     class Noisy(nn.Linear):
         def forward(self, x):

@@ -34,10 +34,14 @@ def test_the_demo_reaches_97_percent_on_the_digits():
     assert query("SELECT max(value) FROM trials WHERE state = 'COMPLETE'")[0][0] >= 0.97
 
 
-@pytest.mark.parametrize("summary", ["last", "best"])
-def test_hyperband_goes_on_after_kills(summary):
+@pytest.mark.parametrize(
+    "summary, shapes",
+    [("last", {}), ("best", {"width": {"min": 3, "max": 40}, "depth": [1, 2]})],
+    ids=["last", "padded"],
+)
+def test_hyperband_goes_on_after_kills(summary, shapes):
     file = write_sweep(
-        SMOOTH | {"optimizer": ["sgd", "adam"], "lr": {"min": 0.002, "max": 0.1}},
+        SMOOTH | shapes | {"optimizer": ["sgd", "adam"], "lr": {"min": 0.002, "max": 0.1}},
         method="hyperband",
         hyperband={"max_epochs": 9, "min_epochs": 1, "eta": 3},
         metric={"name": "val_loss", "summary": summary},
@@ -58,6 +62,7 @@ def test_hyperband_goes_on_after_kills(summary):
             process.kill()
         assert process.returncode < 0
     assert_all_on_gpu(call("resume", "--device", "cuda", "--db", "gpu.db", "--set", "checkpoints.interval=30"))
+    assert max(width for _, _, width in arrays()) > 2
     assert_same_as_on_cpu()
 
 
@@ -78,6 +83,20 @@ def test_the_best_epochs_weights_are_the_cpus_across_rungs_and_patience():
     assert got and [one.name for one in got] == [one.name for one in wanted]
     for one, other in zip(got, wanted, strict=True):
         torch.testing.assert_close(load_file(one), load_file(other), atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_narrow_arrays_train_at_once_across_rungs(threads):
+    file = write_sweep(
+        SMOOTH | {"batch_size": [4, 6, 8, 10, 12], "optimizer": ["sgd", "adam"], "lr": RATES},
+        method="hyperband",
+        hyperband={"max_epochs": 18, "min_epochs": 2, "eta": 3},
+        metric={"name": "val_loss", "summary": "best"},
+    )
+    assert_all_on_gpu(run_on_both(file, "--threads", threads))
+    assert_same_as_on_cpu()
+    during = "SELECT max((SELECT count(*) FROM arrays b WHERE b.started < a.ended AND b.ended > a.ended)) FROM arrays a"
+    assert (query(during)[0][0] > 0) == (threads > 1)
 
 
 def test_augmented_images():

@@ -64,8 +64,8 @@ def project() -> Path:
 
 
 def test_a_model_in_python_gives_the_bits_of_the_same_in_cpp(project: Path) -> None:
-    command("run", "project/built-in.yaml", "--db", "built-in.db")
-    command("run", "project/own.yaml", "--db", "project/own.db", "--set", "run_cap=2")
+    command("run", "project/built-in.yaml", "--db", "built-in.db", "--kernels", "lanes")
+    command("run", "project/own.yaml", "--db", "project/own.db", "--set", "run_cap=2", "--kernels", "lanes")
     project.rename("moved")
     command("resume", "--db", "moved/own.db", "--set", "run_cap=5")
 

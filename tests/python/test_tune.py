@@ -75,7 +75,7 @@ def test_every_form_of_the_data_gives_the_same_results() -> None:
         list(zip(x, y, strict=True)),
     )
     boards = [hfta.tune(zoo.Mlp, grid(), form, db=f"{i}.db").leaderboard for i, form in enumerate(forms)]
-    assert all(board == boards[0] for board in boards) and backends("0.db") == ["lanes"]
+    assert all(board == boards[0] for board in boards) and backends("0.db") == ["single"] * 2
 
 
 def test_dicts_are_matched_by_their_keys() -> None:

@@ -44,7 +44,7 @@ std::string_view fix_for(int code) {
 }
 
 // Reports errno.
-[[noreturn]] void fail(const fs::path& path) {
+[[noreturn]] void throw_file_error(const fs::path& path) {
   const int code = errno;
   throw std::runtime_error(
       fmt::format("{}: cannot write it: {}.{}", path.string(), std::generic_category().message(code), fix_for(code)));
@@ -55,7 +55,7 @@ class Descriptor {
  public:
   Descriptor(const fs::path& path, int flags, fs::path shown, mode_t mode = 0)
       : shown_(std::move(shown)), id_(open(path.c_str(), flags | O_CLOEXEC, mode)) {
-    if (id_ < 0) fail(shown_);
+    if (id_ < 0) throw_file_error(shown_);
   }
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
@@ -65,7 +65,7 @@ class Descriptor {
 
   // A network file system may report a failed write, as under a full quota, only now.
   void finish() {
-    if (close(std::exchange(id_, -1)) != 0 && errno != EINTR) fail(shown_);
+    if (close(std::exchange(id_, -1)) != 0 && errno != EINTR) throw_file_error(shown_);
   }
 
   // This and the next ignore failures: a file system may have no modes, and only root can change a file's owner.
@@ -90,7 +90,7 @@ class Descriptor {
   void write_all(std::string_view bytes) const {
     while (!bytes.empty()) {
       const ssize_t written = write(id_, bytes.data(), bytes.size());
-      if (written < 0 && errno != EINTR) fail(shown_);
+      if (written < 0 && errno != EINTR) throw_file_error(shown_);
       bytes.remove_prefix(std::max<ssize_t>(written, 0));
     }
   }
@@ -100,7 +100,7 @@ class Descriptor {
 
   void sync() const {
     // Some network file systems cannot sync a folder.
-    if (fsync(id_) != 0 && errno != EINVAL) fail(shown_);
+    if (fsync(id_) != 0 && errno != EINVAL) throw_file_error(shown_);
   }
 
  private:
@@ -145,7 +145,7 @@ void DurableFiles::commit() {
 
 void DurableFiles::publish() {
   for (const auto& [temporary, path] : pending_) {
-    if (rename(temporary.c_str(), path.c_str()) != 0) fail(path);
+    if (rename(temporary.c_str(), path.c_str()) != 0) throw_file_error(path);
   }
   pending_.clear();
 }
@@ -160,7 +160,8 @@ void finish_standard_output() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw std::runtime_error("cannot write to standard output.");
   // Closing any descriptor of the file has a network file system send it, and report what failed.
-  if (const int copy = dup(STDOUT_FILENO); copy >= 0 && close(copy) != 0 && errno != EINTR) fail("standard output");
+  if (const int copy = dup(STDOUT_FILENO); copy >= 0 && close(copy) != 0 && errno != EINTR)
+    throw_file_error("standard output");
 }
 
 bool is_temporary_file(const fs::path& path) { return path.extension() == kTemporaryExtension; }

@@ -88,21 +88,22 @@ std::string checksum(const TensorFile& file) {
 class PartReader {
  public:
   explicit PartReader(const std::filesystem::path& path) : path_(path), stream_(path, std::ios::binary) {
-    if (!stream_) fail({errno, std::generic_category()});
+    if (!stream_) throw_file_error({errno, std::generic_category()});
     std::error_code error;
     size_ = std::filesystem::file_size(path, error);
-    if (error) fail(error);
+    if (error) throw_file_error(error);
   }
 
   [[nodiscard]] uint64_t size() const { return size_; }
 
   void read(uint64_t offset, uint64_t count, void* to) {
     if (count == 0) return;
-    if (!stream_.seekg(offset).read(static_cast<char*>(to), count)) fail(std::make_error_code(std::errc::io_error));
+    if (!stream_.seekg(offset).read(static_cast<char*>(to), count))
+      throw_file_error(std::make_error_code(std::errc::io_error));
   }
 
  private:
-  [[noreturn]] void fail(std::error_code error) const {
+  [[noreturn]] void throw_file_error(std::error_code error) const {
     throw CheckpointError(fmt::format(
         "{}: cannot read this checkpoint: {}.\nA database and its folder of checkpoints must be moved together.",
         path_.string(), error.message()));

@@ -59,6 +59,7 @@ Json as_json(const Sweep& sweep, const search::Plan& plan, const std::optional<A
                               {"weights_per_trial", array.plan.weights_per_trial},
                               {"memory_bytes", array.plan.bytes},
                               {"looped_operators", looped_operators(array.plan)},
+                              {"padded_shapes", array.plan.padded_shapes},
                               {"sections", array.plan.sections},
                               {"operators_apart", array.plan.operators_apart},
                               {"why_apart", array.plan.why_apart.empty() ? Json() : Json(array.plan.why_apart)},
@@ -124,6 +125,7 @@ void print_layout(const ArrayLayout& layout, const search::Plan& plan) {
     if (const auto looped = looped_operators(array); !looped.empty()) {
       text += fmt::format("; one trial at a time in {}", fmt::join(looped, ", "));
     }
+    if (array.padded_shapes > 0) text += fmt::format("; {} shapes, padded to the largest", array.padded_shapes);
     if (!array.sections.empty()) text += partial_text(array);
     if (!array.why_apart.empty()) ++apart[array.why_apart];
     const auto same = std::ranges::find(kinds, text, &std::pair<std::string, int64_t>::first);

@@ -150,8 +150,9 @@ class Coordinator {
     } else if (report.kind == Report::Kind::kCrashed) {
       note_crash(array, report);
     } else if (report.kind == Report::Kind::kDeviceLost) {
-      // A lone run is blamed only for a failed assertion: anything else may be the hardware.
-      if (array.members.size() > 1 || report.failure.find("assert") != std::string::npos) replace(array, report);
+      // A lone run is blamed only for a failed assertion while it had the GPU: anything else may be the hardware.
+      const bool is_blamed = !report.ran_with_others && report.failure.find("assert") != std::string::npos;
+      if (array.members.size() > 1 || is_blamed) replace(array, report);
       lose_device(report.failure);
     } else if (!report.fatal.empty()) {
       give_up(report.fatal);

@@ -1,6 +1,7 @@
 #include "tuner/data/batches.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
 #include <fmt/format.h>
 
@@ -18,8 +19,28 @@ constexpr int64_t kValuesPerBlock = 16384;
 // On a GPU it is larger, so that launching the gather costs little beside the steps.
 constexpr int64_t kValuesPerBlockOnGpu = int64_t{1} << 21;
 
+// On a CPU, shuffled rows are far apart in memory, so each is asked for while an earlier one is copied.
+at::Tensor select(const at::Tensor& all, const at::Tensor& index) {
+  if (!all.is_cpu() || !all.is_contiguous() || all.numel() == 0) return all.index_select(0, index);
+  constexpr int64_t kAhead = 2, kLineBytes = 64, kMostFetched = 4096;
+  std::vector<int64_t> sizes = all.sizes().vec();
+  sizes[0] = index.numel();
+  at::Tensor some = at::empty(sizes, all.options());
+  const int64_t bytes = static_cast<int64_t>(all.nbytes()) / all.size(0);
+  const auto* const rows = index.const_data_ptr<int64_t>();
+  const auto* const from = static_cast<const std::byte*>(all.const_data_ptr());
+  auto* const to = static_cast<std::byte*>(some.data_ptr());
+  for (int64_t i = 0; i < sizes[0]; ++i) {
+    for (int64_t at = 0; i + kAhead < sizes[0] && at < std::min(bytes, kMostFetched); at += kLineBytes) {
+      __builtin_prefetch(from + rows[i + kAhead] * bytes + at, 0, 2);
+    }
+    std::copy_n(from + rows[i] * bytes, bytes, to + i * bytes);
+  }
+  return some;
+}
+
 Rows select(const Rows& rows, const at::Tensor& index) {
-  return {.features = rows.features.index_select(0, index), .targets = rows.targets.index_select(0, index)};
+  return {.features = select(rows.features, index), .targets = select(rows.targets, index)};
 }
 
 // Applies the preparation of `rows` to `some`, a subset of them.

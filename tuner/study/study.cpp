@@ -43,8 +43,12 @@ ArrayLayout lay_out(const Sweep& sweep, const Dataset& dataset, const RunOptions
                      .columns = dataset.columns()};
   std::multiset<int64_t, std::greater<>> sizes;
   for (const PlannedArray& array : layout.arrays) sizes.insert(array.plan.bytes);
+  const bool are_narrow = std::ranges::all_of(layout.arrays, [&](const PlannedArray& array) {
+    return problem.shares_gpu(array.plan.backend, array.plan.bytes);
+  });
+  const int64_t most = are_narrow ? problem.most_at_once() : problem.threads();
   for (const int64_t bytes : sizes) {
-    if (layout.at_once == problem.threads() || (layout.at_once > 0 && layout.bytes + bytes > machine.for_all_arrays))
+    if (layout.at_once == most || (layout.at_once > 0 && layout.bytes + bytes > machine.for_all_arrays))
       break;
     ++layout.at_once;
     layout.bytes += bytes;

@@ -67,13 +67,13 @@ void Stopwatch::add_first_stretch() {
   marks_.pop_front();
 }
 
-Gauge::Gauge(c10::Device device, int64_t width)
+Gauge::Gauge(c10::Device device, int64_t width, bool shares_gpu)
     : device_(device),
       width_(width),
       stopwatch_(device),
       wall_start_(seconds_on(CLOCK_MONOTONIC)),
       thread_start_(seconds_on(CLOCK_THREAD_CPUTIME_ID)) {
-  if (device.is_cpu()) return;
+  if (device.is_cpu() || shares_gpu) return;
   fused::driver_for(device).reset_peak(device);
   reserved_before_ = fused::driver_for(device).reserved_bytes(device).now;
   sampler_ =
@@ -106,7 +106,7 @@ storage::Usage Gauge::finish() {
     return usage;
   }
   sampler_ = {};  // Stops and joins it.
-  usage.peak_bytes = fused::driver_for(device_).reserved_bytes(device_).peak - reserved_before_;
+  if (reserved_before_) usage.peak_bytes = fused::driver_for(device_).reserved_bytes(device_).peak - *reserved_before_;
   if (samples_ > 0) usage.utilisation = utilisation_sum_ / static_cast<double>(samples_);
   return usage;
 }

@@ -7,6 +7,7 @@
 #include <deque>
 #include <map>
 #include <thread>
+#include <optional>
 
 #include "fused/core/allocator.h"
 #include "storage/records.h"
@@ -39,10 +40,11 @@ class Stopwatch {
   std::deque<c10::Event> marks_;  // Starts and stops in turn, that are not yet in `seconds_`.
 };
 
-// Measures one array. Make it just before the array, in the thread that trains it. A GPU can have one at a time.
+// Measures one array. Make it just before the array, in the thread that trains it. The memory and the
+// utilisation of a GPU that it shares are not its own, and are left out.
 class Gauge {
  public:
-  Gauge(c10::Device device, int64_t width);
+  Gauge(c10::Device device, int64_t width, bool shares_gpu = false);
 
   // Call before each step. The first steps with each number of rows warm up, and do not count.
   void begin_step(int64_t rows);
@@ -65,7 +67,7 @@ class Gauge {
   double thread_start_;
 
   // On a GPU.
-  int64_t reserved_before_ = 0;
+  std::optional<int64_t> reserved_before_;
   double utilisation_sum_ = 0;
   int64_t samples_ = 0;
   std::jthread sampler_;  // It writes the two above.

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <mutex>
 
 #include "storage/records.h"
 #include "tuner/task/snapshot.h"
@@ -42,6 +43,7 @@ struct Job {
   std::filesystem::path checkpoint_folder;
   int64_t planned_bytes = 0;
   Priority priority = Priority::kNormal;
+  bool shares_gpu = false;  // The thread pool sets it: see gpu_share.h.
 
   // `prepare` makes these in the process that trains.
   Feed feed;
@@ -77,6 +79,7 @@ struct Report {
   std::string notice;  // For the user.
   std::string failure;
   std::string fatal;  // After a failure: why no array can train in this process any more, if none can.
+  bool ran_with_others = false;  // Then a lost device may be another job's doing.
   std::optional<storage::Usage> usage;  // Of an array that finished, or that stopped after it started.
 
   [[nodiscard]] bool is_last() const { return kind != Kind::kStarted && kind != Kind::kProgress; }
@@ -86,10 +89,12 @@ struct Report {
 // Shared by all workers.
 struct JobSignals {
   std::atomic<bool> stop = false;            // Asks each job to checkpoint and return.
+  std::atomic<int64_t> jobs_at_once = 1;
   std::atomic<int64_t> threads_per_job = 1;  // More, once there are fewer jobs than cores.
   std::atomic<int64_t> epochs = 0;           // Trained so far, over all runs.
   std::atomic<int64_t> steps = 0;            // Taken so far, over all arrays.
   std::atomic<double> training_seconds = 0;  // Spent in training and validation, by `training_clock`.
+  std::mutex gpu_mutex;  // For GpuShare.
 };
 
 // Trains on the calling thread, and sends a report when runs end and when a checkpoint is due. Writes nothing.

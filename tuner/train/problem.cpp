@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "search/plan.h"
+#include "fused/registry.h"
 
 namespace hfta::tuner {
 namespace {
@@ -59,6 +60,18 @@ Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options,
 int64_t Problem::threads() const {
   if (machine_.workers.count() > 0) return machine_.workers.count();
   return device().is_cpu() ? options_.threads : 1;
+}
+
+int64_t Problem::most_at_once() const {
+  constexpr int64_t kMostStreams = 4;  // One host thread's launches keep no more busy.
+  return fused::has_own_driver(device().type()) ? std::min(options_.threads, kMostStreams) : threads();
+}
+
+// An unfused array is limited by the host, and its code may keep tensors that all trials write to.
+bool Problem::shares_gpu(const std::string& backend, int64_t planned_bytes) const {
+  constexpr int64_t kMostNarrowBytes = int64_t{512} << 20;
+  return !device().is_cpu() && most_at_once() > 1 && backend != fused::kUnfused &&
+         planned_bytes <= std::min(kMostNarrowBytes, machine_.for_one_array / (2 * most_at_once()));
 }
 
 void Problem::make_room_for_captures(size_t runs) {

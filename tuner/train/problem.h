@@ -43,8 +43,11 @@ class Problem {
   [[nodiscard]] c10::Device training_device() const { return options_.plans_for.value_or(device()); }
   [[nodiscard]] const std::string& kernels() const { return options_.kernels; }
   [[nodiscard]] bool adapts_widths() const { return machine_.adapts_widths && options_.width == 0; }
-  // How many arrays may train at once. One array fills a GPU.
+  // How many arrays of the usual width may train at once. One fills a GPU.
   [[nodiscard]] int64_t threads() const;
+  // The same for those so narrow that they leave most of a GPU idle, and whether an array is one.
+  [[nodiscard]] int64_t most_at_once() const;
+  [[nodiscard]] bool shares_gpu(const std::string& backend, int64_t planned_bytes) const;
   [[nodiscard]] ResidentStates& resident_states() const { return *resident_states_; }
 
   [[nodiscard]] const Fold& fold(const Feed& feed) const { return folds_.at(feed.fold); }

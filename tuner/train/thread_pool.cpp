@@ -30,7 +30,7 @@ void ThreadPool::submit(Job job) {
   }
   ++open_jobs_;
   wake_threads_.notify_all();
-  if (std::ssize(threads_) < std::min(open_jobs_, problem_.threads())) threads_.emplace_back([this] { work(); });
+  if (std::ssize(threads_) < std::min(open_jobs_, problem_.most_at_once())) threads_.emplace_back([this] { work(); });
 }
 
 std::vector<Report> ThreadPool::take_reports(std::chrono::milliseconds timeout) {
@@ -39,7 +39,7 @@ std::vector<Report> ThreadPool::take_reports(std::chrono::milliseconds timeout) 
   std::vector<Report> reports = std::exchange(reports_, {});
   taken_bytes_ += std::exchange(untaken_bytes_, 0);
   open_jobs_ -= std::ranges::count_if(reports, &Report::is_last);
-  if (open_jobs_ == 0) most_at_once_ = problem_.threads();
+  if (open_jobs_ == 0) most_at_once_ = problem_.most_at_once();
   lock.unlock();
   wake_threads_.notify_all();
   return reports;
@@ -62,6 +62,11 @@ bool ThreadPool::has_too_much_unsaved() const {
   return untaken_bytes_ + taken_bytes_ > problem_.machine().for_unsaved_state;
 }
 
+bool ThreadPool::needs_device(const Job& job) const {
+  return job.priority == Job::Priority::kExclusive ||
+ (!problem_.device().is_cpu() && !problem_.shares_gpu(job.backend, job.planned_bytes));
+}
+
 bool ThreadPool::may_start(const Job& job) const {
   if (has_too_much_unsaved()) return false;
   if (running_.empty()) return true;
@@ -70,7 +75,7 @@ bool ThreadPool::may_start(const Job& job) const {
     if (other.is_alone) return false;
     bytes += other.planned_bytes;
   }
-  return job.priority != Job::Priority::kExclusive && std::ssize(running_) < most_at_once_ &&
+  return !needs_device(job) && std::ssize(running_) < most_at_once_ &&
          bytes <= problem_.machine().for_all_arrays;
 }
 
@@ -82,7 +87,9 @@ void ThreadPool::work() {
     if (closing_) return;
     Job job = std::move(jobs_.front());
     jobs_.pop_front();
-    running_[job.array] = {.planned_bytes = job.planned_bytes, .is_alone = job.priority == Job::Priority::kExclusive};
+    const bool is_alone = needs_device(job);
+    job.shares_gpu = !problem_.device().is_cpu() && !is_alone;
+    running_[job.array] = {.planned_bytes = job.planned_bytes, .is_alone = is_alone};
     for (auto& [array, one] : running_) one.ran_with_others |= running_.size() > 1;
     share_cores();
     lock.unlock();
@@ -92,12 +99,17 @@ void ThreadPool::work() {
 }
 
 void ThreadPool::share_cores() {
-  signals_.threads_per_job = std::max<int64_t>(1, cores_ / std::max<int64_t>(1, std::ssize(running_)));
+  signals_.jobs_at_once = std::max<int64_t>(1, std::ssize(running_));
+  signals_.threads_per_job = std::max<int64_t>(1, cores_ / signals_.jobs_at_once);
 }
 
 void ThreadPool::end_job(Report& report) {
   const Running ended = running_.extract(report.array).mapped();
   share_cores();
+  report.ran_with_others = ended.ran_with_others;
+  if (ended.ran_with_others && report.usage && !problem_.device().is_cpu()) {
+    report.usage = storage::Usage{.throughput = report.usage->throughput};  // The rest is of the whole GPU.
+  }
   if (report.kind != Report::Kind::kOutOfMemory || !ended.ran_with_others) return;
   report.kind = Report::Kind::kCrowdedOut;
   most_at_once_ = std::max<int64_t>(most_at_once_ - 1, 1);
@@ -106,7 +118,7 @@ void ThreadPool::end_job(Report& report) {
 void ThreadPool::send(Report report) {
   const bool is_last = report.is_last();
   std::unique_lock lock(mutex_);
-  wake_threads_.wait(lock, [&] { return closing_ || std::ssize(reports_) < kReportsPerThread * problem_.threads(); });
+  wake_threads_.wait(lock, [&] { return closing_ || std::ssize(reports_) < kReportsPerThread * problem_.most_at_once(); });
   if (is_last) end_job(report);
   untaken_bytes_ += report.snapshot_bytes();
   reports_.push_back(std::move(report));

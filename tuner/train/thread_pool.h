@@ -19,8 +19,8 @@ namespace hfta::tuner {
 // Reports hold copies of weights. So that those do not fill the memory, training stops while too many are unsaved.
 class ThreadPool final : public Executor {
  public:
-  // Uses up to `problem.threads()` threads. The problem must outlive it.
-  explicit ThreadPool(Problem& problem) : problem_(problem), most_at_once_(problem.threads()) {}
+  // Uses up to `problem.most_at_once()` threads. The problem must outlive it.
+  explicit ThreadPool(Problem& problem) : problem_(problem), most_at_once_(problem.most_at_once()) {}
   // Abandons the jobs that are left, each after its current step.
   ~ThreadPool() override;
 
@@ -41,6 +41,7 @@ class ThreadPool final : public Executor {
   void work();
   void send(Report report);
   // These need the lock.
+  [[nodiscard]] bool needs_device(const Job& job) const;
   [[nodiscard]] bool may_start(const Job& job) const;
   [[nodiscard]] bool has_too_much_unsaved() const;
   void end_job(Report& report);

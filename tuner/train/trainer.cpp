@@ -19,6 +19,7 @@
 #include "tuner/train/gauge.h"
 #include "tuner/train/job.h"
 #include "tuner/train/scoring.h"
+#include "tuner/train/gpu_share.h"
 
 namespace hfta::tuner {
 namespace {
@@ -62,15 +63,20 @@ std::vector<Active> runs_where(std::span<const Active> runs, const std::function
 
 class Trainer {
  public:
-  Trainer(const Problem& problem, Job job, JobSignals& signals, const std::function<void(Report)>& send)
+  Trainer(const Problem& problem, Job job, JobSignals& signals, GpuShare& share, const std::function<void(Report)>& send)
       : problem_(problem),
         job_(std::move(job)),
         signals_(signals),
+        share_(share),
         send_(send),
-        gauge_(problem.device(), std::ssize(job_.slots)),
+        gauge_(problem.device(), std::ssize(job_.slots), job_.shares_gpu && signals.jobs_at_once > 1),
         array_(restored_array()),
         batches_(problem.batches(job_.feed)),
         validation_(problem.scoring_batches(problem.fold(job_.feed).validation)) {}
+
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+  ~Trainer() { share_.finish(); }
 
   // Returns the last report, and sends the others.
   Report run() {
@@ -81,7 +87,10 @@ class Trainer {
     const int64_t steps_per_epoch = batches_->steps_per_epoch();
     Clock::time_point checkpointed = Clock::now();
     double since = training_clock(problem_.device());
-    const auto count_time = [&] { signals_.training_seconds += training_clock(problem_.device()) - since; };
+    const auto count_time = [&] {
+      const auto sharers = static_cast<double>(job_.shares_gpu ? signals_.jobs_at_once.load() : 1);
+      signals_.training_seconds += (training_clock(problem_.device()) - since) / sharers;
+    };
 
     while (!active_.empty()) {
       const bool stop = signals_.stop;
@@ -97,9 +106,11 @@ class Trainer {
       gauge_.begin_step(batch[0].size(0));
       array_.set_threads(signals_.threads_per_job);
       array_.train_step(batch);
+      share_.pace();
       signals_.steps.fetch_add(1, std::memory_order_relaxed);
       if (++steps_ % steps_per_epoch == 0) {
         gauge_.pause();
+        share_.catch_up();
         // First, so that a GPU has its work before the host waits.
         std::vector<storage::Metrics> scores = score_array(problem_, job_.feed, array_, *validation_, "val_");
         const std::vector<double> train_loss = array_.take_train_loss();
@@ -174,6 +185,7 @@ class Trainer {
     fused::Array array = job_.fuser->make_array(job_.recipes, job_.backend, slots);
     array.set_states(slots, states);
     array.set_best_weights(slots_where(active_, std::bind_front(&Trainer::has_best, this)), best);
+    share_.finish();  // The snapshots may be on the device.
     steps_ = stored_steps_;
     return array;
   }
@@ -284,6 +296,7 @@ class Trainer {
   const Problem& problem_;
   Job job_;
   JobSignals& signals_;
+  GpuShare& share_;
   const std::function<void(Report)>& send_;
   std::vector<Active> active_;
   std::string lost_checkpoint_notice_;
@@ -323,8 +336,11 @@ void train(const Problem& problem, Job job, JobSignals& signals, const std::func
   Report last{.array = job.array, .kind = Report::Kind::kStopped};
   try {
     const c10::DeviceGuard guard(problem.device());
-    if (!signals.stop) last = Trainer(problem, std::move(job), signals, send).run();
+    GpuShare share(problem.device(), job.shares_gpu, signals);
+    if (!signals.stop) last = Trainer(problem, std::move(job), signals, share, send).run();
   } catch (const std::exception& error) {
+    std::unique_lock lock(signals.gpu_mutex, std::defer_lock);
+    if (!problem.device().is_cpu()) lock.lock();
     note_failure(last, error, problem);
   }
   send(std::move(last));

@@ -28,6 +28,8 @@ struct Contraction {
   int64_t out_stride = 0;
 
   const float* bias = nullptr;
+  // For Simd::single(): `left` has been copied into lanes, and holds `left_stride` vectors for each vector of rows.
+  bool left_is_in_lanes = false;
   bool adds = false;  // What `out` holds takes the place of the bias.
 };
 

@@ -82,6 +82,7 @@ HWY_NOINLINE void multiply_tiles(const Work& given, const float* panel, int64_t 
       offsets[c] = work.column(column);
       HFTA_EACH(v, kVectors) sums[v][c] = work.start(first_vector + v, column, terms);
     }
+    work.prefetch_columns({first + kColumns, std::min<int64_t>(kColumns, end - first - kColumns)}, terms);
     HWY_UNROLL(2)
     for (int64_t k = 0; k < terms.count; ++k) {
       const float* numbers = work.broadcast + work.term(terms.first + k);
@@ -141,6 +142,16 @@ struct ProductWork {
   [[nodiscard]] HWY_INLINE int64_t column(int64_t c) const { return c * product.right.row_stride; }
   [[nodiscard]] HWY_INLINE int64_t term(int64_t k) const { return k * product.right.column_stride; }
 
+  // A column's terms are too few for the processor to look ahead by itself.
+  HWY_INLINE void prefetch_columns(Range columns, Range terms) const {
+    constexpr int64_t kLineFloats = 16, kCachedFloats = 8192;
+    if (product.right.column_stride != 1 || product.columns * product.depth <= kCachedFloats) return;
+    for (int64_t c = columns.first; c < columns.first + columns.count; ++c) {
+      for (int64_t k = 0; k < terms.count; k += kLineFloats)
+        __builtin_prefetch(broadcast + column(c) + terms.first + k);
+    }
+  }
+
   void pack(int64_t vector, Range terms, float* to, int64_t stride) const {
     const Matrix<const float>& left = product.left;
     const float* from = left.data + line(vector) * left.row_stride + terms.first * left.column_stride;
@@ -194,10 +205,16 @@ struct ContractionWork {
   [[nodiscard]] HWY_INLINE int64_t column(int64_t c) const { return whole.columns[c].right; }
   [[nodiscard]] HWY_INLINE int64_t term(int64_t k) const { return whole.terms[k].right; }
 
+  void prefetch_columns(Range /*columns*/, Range /*terms*/) const {}
+
   // A long run of consecutive terms is transposed in blocks.
   void pack(int64_t vector, Range terms, float* to, int64_t stride) const {
     const Offsets* const list = whole.terms.data() + terms.first;
     const float* const left = whole.left + vector * kLanes * whole.left_stride;
+    if (whole.left_is_in_lanes) {
+      for (int64_t k = 0; k < terms.count; ++k) store(load(left, list[k].other), to + k * stride, 0);
+      return;
+    }
     const int64_t lines = lines_in(vector);
     int64_t done = 0;
     for (int64_t end = 0; done < terms.count; done = end) {

@@ -78,6 +78,7 @@ Convolution::Convolution(const Node& node, Workspace& workspace)
   // In either case, the weight's first axis has the channels of the side with the windows.
   groups_ = convolution.groups;
   weights_per_group_ = weight.count() / groups_;
+  taps_ = windows.taps;
   result_ = {weight.sizes[0] / groups_, std::ssize(windows.windows), weight.sizes[1] * windows.taps};
   input_ = {weight.sizes[1], windows.places, windows.taps};
   if (transposed) std::swap(input_, result_);
@@ -114,10 +115,25 @@ std::vector<Convolution::Region> Convolution::regions_of(const Sliding& sliding,
     for (int64_t channel = 0; channel < from.channels; ++channel) {
       for (const auto [tap, place] : pattern) {
         region.terms.push_back(offsets(channel * from.places + place, channel * from.weight_stride + tap));
+        if (kernel_simd_.lanes() == 1)
+          region.terms_in_lanes.push_back(offsets(channel * from.places + place, channel * taps_ + tap));
       }
     }
   }
   return regions;
+}
+
+std::unique_ptr<float[]> Convolution::weights_in_lanes(const float* weight, const Side& from, const Side& to) const {
+  const int64_t lanes = cpu::Simd().lanes();
+  auto vectors = std::make_unique_for_overwrite<float[]>(divide_up(to.channels, lanes) * from.channels * taps_ * lanes);
+  cpu::for_each_part(to.channels, lanes, [&](cpu::Range lines) {
+    for (int64_t channel = 0; channel < from.channels; ++channel) {
+      cpu::single::to_lanes({lines.count, taps_, to.weight_stride, lanes},
+                            weight + lines.first * to.weight_stride + channel * from.weight_stride,
+                            &vectors[(lines.first * from.channels + channel * lanes) * taps_]);
+    }
+  });
+  return vectors;
 }
 
 // The rows of a contraction are a group's channels, or the groups of a depthwise convolution.
@@ -133,9 +149,16 @@ void Convolution::convolve(std::span<const Region> regions, int64_t rows, const 
                             .out = after(out, group * to_side.channels * to_side.places),
                             .out_stride = to_side.places,
                             .bias = after(own_bias, group * to_side.channels)};
+      std::unique_ptr<float[]> in_lanes;
+      if (kernel_simd_.lanes() == 1 && regions.size() > 1) {  // Or each region would transpose them again.
+        in_lanes = weights_in_lanes(part.left, from_side, to_side);
+        part.left = in_lanes.get();
+        part.left_stride = from_side.channels * taps_;
+        part.left_is_in_lanes = true;
+      }
       for (const Region& region : regions) {
         part.columns = region.columns_of(rows);
-        part.terms = region.terms;
+        part.terms = in_lanes ? region.terms_in_lanes : region.terms;
         cpu::contract(kernel_simd_, part);
       }
     }

@@ -33,6 +33,7 @@ class Convolution : OnVectors {
   struct Region {
     std::vector<cpu::Offsets> columns;  // For a whole chunk, row after row.
     std::vector<cpu::Offsets> terms;
+    std::vector<cpu::Offsets> terms_in_lanes;  // For `weights_in_lanes`.
     int64_t columns_per_row = 0;
 
     [[nodiscard]] std::span<const cpu::Offsets> columns_of(int64_t rows) const {
@@ -44,6 +45,8 @@ class Convolution : OnVectors {
   // A single trial's depthwise convolution runs as a pack's would, with its groups copied into the lanes.
   [[nodiscard]] bool has_groups_in_lanes() const { return is_depthwise() && simd_.lanes() == 1; }
   [[nodiscard]] std::vector<Region> regions_of(const Sliding& sliding, const Side& from, const Side& to) const;
+  // A single trial's weights for one group, as [vectors of `to` channels, `from` channels, taps] vectors.
+  [[nodiscard]] std::unique_ptr<float[]> weights_in_lanes(const float* weight, const Side& from, const Side& to) const;
   void convolve(std::span<const Region> regions, int64_t rows, const Side& from_side, const float* from,
                 const Side& to_side, float* to, const float* bias) const;
   void add_weight_gradient(int64_t rows, const float* x, const float* dy) const;
@@ -52,6 +55,7 @@ class Convolution : OnVectors {
   cpu::Simd kernel_simd_;  // These two are the operator's own, unless it has its groups in the lanes.
   int64_t kernel_groups_ = 0;
   int64_t weights_per_group_ = 0;
+  int64_t taps_ = 0;
   Side input_, result_;
   Chunks chunks_;
   std::vector<Region> to_result_, to_input_;

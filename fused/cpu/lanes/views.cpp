@@ -1,23 +1,8 @@
 #include "fused/cpu/lanes/workspace.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
-#include <ATen/ops/arange.h>
 
-#include "fused/graph/schemas.h"
 
 namespace hfta::fused {
-
-at::Tensor numbered(at::IntArrayRef sizes, int64_t first) {
-  return at::arange(first, first + c10::multiply_integers(sizes), at::kInt).view(sizes);
-}
-
-std::vector<at::Tensor> rearranged(const FusedGraph& graph, const Node& node,
-                                   const std::function<at::Tensor(ValueId)>& indices_of) {
-  if (node.as<op::Reshape>()) return {indices_of(node.tensor(0)).reshape(graph.values[node.results[0]].sizes)};
-  std::vector<c10::IValue> stack = graph.arguments(node, 0, indices_of);
-  operator_named(node.name).callBoxed(stack);
-  return tensors_in(stack);
-}
 
 std::vector<cpu::CopyRun> copy_runs_of(const at::Tensor& indices, int64_t first, int64_t count) {
   const at::Tensor in_order = indices.contiguous();

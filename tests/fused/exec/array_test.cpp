@@ -164,13 +164,13 @@ TEST(Fuser, GroupsByGraphAndSplitsByWidth) {
   EXPECT_EQ(members, (std::vector<std::vector<size_t>>{{0, 2, 4}, {6}, {1, 3, 5}}));
 }
 
-TEST(Fuser, TakesLanesUnlessAModelIsLargeAndItsPackNearlyEmpty) {
+TEST(Fuser, TakesLanesUnlessAPackWouldBeNearlyEmpty) {
   Fuser fuser({}, examples());
-  EXPECT_EQ(fuser.plan(varied_recipes(1))[0].backend, "lanes");
+  EXPECT_EQ(fuser.plan(varied_recipes(1))[0].backend, "single");
   const std::vector<ArrayPlan> plans = fuser.plan(varied_recipes(cpu::Simd().lanes() + 1, {.width = 500}));
   ASSERT_EQ(plans.size(), 2);
   EXPECT_EQ(plans[0].backend, "lanes");
-  EXPECT_EQ(plans[1].backend, "rows");
+  EXPECT_EQ(plans[1].backend, "single");
 }
 
 TEST(Fuser, MoreTrialsThanFillTheNarrowestPackStillTakeLanes) {
@@ -206,7 +206,7 @@ TEST(Fuser, AnArrayFromAMachineWithWiderVectorsStillTrains) {
 TEST(Fuser, ARecipeThatThrowsFailsAlone) {
   const std::vector<Recipe> recipes = {varied_recipe(0, {}), varied_recipe(1, {.activation = "rule"}),
                                        varied_recipe(2, {})};
-  Fuser fuser({}, examples());
+  Fuser fuser(kOnLanes.options(), examples());
   const std::vector<ArrayPlan> plans = fuser.plan(recipes);
   ASSERT_EQ(plans.size(), 2);
   EXPECT_EQ(plans[0].members, (std::vector<size_t>{0, 2}));

@@ -308,7 +308,7 @@ TEST(PartialFusion, IsUsedOnlyWhereItPays) {
   EXPECT_EQ(reasons_apart(family, {.kernels = "rows", .memory = merged.bytes - 1}).size(), 2);
 }
 
-TEST(Fuser, OnACpuLargeConvolutionsTrainOneTrialAtATime) {
+TEST(Fuser, InRowsLargeConvolutionsTrainOneTrialAtATime) {
   const auto arrays_of = [](int64_t channels, int64_t width) {
     const Design design = [=](torch::nn::Module& module) -> Loss {
       return [conv = module.register_module("conv", torch::nn::Conv1d(1, channels, 1))](const Batch& batch) mutable {
@@ -316,7 +316,7 @@ TEST(Fuser, OnACpuLargeConvolutionsTrainOneTrialAtATime) {
       };
     };
     const std::vector recipes = {recipe_of(design, 0), recipe_of(design, 1)};
-    return Fuser({.width = width}, examples()).plan(recipes).size();
+    return Fuser(kOnRows.options(width), examples()).plan(recipes).size();
   };
   EXPECT_EQ(arrays_of(4, 0), 1);
   EXPECT_EQ(arrays_of(400, 0), 2);

@@ -16,9 +16,10 @@ namespace hfta::fused::test {
 namespace {
 
 // Each row becomes some tokens, which pass through blocks of random kinds and sizes, and are then averaged.
-Design of_random_shape(uint64_t seed) {
+// Trials with the same `family` have the same kinds.
+Design of_random_shape(uint64_t family, uint64_t seed) {
   return [=](torch::nn::Module& module) -> Loss {
-    std::mt19937_64 random(seed);
+    std::mt19937_64 random(seed), kinds(family);
     const auto draw = [&](int64_t low, int64_t high) {
       return low + static_cast<int64_t>(random() % (high - low + 1));
     };
@@ -26,14 +27,14 @@ Design of_random_shape(uint64_t seed) {
       return module.register_parameter(std::to_string(module.parameters().size()),
                                        at::randn(sizes) / std::sqrt(sizes.back()));
     };
-    const int64_t tokens = draw(2, 5);
+    const auto tokens = static_cast<int64_t>(2 + kinds() % 4);
     int64_t units = draw(3, 35);
     const at::Tensor first = weight({tokens * units, kInputs});
     std::vector<std::function<at::Tensor(const at::Tensor&)>> blocks;
-    for (int64_t left = draw(1, 3); left > 0; --left) {
+    for (uint64_t left = 1 + kinds() % 3; left > 0; --left) {
       const int64_t inputs = std::exchange(units, draw(3, 35));
       const at::Tensor matrix = weight({units, inputs}), gain = weight({units}), shift = weight({units});
-      blocks.emplace_back([=, kind = draw(0, 4)](const at::Tensor& x) {
+      blocks.emplace_back([=, kind = kinds() % 5](const at::Tensor& x) {
         const at::Tensor y = at::linear(x, matrix);
         if (kind == 0) return at::dropout(y.add(shift).sigmoid(), 0.25, true).mul(gain);
         if (kind == 1) return at::layer_norm(y, {y.size(2)}, gain, shift, 0.01);
@@ -52,14 +53,19 @@ Design of_random_shape(uint64_t seed) {
 }
 
 using RandomShapes = OnTarget;
-INSTANTIATE_TEST_SUITE_P(, RandomShapes, testing::Values(Target{"Single", c10::kCPU, "auto", "single"}, kOnCuda),
+INSTANTIATE_TEST_SUITE_P(, RandomShapes,
+                         testing::Values(Target{"Single", c10::kCPU, "single", "single"}, kEmulated, kOnCuda,
+                                         kOnCudaAten),
                          testing::PrintToStringParamName());
 
 TEST_P(RandomShapes, TrainAsAlone) {
   std::vector<Recipe> recipes;
-  for (int64_t trial = 0; trial < 16; ++trial) recipes.push_back(recipe_of(of_random_shape(trial), trial));
+  for (int64_t trial = 0; trial < 15; ++trial) recipes.push_back(recipe_of(of_random_shape(trial % 5, trial), trial));
   Sweep sweep(recipes, GetParam().options());
   for (const ArrayPlan& plan : sweep.plans) ASSERT_EQ(plan.backend, GetParam().backend) << plan.reason;
+  if (GetParam().backend != "single") {
+    for (const ArrayPlan& plan : sweep.plans) EXPECT_GE(plan.padded_shapes, 3) << plan.why_apart;
+  }
   expect_same_as_alone(sweep, 3);
 }
 
