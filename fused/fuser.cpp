@@ -1,8 +1,8 @@
 #include "fused/fuser.h"
 
 #include <algorithm>
-#include <stdexcept>
 #include <set>
+#include <stdexcept>
 
 #include "fused/exec/array_parts.h"
 #include "fused/exec/sections.h"
@@ -54,7 +54,8 @@ std::vector<ArrayPlan> Fuser::plan(std::span<const Recipe> recipes, const WidthC
   const Backend* checker = options.plans_for ? backends_for(options_.device, options.kernels).back() : nullptr;
   // A GPU takes one thread's work at a time, and cuBLAS would keep a workspace for each.
   Captures captures = capture_all(recipes, *cache_, options_.device.is_cpu() ? options.threads : 1);
-  const std::map<size_t, std::string> why_unpadded = pad_like_shapes(recipes, captures, *cache_, options, checker ? *checker : *options.backends.back(), /*is_for_plan=*/true);
+  const std::map<size_t, std::string> why_unpadded = pad_like_shapes(
+      recipes, captures, *cache_, options, checker ? *checker : *options.backends.back(), /*is_for_plan=*/true);
   std::vector<ArrayPlan> plans;
   for (const std::vector<size_t>& members : group_recipes(recipes, captures, options)) {
     std::ranges::move(cut_into_arrays(members, recipes, captures, *cache_, options, widths, checker),

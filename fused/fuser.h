@@ -32,8 +32,9 @@ class Fuser {
 
   // The array of one plan, or of part of one, at its starting weights. A backend that cannot run these recipes here
   // (lanes on a machine with narrower vectors, say) gives way to the next that can. Recipes with different sizes
-  // are padded if the back end pads. Any with different graphs make a partial array, which is fastest if like graphs are neighbours.
-  // The caller must set the weights of the `blank` slots, in rising order here, so their modules need not be built.
+  // are padded if the back end pads. Any with different graphs make a partial array, which is fastest if like graphs
+  // are neighbours. The caller must set the weights of the `blank` slots, in rising order here, so their modules need
+  // not be built.
   [[nodiscard]] Array make_array(std::span<const Recipe> recipes, const std::string& backend,
                                  std::span<const int64_t> blank = {});
 

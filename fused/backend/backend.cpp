@@ -10,6 +10,9 @@ namespace {
 // One trial's activations in a pass, with their gradients.
 int64_t value_bytes(const Graph& graph) {
   int64_t bytes = 0;
+  for (const ValueId id : graph.constants) {  // The indices that padding gathers by are as large as activations.
+    if (graph.values[id].dtype == at::kLong) bytes += graph.values[id].count() * int64_t{sizeof(int64_t)};
+  }
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.results) {
       if (id == kNoValue) continue;

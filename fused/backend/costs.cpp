@@ -4,7 +4,6 @@
 
 #include "fused/graph/graph.h"
 
-
 namespace hfta::fused {
 
 NodeWork::NodeWork(const FusedGraph& graph, const Node& node)

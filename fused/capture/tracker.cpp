@@ -10,7 +10,7 @@ namespace hfta::fused {
 namespace {
 
 const c10::StorageImpl* storage_of(const at::Tensor& tensor) {
-  if (!tensor.has_storage()) throw Unfusable("uses a sparse or nested tensor");
+  if (!tensor.has_storage()) throw Unfusable("uses `vmap`, or a sparse or nested tensor");
   return tensor.storage().unsafeGetStorageImpl();
 }
 

@@ -5,8 +5,8 @@
 #include <stdexcept>
 
 #include "fused/core/device.h"
-#include "fused/state/store.h"
 #include "fused/core/tensors.h"
+#include "fused/state/store.h"
 
 namespace hfta::fused {
 
@@ -55,7 +55,10 @@ std::vector<Task> fill_store(ArrayParts& parts, std::span<const Recipe> recipes,
     slots.push_back(slot);
     waiting.resize(task.weights.size());
     for (size_t weight = 0; weight < waiting.size(); ++weight) {
-      bytes += static_cast<int64_t>(waiting[weight].emplace_back(padded(task.weights[weight].tensor.detach(), section.weights[weight].sizes)).nbytes());
+      bytes += static_cast<int64_t>(
+          waiting[weight]
+              .emplace_back(padded(task.weights[weight].tensor.detach(), section.weights[weight].sizes))
+              .nbytes());
     }
     if (captures.empty()) tasks.push_back(std::move(task));
     if (!device.is_cpu() && bytes < kMostWaitingBytes && section.holds(slot + 1) && is_built(slot + 1)) continue;

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <map>
 
+#include "fused/core/tensors.h"
 #include "fused/exec/array.h"
 #include "fused/exec/array_parts.h"
 #include "fused/state/store.h"
-#include "fused/core/tensors.h"
 
 namespace hfta::fused {
 namespace {
@@ -25,7 +25,8 @@ std::vector<StateView> weights_in(const ArrayParts& parts, const Section& sectio
   std::vector<StateView> views;
   views.reserve(section.weights.size());
   for (size_t own = 0; own < section.weights.size(); ++own) {
-    views.push_back({.name = section.weights[own].name, .tensor = parts.store->view(kPlane, section.places[own]), .weight = own});
+    views.push_back(
+        {.name = section.weights[own].name, .tensor = parts.store->view(kPlane, section.places[own]), .weight = own});
   }
   return views;
 }
@@ -96,21 +97,21 @@ void for_each_section(const ArrayParts& parts, ViewsOf views_of, std::span<const
 std::vector<std::vector<NamedTensor>> read(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> all,
                                            CopyTo where) {
   std::vector<std::vector<NamedTensor>> by_slot(all.size());
-  for_each_section(parts, views_of, all,
-                   [&](const std::vector<StateView>& views, const auto& slots, const auto& places) {
-                     std::vector<at::Tensor> tensors;
-                     for (const StateView& view : views) tensors.push_back(view.tensor);
-                     const auto copies = (where == CopyTo::kHost ? copy_to_host : copy_on_device)(tensors, slots);
-                     for (size_t which = 0; which < views.size(); ++which) {
-                       const StateView& view = views[which];
-                       for (size_t i = 0; i < slots.size(); ++i) {
-                         if (!view.is_kept_by(slots[i])) continue;
-                         const at::Tensor copy = corner(copies[which][i], own_sizes(parts, view, slots[i])).contiguous();
-                         by_slot[places[i]].push_back(
-                             {view.name, view.columns.defined() ? copy.index_select(0, view.columns) : copy});
-                       }
-                     }
-                   });
+  for_each_section(
+      parts, views_of, all, [&](const std::vector<StateView>& views, const auto& slots, const auto& places) {
+        std::vector<at::Tensor> tensors;
+        for (const StateView& view : views) tensors.push_back(view.tensor);
+        const auto copies = (where == CopyTo::kHost ? copy_to_host : copy_on_device)(tensors, slots);
+        for (size_t which = 0; which < views.size(); ++which) {
+          const StateView& view = views[which];
+          for (size_t i = 0; i < slots.size(); ++i) {
+            if (!view.is_kept_by(slots[i])) continue;
+            const at::Tensor copy = corner(copies[which][i], own_sizes(parts, view, slots[i])).contiguous();
+            by_slot[places[i]].push_back(
+                {view.name, view.columns.defined() ? copy.index_select(0, view.columns) : copy});
+          }
+        }
+      });
   return by_slot;
 }
 
@@ -129,7 +130,8 @@ void write(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> a
         for (const StateView& view : views) {
           std::vector<at::Tensor> tensors(slots.size());
           for (size_t i = 0; i < slots.size(); ++i) {
-            if (view.is_kept_by(slots[i])) tensors[i] = slot_of(view, own_sizes(parts, view, slots[i]), source_at(places[i]));
+            if (view.is_kept_by(slots[i]))
+              tensors[i] = slot_of(view, own_sizes(parts, view, slots[i]), source_at(places[i]));
           }
           if (!std::ranges::all_of(tensors, &at::Tensor::defined)) {
             const at::Tensor like = *std::ranges::find_if(tensors, &at::Tensor::defined);

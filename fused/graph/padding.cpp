@@ -138,7 +138,8 @@ class Padder {
     if (const int64_t last = rank(input()) - 1; !attention.has_scale && ranges_[input()].varies(last)) {
       node_.arguments[kQuery] = TensorArgument{times(input(), 1 / std::sqrt(own_share(input(), {last})))};
     }
-    keep();
+    // A padded head gives the mean of its values, which is not zero if all heads share those.
+    varying_axes(node_.tensor(kValue)).size() == varying_axes(result()).size() ? keep() : keep_and_clear();
   }
 
   void rule(const op::Activation& activation) {
@@ -162,8 +163,12 @@ class Padder {
     keep_and_clear();
   }
 
-  // It gets ones in the padding, where roots, logarithms and quotients have finite slopes.
+  // A pointwise one gets ones in the padding, where roots, logarithms and quotients have finite slopes.
   void rule(const op::Opaque& /*opaque*/) {
+    if (node_.name == "aten::addmm") {
+      require_no_broadcast(input());
+      return keep_and_clear();
+    }
     require(operator_named(node_.name).hasTag(at::Tag::pointwise) && node_.random_site < 0 &&
             node_.results.size() == 1);
     const std::vector<ValueId> inputs = node_.inputs();
@@ -197,7 +202,12 @@ class Padder {
     static const std::set<std::string_view> move_axes = {"t",  "transpose", "permute",  "movedim",
                                                          "mT", "numpy_T",   "swapaxes", "stack"};
     const std::string_view name = base_name(node_.name);
-    require(name != "expand" && name != "repeat");  // A GPU would add their gradients in any order.
+    if (name == "expand") {
+      require_no_broadcast(input());
+      node_.arguments[1] = c10::IValue(ranges_[result()].most);
+      return varying_axes(input()).size() == varying_axes(result()).size() ? keep() : keep_and_clear();
+    }
+    require(name != "repeat");  // A GPU would add the gradients of a gather's repeats in any order.
     if (move_axes.contains(name)) return keep();
     const std::optional<int> position = operator_named(node_.name).schema().argumentIndexWithName("dim");
     if (!position) return gather_results();
@@ -264,10 +274,15 @@ class Padder {
   void require(bool has_rule) const {
     if (!has_rule) throw CannotPad(c10::str("`", base_name(node_.name), "`"));
   }
-  // An axis that varies may be 1 in some trial, which would broadcast it where its padded form cannot be.
+  // An axis that varies may be 1 in some trial, which would broadcast it where its padded form cannot be. And
+  // attention lets query heads share key heads in groups, which padding would shift.
   void require_no_broadcast(ValueId id, int64_t matrix_axes = 0) const {
     for (int64_t back = 1 + matrix_axes; back <= rank(id); ++back) {
-      if (!ranges_[id].varies(rank(id) - back)) continue;
+      if (!ranges_[id].varies(rank(id) - back)) {
+        require(own_sizes_[id].end()[-back] == 1 ||
+                !varies(result(), rank(result()) - back, rank(result()) - back + 1));
+        continue;
+      }
       require(back <= rank(result()) && own_sizes_[id].end()[-back] == own_sizes_[result()].end()[-back]);
     }
   }

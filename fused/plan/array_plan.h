@@ -38,7 +38,7 @@ struct ArrayPlan {
   std::map<Rule, std::vector<std::string>> operators;  // Those of a training step, by the rule that runs them.
   int64_t weights_per_trial = 0;
   int64_t padded_shapes = 0;  // How many different shapes its trials have, if they are padded to the largest.
-  int64_t bytes = 0;  // An estimate of the array's memory.
+  int64_t bytes = 0;          // An estimate of the array's memory.
   // A partial array's trials have several graphs. Its members are in *sections* of these widths, one per graph, and
   // these operators run for only some of them. Both are empty for a whole array.
   std::vector<int64_t> sections;

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "fused/core/errors.h"
 #include "fused/graph/padding.h"
@@ -49,6 +51,23 @@ struct Bucket {
     const int64_t each = options.backends.back()->estimate_bytes(largest, 1, options.device);
     const bool pair_fits = options.memory == 0 || 2 * each <= options.memory;
     return pair_fits && trials * each <= std::max(kFreeBytes, kMostGrowth * own_bytes);
+  }
+
+  // A few, so that each axis that varies has padding in one of them.
+  [[nodiscard]] std::vector<const Shape*> shapes_to_check() const {
+    std::vector<const Shape*> chosen;
+    std::set<std::pair<size_t, size_t>> covered;  // Values and axes of the first pass.
+    for (const Shape* shape : std::views::reverse(shapes)) {
+      const size_t before = covered.size();
+      for (size_t id = 0; const Value& value : shape->structure->passes[0].graph.values) {
+        for (size_t axis = 0; axis < value.sizes.size(); ++axis) {
+          if (value.sizes[axis] < ranges[0][id].most[axis]) covered.emplace(id, axis);
+        }
+        ++id;
+      }
+      if (covered.size() > before) chosen.push_back(shape);
+    }
+    return chosen;
   }
 
   [[nodiscard]] std::shared_ptr<const Capture> padded(const Capture& own, CaptureCache& cache) const {
@@ -104,8 +123,7 @@ std::vector<Bucket> cut_into_buckets(const std::vector<Shape>& family, const Pla
 // Throws CannotPad, and then changes nothing.
 void pad_bucket(const Bucket& bucket, std::span<const Recipe> recipes, Captures& captures, CaptureCache& cache,
                 const Backend& checker, bool is_for_plan) {
-  const size_t smallest = bucket.shapes.back()->members[0];
-  const std::shared_ptr<const Capture> sample = bucket.padded(*captures[smallest], cache);
+  const std::shared_ptr<const Capture> sample = bucket.padded(*captures[bucket.shapes.back()->members[0]], cache);
   std::map<const Capture*, std::shared_ptr<const Capture>> padded;
   for (const Shape* shape : bucket.shapes) {
     for (const size_t index : std::span(shape->members).first(is_for_plan ? 1 : shape->members.size())) {
@@ -116,7 +134,11 @@ void pad_bucket(const Bucket& bucket, std::span<const Recipe> recipes, Captures&
       if (!is_for_plan) padded[&own] = made;
     }
   }
-  if (!cache.refusal(recipes[smallest], sample, checker).empty()) throw CannotPad("a step that padding changes");
+  for (const Shape* shape : bucket.shapes_to_check()) {
+    const size_t index = shape->members[0];
+    if (cache.refusal(recipes[index], bucket.padded(*captures[index], cache), checker).empty()) continue;
+    throw CannotPad("a step that padding changes");
+  }
   for (const Shape* shape : bucket.shapes) {
     Capture stand_in = *sample;
     stand_in.unpadded = captures[shape->members[0]]->structure;

@@ -42,7 +42,7 @@ std::string CaptureCache::refusal(const Recipe& recipe, const std::shared_ptr<co
     return refusal(exact, capture_of(exact), backend);
   }
   const std::scoped_lock lock(checks_mutex_);
-  const std::pair key(capture->structure.get(), &backend);
+  const std::tuple key(capture->structure.get(), capture->unpadded.get(), &backend);
   if (!checks_.contains(key)) {
     std::string family = capture->structure->text_without_sizes();
     checks_.emplace(key, self_check(recipe, capture, backend, examples_, device_, passed_families_.contains(family)));

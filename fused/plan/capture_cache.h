@@ -40,7 +40,7 @@ class CaptureCache {
   std::map<Key, std::shared_ptr<const Capture>> captures_;
   std::unordered_map<std::string, std::shared_ptr<const Structure>> structures_;
   std::mutex checks_mutex_;
-  std::map<std::pair<const Structure*, const Backend*>, std::string> checks_;
+  std::map<std::tuple<const Structure*, const Structure*, const Backend*>, std::string> checks_;
   std::unordered_set<std::string> passed_families_;  // As Structure::text_without_sizes.
 };
 

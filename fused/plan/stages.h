@@ -12,8 +12,8 @@ namespace hfta::fused {
 
 using Groups = std::vector<std::vector<size_t>>;
 
-// Gives trials that differ only in sizes one padded structure, if the back end pads, as long as the padding costs little
-// beside what it saves. Each must pass its own self-check, and the smallest must pass it padded too. `checker` is for
+// Gives trials that differ only in sizes one padded structure, if the back end pads, as long as the padding costs
+// little beside what it saves. Each must pass its own self-check, and a few must pass it padded too. `checker` is for
 // those. With `is_for_plan`, all that have one structure get the literals of one of them, which saves memory.
 // Returns, by recipe, why any that has such neighbours was left as it is.
 std::map<size_t, std::string> pad_like_shapes(std::span<const Recipe> recipes, Captures& captures, CaptureCache& cache,

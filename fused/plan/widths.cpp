@@ -41,7 +41,8 @@ std::vector<ArrayPlan> cut_into_arrays(std::span<const size_t> members, std::spa
     const Backend& backend =
         capture->structure ? choose_backend(*capture, std::ssize(waiting), options) : *options.backends.back();
     std::string refusal;
-    try_within_memory([&] { refusal = cache.refusal(recipes[waiting[0]], capture, checker ? *checker : backend); });
+    if (!capture->unpadded)  // Padding has checked it.
+      try_within_memory([&] { refusal = cache.refusal(recipes[waiting[0]], capture, checker ? *checker : backend); });
     if (refusal.empty()) {
       const auto [width, is_probe] =
           next_width(*capture->structure, backend, options, std::ssize(waiting), widths, kind);

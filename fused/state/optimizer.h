@@ -1,10 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
-#include <optional>
 
 #include "fused/core/formula.h"
 #include "fused/state/store.h"
@@ -16,7 +16,7 @@ struct StateView {
   std::string name;
   at::Tensor tensor;
   std::function<bool(int64_t slot)> is_kept_by = [](int64_t /*slot*/) { return true; };
-  at::Tensor columns;  // If it is defined, a trial's state has only these.
+  at::Tensor columns;            // If it is defined, a trial's state has only these.
   std::optional<size_t> weight;  // If it has the shape of one of a trial's weights, which.
 };
 

@@ -3,7 +3,7 @@
 import itertools
 import operator
 import random
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable
 from types import CellType
 from typing import Any
@@ -45,15 +45,18 @@ class Holder:
 
 
 class Entries(Holder):
-    """A dict. Its snapshot is a dict too."""
+    """A dict. Its snapshot is a dict too. A subclass may make a new object at each lookup, so none of its code runs."""
 
     def content(self) -> dict[Any, Any]:
-        return dict(self.subject)
+        return dict(self._base().items(self.subject))
 
     def fill(self, content: dict[Any, Any]) -> None:
-        self.subject.clear()
+        self._base().clear(self.subject)
         for key, value in content.items():
-            self.subject[key] = value
+            self._base().__setitem__(self.subject, key, value)
+
+    def _base(self) -> Any:
+        return OrderedDict if isinstance(self.subject, OrderedDict) else dict
 
     def differs_from(self, content: dict[Any, Any], thoroughly: bool) -> bool:
         now = self.content()

@@ -18,6 +18,18 @@ from hfta._state import Watch, differences
 _MEMORY_READERS = {"tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "storage", "untyped_storage"}
 
 
+def _pass_higher_order_operators() -> None:
+    """These are dispatched in Python, as an autograd function under `vmap` is, and refuse the key of our hook."""
+    key = torch._C._parse_dispatch_key("TESTING_ONLY_GenericMode")
+    assert key is not None
+    torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(key)  # For those that are yet to be made.
+    for operator in torch._ops._higher_order_ops.values():
+        operator.fallthrough(key)
+
+
+_pass_higher_order_operators()
+
+
 class HostReads(TorchFunctionMode):
     """Refuses the recording if the code reads a tensor's memory. `used` has the `id` of every argument of a call."""
 

@@ -1,5 +1,8 @@
 """hfta.tune, on code that was written for a CPU and on code that was written for a GPU."""
 
+import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -132,6 +135,10 @@ def with_attention(size: int):
 def test_trials_of_different_sizes_share_an_array(build):
     result = tune_on_both(build, {"size": [3, 6, 4]}, validation=(X, Y))
     assert arrays() == [("cuda", "cuda", 6)]
+    file = write_sweep({"model": f"{__file__}:{build.__name__}", "size": [3, 6, 4]})
+    command = [sys.executable, "-m", "hfta", "plan", file, "--device", "cuda", "--json"]
+    plan = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
+    assert [array["padded_shapes"] for array in json.loads(plan)["arrays"]] == [3]
     build(result.leaderboard[0]["params"]["size"]).load_state_dict(result.model.state_dict())
     assert F.cross_entropy(result.model(X), Y).item() == pytest.approx(result.leaderboard[0]["value"], abs=1e-5)
 

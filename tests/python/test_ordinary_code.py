@@ -1,6 +1,7 @@
 """Models, data and spaces that work in plain PyTorch work here."""
 
 import random
+from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -47,6 +48,32 @@ def test_a_model_that_was_made_before_trains_as_alone(make):
     alone = train_alone(model)
     assert result.leaderboard[0]["value"] == pytest.approx(alone, rel=1e-4)
     assert F.cross_entropy(result.model(HELD_OUT), VALIDATION[1]).item() == pytest.approx(alone, rel=1e-4)
+
+
+def test_an_autograd_function_under_vmap():
+    class Double(torch.autograd.Function):
+        generate_vmap_rule = True
+        forward = staticmethod(lambda x: 2 * x)
+        setup_context = staticmethod(lambda context, inputs, output: None)
+        backward = staticmethod(lambda context, gradient: 2 * gradient)
+
+    class Net(nn.Linear):
+        def forward(self, x):
+            return torch.vmap(Double.apply)(super().forward(x))
+
+    build = always_alike(lambda: Net(5, 4))
+    assert tune(build).leaderboard[0]["value"] == pytest.approx(train_alone(build()), rel=1e-5)
+
+
+def test_a_dict_that_makes_an_object_at_each_lookup():
+    class Makers(OrderedDict):
+        def __getitem__(self, key):
+            return super().__getitem__(key)()
+
+    activations = Makers(tanh=nn.Tanh)
+    build = always_alike(lambda: nn.Sequential(nn.Linear(5, 4), activations["tanh"]))
+    assert tune(build).leaderboard[0]["value"] == pytest.approx(train_alone(build()), rel=1e-5)
+    assert isinstance(activations["tanh"], nn.Tanh)
 
 
 def test_a_compiled_module():

@@ -50,7 +50,9 @@ class Coordinator {
     for (const auto& [number, array] : std::map(ledger_.open_arrays())) {
       if (array.device != planner_.device()) ledger_.finish_array(number);
     }
-    for (const auto& [number, array] : ledger_.open_arrays()) submit(array, Job::Priority::kNormal);
+    // One of these may have broken the GPU last time, and can be blamed only if it has it to itself.
+    const Job::Priority priority = problem_.device().is_cpu() ? Job::Priority::kNormal : Job::Priority::kExclusive;
+    for (const auto& [number, array] : ledger_.open_arrays()) submit(array, priority);
     do {
       while (executor_.busy()) process_reports();
     } while (next_wave());
@@ -136,7 +138,7 @@ class Coordinator {
     if (!never_started) ledger_.note_time(report.array, earlier_seconds_ + seconds());
     const storage::Array array = ledger_.open_arrays().at(report.array);
     if (!report.notice.empty()) notice(report.notice);
-    if (report.usage) note_usage(array, *report.usage);
+    if (report.usage) note_usage(array, *report.usage, report.ran_with_others);
     if (report.kind == Report::Kind::kStarted) {
       note_start(array);
     } else if (report.kind == Report::Kind::kFinished) {
@@ -182,9 +184,9 @@ class Coordinator {
     stats_.runs_by_backend[array.backend] += std::ssize(array.members);
   }
 
-  void note_usage(const storage::Array& array, const storage::Usage& usage) {
+  void note_usage(const storage::Array& array, const storage::Usage& usage, bool ran_with_others) {
     ledger_.note_usage(array.number, usage);
-    planner_.note_usage(array, usage);
+    if (!ran_with_others || problem_.device().is_cpu()) planner_.note_usage(array, usage);
     stats_.note_usage(std::ssize(array.members), usage);
   }
 

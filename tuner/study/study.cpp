@@ -48,8 +48,7 @@ ArrayLayout lay_out(const Sweep& sweep, const Dataset& dataset, const RunOptions
   });
   const int64_t most = are_narrow ? problem.most_at_once() : problem.threads();
   for (const int64_t bytes : sizes) {
-    if (layout.at_once == most || (layout.at_once > 0 && layout.bytes + bytes > machine.for_all_arrays))
-      break;
+    if (layout.at_once == most || (layout.at_once > 0 && layout.bytes + bytes > machine.for_all_arrays)) break;
     ++layout.at_once;
     layout.bytes += bytes;
   }

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <thread>
 #include <optional>
+#include <thread>
 
 #include "fused/core/allocator.h"
 #include "storage/records.h"

@@ -5,10 +5,10 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
-#include <mutex>
 
 #include "storage/records.h"
 #include "tuner/task/snapshot.h"
@@ -78,7 +78,7 @@ struct Report {
   std::vector<RunUpdate> updates;
   std::string notice;  // For the user.
   std::string failure;
-  std::string fatal;  // After a failure: why no array can train in this process any more, if none can.
+  std::string fatal;             // After a failure: why no array can train in this process any more, if none can.
   bool ran_with_others = false;  // Then a lost device may be another job's doing.
   std::optional<storage::Usage> usage;  // Of an array that finished, or that stopped after it started.
 
@@ -88,13 +88,13 @@ struct Report {
 
 // Shared by all workers.
 struct JobSignals {
-  std::atomic<bool> stop = false;            // Asks each job to checkpoint and return.
+  std::atomic<bool> stop = false;  // Asks each job to checkpoint and return.
   std::atomic<int64_t> jobs_at_once = 1;
   std::atomic<int64_t> threads_per_job = 1;  // More, once there are fewer jobs than cores.
   std::atomic<int64_t> epochs = 0;           // Trained so far, over all runs.
   std::atomic<int64_t> steps = 0;            // Taken so far, over all arrays.
   std::atomic<double> training_seconds = 0;  // Spent in training and validation, by `training_clock`.
-  std::mutex gpu_mutex;  // For GpuShare.
+  std::mutex gpu_mutex;                      // For GpuShare.
 };
 
 // Trains on the calling thread, and sends a report when runs end and when a checkpoint is due. Writes nothing.

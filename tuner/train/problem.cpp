@@ -4,8 +4,8 @@
 #include <functional>
 #include <mutex>
 
-#include "search/plan.h"
 #include "fused/registry.h"
+#include "search/plan.h"
 
 namespace hfta::tuner {
 namespace {

@@ -64,7 +64,7 @@ bool ThreadPool::has_too_much_unsaved() const {
 
 bool ThreadPool::needs_device(const Job& job) const {
   return job.priority == Job::Priority::kExclusive ||
- (!problem_.device().is_cpu() && !problem_.shares_gpu(job.backend, job.planned_bytes));
+         (!problem_.device().is_cpu() && !problem_.shares_gpu(job.backend, job.planned_bytes));
 }
 
 bool ThreadPool::may_start(const Job& job) const {
@@ -75,8 +75,7 @@ bool ThreadPool::may_start(const Job& job) const {
     if (other.is_alone) return false;
     bytes += other.planned_bytes;
   }
-  return !needs_device(job) && std::ssize(running_) < most_at_once_ &&
-         bytes <= problem_.machine().for_all_arrays;
+  return !needs_device(job) && std::ssize(running_) < most_at_once_ && bytes <= problem_.machine().for_all_arrays;
 }
 
 void ThreadPool::work() {
@@ -118,7 +117,8 @@ void ThreadPool::end_job(Report& report) {
 void ThreadPool::send(Report report) {
   const bool is_last = report.is_last();
   std::unique_lock lock(mutex_);
-  wake_threads_.wait(lock, [&] { return closing_ || std::ssize(reports_) < kReportsPerThread * problem_.most_at_once(); });
+  wake_threads_.wait(lock,
+                     [&] { return closing_ || std::ssize(reports_) < kReportsPerThread * problem_.most_at_once(); });
   if (is_last) end_job(report);
   untaken_bytes_ += report.snapshot_bytes();
   reports_.push_back(std::move(report));

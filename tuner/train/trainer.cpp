@@ -17,9 +17,9 @@
 #include "tuner/base/safetensors.h"
 #include "tuner/train/device_fault.h"
 #include "tuner/train/gauge.h"
+#include "tuner/train/gpu_share.h"
 #include "tuner/train/job.h"
 #include "tuner/train/scoring.h"
-#include "tuner/train/gpu_share.h"
 
 namespace hfta::tuner {
 namespace {
@@ -63,7 +63,8 @@ std::vector<Active> runs_where(std::span<const Active> runs, const std::function
 
 class Trainer {
  public:
-  Trainer(const Problem& problem, Job job, JobSignals& signals, GpuShare& share, const std::function<void(Report)>& send)
+  Trainer(const Problem& problem, Job job, JobSignals& signals, GpuShare& share,
+          const std::function<void(Report)>& send)
       : problem_(problem),
         job_(std::move(job)),
         signals_(signals),
@@ -287,6 +288,7 @@ class Trainer {
         group[{next->member.trial, next->member.run, steps_}] = std::move(snapshot);
         ++next;
       }
+      share_.finish();  // Another stream may read them.
       problem_.resident_states().add(std::move(group), bytes);
     } catch (const std::exception& error) {
       if (!fused::is_out_of_memory(error)) throw;

@@ -7,9 +7,9 @@
 #include "fused/cpu/kernels/dropout.h"
 #include "fused/cpu/kernels/elementwise.h"
 #include "fused/cpu/kernels/loss.h"
+#include "fused/cpu/kernels/norm.h"
 #include "fused/cpu/kernels/pool.h"
 #include "fused/cpu/kernels/product.h"
-#include "fused/cpu/kernels/norm.h"
 
 // What the kernels of the same names run for Simd::single(). A vector is then one float, so tensors lie as they do in
 // LibTorch, and the processor's vectors must be filled from one trial's own numbers.

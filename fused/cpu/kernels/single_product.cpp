@@ -63,7 +63,8 @@ void from_lanes(const Interleaving& shape, const float* vectors, float* rows) {
 // registers, with the other factor's numbers broadcast. A `Work` says where the numbers are:
 //   pack(vector, terms, to, stride)   Copies one vector's factors into the panel.
 //   column(c) + term(k)               The offset of a number in `broadcast`.
-//   start(vector, c, terms)           What a sum starts from,
+//   start(vector, c, terms)           What a sum starts from, unless it `starts_from_zero`,
+//   epilogue(sum, vector, c)          what it becomes, if it `has_epilogue`,
 //   finish(sum, vector, c, terms)     and where it goes. All of a tile's sums start before any finishes.
 constexpr int64_t kPanelVectors = 3;
 constexpr int64_t kPanelTerms =
@@ -77,10 +78,13 @@ HWY_NOINLINE void multiply_tiles(const Work& given, const float* panel, int64_t 
   for (int64_t first = columns.first, end = first + columns.count; first < end; first += kColumns) {
     int64_t offsets[kColumns];
     Vector sums[kVectors][kColumns];
-    HFTA_EACH(c, kColumns) {
-      const int64_t column = std::min(first + c, end - 1);
-      offsets[c] = work.column(column);
-      HFTA_EACH(v, kVectors) sums[v][c] = work.start(first_vector + v, column, terms);
+    HFTA_EACH(c, kColumns) offsets[c] = work.column(std::min(first + c, end - 1));
+    if (work.starts_from_zero(terms)) {
+      HFTA_EACH(c, kColumns) HFTA_EACH(v, kVectors) sums[v][c] = all(0);
+    } else {
+      HFTA_EACH(c, kColumns) {
+        HFTA_EACH(v, kVectors) sums[v][c] = work.start(first_vector + v, std::min(first + c, end - 1), terms);
+      }
     }
     work.prefetch_columns({first + kColumns, std::min<int64_t>(kColumns, end - first - kColumns)}, terms);
     HWY_UNROLL(2)
@@ -91,6 +95,11 @@ HWY_NOINLINE void multiply_tiles(const Work& given, const float* panel, int64_t 
       HFTA_EACH(c, kColumns) {
         const Vector number = all(numbers[offsets[c]]);
         HFTA_EACH(v, kVectors) sums[v][c] = hn::MulAdd(factors[v], number, sums[v][c]);
+      }
+    }
+    if (work.has_epilogue(terms)) {
+      HFTA_EACH(c, kColumns) {
+        HFTA_EACH(v, kVectors) sums[v][c] = work.epilogue(sums[v][c], first_vector + v, std::min(first + c, end - 1));
       }
     }
     HFTA_EACH(c, kColumns) {
@@ -160,18 +169,23 @@ struct ProductWork {
     for (int64_t k = 0; k < terms.count; ++k) store(read(from + k * left.column_stride), to + k * stride, 0);
   }
 
+  [[nodiscard]] HWY_INLINE bool starts_from_zero(Range terms) const { return terms.first == 0 && !product.bias; }
   [[nodiscard]] HWY_INLINE Vector start(int64_t vector, int64_t c, Range terms) const {
     if (terms.first > 0) return read(product.out.data + c * product.out.column_stride + line(vector));
-    return !product.bias ? all(0) : has_bias_by_column ? all(product.bias[c]) : read(product.bias + line(vector));
+    return has_bias_by_column ? all(product.bias[c]) : read(product.bias + line(vector));
   }
 
-  HWY_INLINE void finish(Vector sum, int64_t vector, int64_t c, Range terms) const {
+  [[nodiscard]] HWY_INLINE bool has_epilogue(Range terms) const {
+    return (product.rectify || product.gate) && terms.first + terms.count == product.depth;
+  }
+  [[nodiscard]] HWY_INLINE Vector epilogue(Vector sum, int64_t vector, int64_t c) const {
+    if (product.rectify) sum = where_positive(sum, sum);
+    if (product.gain) sum *= all((*product.gain)[0]);
+    return product.gate ? where_positive(read(product.gate + c * product.out.column_stride + line(vector)), sum) : sum;
+  }
+
+  HWY_INLINE void finish(Vector sum, int64_t vector, int64_t c, Range /*terms*/) const {
     const int64_t place = c * product.out.column_stride + line(vector);
-    if ((product.rectify || product.gate) && terms.first + terms.count == product.depth) {
-      if (product.rectify) sum = where_positive(sum, sum);
-      if (product.gain) sum *= all((*product.gain)[0]);
-      if (product.gate) sum = where_positive(read(product.gate + place), sum);
-    }
     kIsFull ? store(sum, product.out.data + place, 0)
             : hn::StoreN(sum, kFloats, product.out.data + place, product.rows);
   }
@@ -230,8 +244,12 @@ struct ContractionWork {
     }
   }
 
-  [[nodiscard]] HWY_INLINE Vector start(int64_t vector, int64_t /*c*/, Range terms) const {
-    if (!whole.bias || whole.adds || terms.first > 0) return all(0);
+  [[nodiscard]] HWY_INLINE bool has_epilogue(Range /*terms*/) const { return false; }
+  [[nodiscard]] HWY_INLINE Vector epilogue(Vector sum, int64_t /*vector*/, int64_t /*c*/) const { return sum; }
+  [[nodiscard]] HWY_INLINE bool starts_from_zero(Range terms) const {
+    return !whole.bias || whole.adds || terms.first > 0;
+  }
+  [[nodiscard]] HWY_INLINE Vector start(int64_t vector, int64_t /*c*/, Range /*terms*/) const {
     return hn::LoadN(kFloats, whole.bias + vector * kLanes, lines_in(vector));
   }
 

@@ -16,7 +16,11 @@
 
 // The instance of a kernel for the Simd named `simd`. The first is for kernels that a single trial has no form of.
 #undef HFTA_ON_VECTORS
-#define HFTA_WIDEST(kernel) [] { HWY_EXPORT(kernel); return HWY_DYNAMIC_POINTER(kernel); }()
+#define HFTA_WIDEST(kernel)             \
+  [] {                                  \
+    HWY_EXPORT(kernel);                 \
+    return HWY_DYNAMIC_POINTER(kernel); \
+  }()
 #if (HWY_TARGETS & HWY_AVX3) && (HWY_TARGETS & HWY_AVX2)
 #define HFTA_ON_VECTORS(kernel) (simd.lanes() == kMostLanes / 2 ? N_AVX2::kernel : HFTA_WIDEST(kernel))
 #else

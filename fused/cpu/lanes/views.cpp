@@ -1,7 +1,5 @@
 #include "fused/cpu/lanes/workspace.h"
 
-
-
 namespace hfta::fused {
 
 std::vector<cpu::CopyRun> copy_runs_of(const at::Tensor& indices, int64_t first, int64_t count) {
