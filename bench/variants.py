@@ -66,7 +66,7 @@ def widths() -> Variants:
 def choices() -> Variants:
     return {
         f"{kernels} {trials}": f"--threads=1 --kernels={kernels} --trials={trials}"
-        for trials in (1, 3, 6, 9)
+        for trials in (1, 3, 6, 9, 12)
         for kernels in ("auto", "lanes", "single", "rows")
     }
 

@@ -16,7 +16,14 @@ constexpr Costs kOnAtenInAPack = {2e5, 1, 3.8, 25, 34};
 constexpr Costs kAlone = {2e3, 0.145, 2.25, 4, 20};
 constexpr double kPerStep = 5e4;         // Of an array, outside its kernels.
 constexpr double kPerCopiedWeight = 12;  // Into the lanes, and its gradient out of them.
-constexpr double kOfAWidePack = 1.5;     // Where there are two widths, kernels take about so much longer on the wider.
+
+// Where there are two widths, kernels take about so much longer on the wider. Zen 4 runs a wide vector as two halves.
+double cost_of_a_wide_pack() {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("amdfam19h")) return 2;
+#endif
+  return 1.5;
+}
 
 // A frozen layer that is the same for all trials. ATen reads it once for all, where a pack would copy it to each lane.
 bool is_shared_layer(const FusedGraph& graph, const Node& node) {
@@ -41,7 +48,7 @@ int64_t value_bytes_on_lanes(const Structure::Pass& pass) {
 
 double time_on_kernels(const FusedGraph& graph, cpu::Simd simd, int64_t trials, bool copies_weights) {
   const auto lanes = static_cast<double>(simd.lanes());
-  const double paid_lanes = std::min(lanes, kOfAWidePack * static_cast<double>(cpu::Simd(1).lanes()));
+  const double paid_lanes = std::min(lanes, cost_of_a_wide_pack() * static_cast<double>(cpu::Simd(1).lanes()));
   const bool is_single = simd.lanes() == 1;
   double time = kPerStep;
   for (const Node& node : graph.nodes) {

@@ -40,6 +40,19 @@ int64_t pack_width(const Structure& structure, const Backend& backend, const Fus
   return std::min(wanted, backend.pack_size(pack_fits(structure, backend, wanted, options) ? wanted : 1));
 }
 
+// With its time.
+std::pair<double, const Backend*> fastest(const Capture& capture, int64_t trials, const PlanOptions& options) {
+  const Structure& structure = *capture.structure;
+  const FusedGraph graph(structure.passes[0].graph, std::array{capture.literals.data()});
+  std::vector<std::pair<double, const Backend*>> times;
+  for (const Backend* backend : options.backends) {
+    const bool fits = backend == options.backends.back() ||
+                      (backend->can_run(structure) && pack_fits(structure, *backend, 1, options));
+    times.emplace_back(fits ? backend->estimate_time(graph, trials, /*copies_weights=*/false) : INFINITY, backend);
+  }
+  return std::ranges::min(times, {}, &std::pair<double, const Backend*>::first);
+}
+
 }  // namespace
 
 // It compares them on as many trials as the largest pack would take.
@@ -49,11 +62,17 @@ const Backend& choose_backend(const Capture& capture, int64_t waiting, const Pla
   if (&first == &last || !first.can_run(structure)) return last;
   if (options.kernels == first.name()) return first;
   const int64_t trials = within_share_of_core(std::min(waiting, choose_width(structure, first, options)), options);
-  const FusedGraph graph(structure.passes[0].graph, std::array{capture.literals.data()});
-  return *std::ranges::min(options.backends, {}, [&](const Backend* backend) {
-    const bool fits = backend == &last || (backend->can_run(structure) && pack_fits(structure, *backend, 1, options));
-    return fits ? backend->estimate_time(graph, trials, /*copies_weights=*/false) : INFINITY;
-  });
+  return *fastest(capture, trials, options).second;
+}
+
+int64_t trials_in_pack(const Capture& capture, const Backend& backend, int64_t waiting, const PlanOptions& options) {
+  const int64_t trials = std::min(waiting, choose_width(*capture.structure, backend, options));
+  const int64_t narrow = backend.pack_size(1);
+  if (options.kernels != kAutoKernels || options.width > 0 || trials <= narrow || trials == backend.largest_pack()) {
+    return trials;
+  }
+  const double apart = fastest(capture, narrow, options).first + fastest(capture, trials - narrow, options).first;
+  return apart < fastest(capture, trials, options).first ? narrow : trials;
 }
 
 int64_t choose_width(const Structure& structure, const Backend& backend, const PlanOptions& options) {

@@ -25,4 +25,9 @@ struct PlanOptions : FuserOptions {
 [[nodiscard]] PredictedWidths predict_widths(const Structure& structure, const Backend& backend,
                                              const PlanOptions& options);
 
+// How many of the waiting trials the next pack takes. A wide pack with empty lanes may be slower than a full narrow one
+// and the rest.
+[[nodiscard]] int64_t trials_in_pack(const Capture& capture, const Backend& backend, int64_t waiting,
+                                     const PlanOptions& options);
+
 }  // namespace hfta::fused

@@ -11,10 +11,12 @@ size_t kind_of(const Capture& capture) {
   return capture.structure ? std::hash<std::string>()(capture.structure->text()) : 0;
 }
 
-WidthController::Advice next_width(const Structure& structure, const Backend& backend, const PlanOptions& options,
+WidthController::Advice next_width(const Capture& capture, const Backend& backend, const PlanOptions& options,
                                    int64_t waiting, const WidthController* widths, size_t kind) {
   if (options.plans_for && options.trials_per_core > 0) waiting = std::min(waiting, options.trials_per_core);
-  if (widths == nullptr || options.width > 0 || backend.largest_pack() > 0) {
+  if (backend.largest_pack() > 0) return {.width = trials_in_pack(capture, backend, waiting, options)};
+  const Structure& structure = *capture.structure;
+  if (widths == nullptr || options.width > 0) {
     return {.width = std::min(waiting, choose_width(structure, backend, options))};
   }
   return widths->advise(kind, predict_widths(structure, backend, options), waiting);
@@ -44,8 +46,7 @@ std::vector<ArrayPlan> cut_into_arrays(std::span<const size_t> members, std::spa
     if (!capture->unpadded)  // Padding has checked it.
       try_within_memory([&] { refusal = cache.refusal(recipes[waiting[0]], capture, checker ? *checker : backend); });
     if (refusal.empty()) {
-      const auto [width, is_probe] =
-          next_width(*capture->structure, backend, options, std::ssize(waiting), widths, kind);
+      const auto [width, is_probe] = next_width(*capture, backend, options, std::ssize(waiting), widths, kind);
       plans.push_back(whole_plan(waiting.first(width), *capture, backend, options.device));
       plans.back().kind = kind;
       plans.back().follows_probe = follows_probe;

@@ -166,7 +166,7 @@ TEST(Fuser, GroupsByGraphAndSplitsByWidth) {
 
 TEST(Fuser, TakesLanesUnlessAPackWouldBeNearlyEmpty) {
   Fuser fuser({}, examples());
-  EXPECT_EQ(fuser.plan(varied_recipes(1))[0].backend, "single");
+  EXPECT_EQ(fuser.plan(varied_recipes(1, {.width = 500}))[0].backend, "single");
   const std::vector<ArrayPlan> plans = fuser.plan(varied_recipes(cpu::Simd().lanes() + 1, {.width = 500}));
   ASSERT_EQ(plans.size(), 2);
   EXPECT_EQ(plans[0].backend, "lanes");
@@ -177,8 +177,9 @@ TEST(Fuser, MoreTrialsThanFillTheNarrowestPackStillTakeLanes) {
   Fuser fuser({}, examples());
   for (int64_t trials = cpu::Simd(1).lanes(); trials <= cpu::Simd().lanes(); ++trials) {
     const std::vector<ArrayPlan> plans = fuser.plan(varied_recipes(trials, {.width = 1000}));
-    EXPECT_EQ(plans[0].backend, "lanes") << trials;
-    EXPECT_EQ(std::ssize(plans[0].members), trials);
+    const auto pack = std::ranges::find(plans, "lanes", &ArrayPlan::backend);
+    ASSERT_NE(pack, plans.end()) << trials;
+    EXPECT_GE(std::ssize(pack->members), cpu::Simd(1).lanes()) << trials;  // The few left over may train alone.
   }
 }
 
