@@ -33,6 +33,7 @@ struct Trace {
 
 // Its evaluation gives only the loss.
 Recipe recipe_to_check(Recipe recipe) {
+  recipe = recipe.plain();
   std::ranges::fill(recipe.optimizers, kGentle);
   recipe.build = [build = recipe.build] {
     Task task = build();

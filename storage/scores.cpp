@@ -63,6 +63,16 @@ std::vector<search::Score> scores(std::span<const Run> runs, const Objective& ob
   return result;
 }
 
+Metrics metrics_at(std::span<const Run> runs, int64_t epoch) {
+  Metrics means;
+  for (const Run& run : runs) {
+    for (const auto& [name, curve] : run.curves) {
+      means[name] += curve.at(std::min(epoch, run.epochs()) - 1) / static_cast<double>(runs.size());
+    }
+  }
+  return means;
+}
+
 Summary summarize(std::span<const Run> runs, const Objective& objective) {
   Summary summary{.epochs = finished_epochs(runs)};
   const auto failed = std::ranges::find(runs, State::kFail, &Run::state);

@@ -21,6 +21,9 @@ inline constexpr const char* kTieBreaker = "val_loss";
 // run that is out of patience keeps its score while the others go on. A run scores NaN at the epoch of its divergence.
 [[nodiscard]] std::vector<search::Score> scores(std::span<const Run> runs, const Objective& objective);
 
+// Every metric after an epoch, from 1, that the trial has finished: the mean over its runs.
+[[nodiscard]] Metrics metrics_at(std::span<const Run> runs, int64_t epoch);
+
 // A trial's row in a leaderboard.
 struct Summary {
   int64_t epochs = 0;

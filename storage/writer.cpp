@@ -110,6 +110,16 @@ void Writer::update_progress(double seconds, bool finished) {
   connection_.run("UPDATE sweeps SET seconds = ?, finished = ? WHERE id = ?", seconds, int64_t{finished}, sweep_id_);
 }
 
+void Writer::remove_sweep() {
+  for (const char* statement :
+       {"DELETE FROM members WHERE sweep = ?", "DELETE FROM arrays WHERE sweep = ?",
+        "DELETE FROM test_metrics WHERE sweep = ?", "DELETE FROM metrics WHERE sweep = ?",
+        "DELETE FROM runs WHERE sweep = ?", "DELETE FROM params WHERE sweep = ?", "DELETE FROM trials WHERE sweep = ?",
+        "DELETE FROM folds WHERE sweep = ?", "DELETE FROM sweeps WHERE id = ?"}) {
+    connection_.run(statement, sweep_id_);
+  }
+}
+
 void Writer::add_trial(const search::Trial& trial) {
   connection_.run("INSERT INTO trials (sweep, trial, state, max_epochs) VALUES (?, ?, ?, ?)", sweep_id_, trial.number,
                   search::to_text(trial.state), trial.max_epochs);

@@ -40,6 +40,9 @@ class Writer {
   void update_sweep(const Sweep& sweep);
   void update_progress(double seconds, bool finished);
 
+  // Removes the sweep with all its rows. The writer is of no further use.
+  void remove_sweep();
+
   // Adds the next trial, with all its runs waiting.
   void add_trial(const search::Trial& trial);
 

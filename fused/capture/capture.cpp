@@ -98,7 +98,8 @@ Task build_task(const Recipe& recipe, c10::Device device) {
 }
 
 Capture capture(const Recipe& recipe, const Examples& examples, c10::Device device) {
-  Capture result;
+  Capture result{.refusal = examples.why_unfusable};
+  if (!result.refusal.empty()) return result;
   try {
     const DeviceLock device_lock(device, Precision::kFp32);
     const Task task = build_task(recipe, device);

@@ -4,10 +4,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "fused/core/own_optimizer.h"
 #include "fused/core/settings.h"
 #include "fused/core/task.h"
 
@@ -38,6 +40,18 @@ struct Recipe {
   uint64_t seed = 0;                          // Of the starting weights and of every random draw.
   std::vector<OptimizerSettings> optimizers;  // One per phase.
   Precision precision = Precision::kFp32;     // Only trials with the same one fuse.
+
+  // The rest is for a task of one phase.
+  // If it is set, it takes the place of `optimizers`. Called as `build` is.
+  std::function<std::unique_ptr<OwnOptimizer>(c10::Device)> own_optimizer;
+  // The weights move after this many steps, and at the end of the schedule's epoch, by the gradients' sum over this.
+  int64_t accumulate = 1;
+  // Above 0, what is evaluated and handed out is a moving average of the trained weights, which keeps this share of
+  // itself at each update.
+  double average_decay = 0;
+
+  // The same model, with only `optimizers` to train it.
+  [[nodiscard]] Recipe plain() const { return {build, key, seed, optimizers, precision}; }
 };
 
 // The batches that arrays will see, for capture and the self-check.
@@ -46,6 +60,7 @@ struct Examples {
   std::vector<int64_t> evaluate_rows;  // The same for evaluation. May be empty.
   // A batch of real data on the device. Different variants hold different rows. Called from any thread.
   std::function<Batch(int64_t rows, int64_t variant)> make;
+  std::string why_unfusable;  // Such as batches whose shapes vary. Then they may have any size.
 };
 
 }  // namespace hfta::fused

@@ -3,6 +3,7 @@
 #include <ATen/ops/empty.h>
 
 #include <cstring>
+#include <utility>
 
 #include "fused/cuda/kernels/update.h"
 #include "fused/cuda/runtime/launch.h"
@@ -33,6 +34,7 @@ class CudaOptimizer : public FormulaOptimizer {
   CudaOptimizer(Store& store, OptimizerOptions options)
       : FormulaOptimizer(store, std::move(options)),
         settings_on_device_(upload<OptimizerSettings>(settings_, store.device())),
+        groups_on_device_(upload<int64_t>(group_of_, store.device())),
         plan_(room_for<WeightStep<T>>(store.width() * std::ssize(store.infos()), store.device())) {
     std::vector<Chunk> chunks;
     for (int64_t weight = 0; weight < std::ssize(store.infos()); ++weight) {
@@ -45,6 +47,16 @@ class CudaOptimizer : public FormulaOptimizer {
     chunk_count_ = static_cast<int>(chunks.size());
     if (scales_loss_ || clips_) squares_ = room_for<double>(store.width() * chunk_count_, store.device());
     if (scales_loss_) loss_scales_ = store.counters().loss_scales[phase_];
+  }
+
+  void change(int64_t slot, std::span<const OptimizerSettings> groups) override {
+    FormulaOptimizer::change(slot, groups);
+    has_changed_ = true;
+  }
+
+  void begin_step(std::span<const int64_t> /*steps_done*/) override {
+    if (!std::exchange(has_changed_, false)) return;
+    settings_on_device_.copy_(upload<OptimizerSettings>(settings_, c10::kCPU).pin_memory(), /*non_blocking=*/true);
   }
 
   void finish_step() override {
@@ -63,6 +75,7 @@ class CudaOptimizer : public FormulaOptimizer {
     launch(device, PlanStep<T>{.chunks = chunks,
                                .squares = squares,
                                .settings = items_in<OptimizerSettings>(settings_on_device_),
+                               .group_of = items_in<int64_t>(groups_on_device_),
                                .steps_done = items_in<int64_t>(counters.steps),
                                .updates_done = items_in<int64_t>(counters.updates),
                                .loss_scales = items_in<float>(loss_scales_),
@@ -73,8 +86,9 @@ class CudaOptimizer : public FormulaOptimizer {
   }
 
  private:
+  bool has_changed_ = false;
   int chunk_count_ = 0;
-  at::Tensor settings_on_device_, plan_, chunks_;
+  at::Tensor settings_on_device_, groups_on_device_, plan_, chunks_;
   at::Tensor squares_, loss_scales_;  // Undefined unless they are needed.
 };
 

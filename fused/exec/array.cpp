@@ -24,11 +24,13 @@ double total_of(double mean, double rows, c10::Device device) {
 // All that a step does on the device.
 void step_on_device(ArrayParts& parts, const Batch& batch) {
   at::Tensor losses;
+  const bool needs_gradients = parts.updater && parts.updater->needs_gradients();
   for (int64_t phase = 0; phase < std::ssize(parts.optimizers); ++phase) {
     Optimizer& optimizer = *parts.optimizers[phase];
-    const std::vector<at::Tensor> outputs = parts.executor->run(phase, batch, parts.keys(phase), &optimizer);
+    const std::vector<at::Tensor> outputs =
+        parts.executor->run(phase, batch, parts.keys(phase), needs_gradients ? nullptr : &optimizer);
     if (phase == 0) losses = outputs[0];
-    optimizer.finish_step();
+    if (!needs_gradients || parts.updater->use_gradients(parts)) optimizer.finish_step();
   }
   parts.losses->record(losses);
   const at::Tensor& steps = parts.store->counters().steps;
@@ -91,10 +93,19 @@ void Array::train_step(const Batch& batch) {
   } else {
     step_on_device(*parts_, batch);
   }
+  if (parts_->updater) parts_->updater->end_step(*parts_);
   parts_->losses->count_step(batch[0].size(0));
   parts_->pacer.note_step(parts_->store->device());
   for (int64_t& steps : parts_->steps_done) ++steps;
   for (int64_t& rows : parts_->rows_given) rows += batch[0].size(0);
+}
+
+void Array::end_epoch(int64_t slot, const std::map<std::string, double>& metrics) {
+  if (parts_->updater) parts_->updater->end_epoch(*parts_, slot, metrics);
+}
+
+void Array::retire(int64_t slot) {
+  if (parts_->updater) parts_->updater->retire(slot);
 }
 
 std::string Array::why_eager() const { return parts_->replay ? parts_->replay->why_eager : ""; }
@@ -121,6 +132,7 @@ std::vector<std::vector<double>> Array::evaluate(int64_t count, const std::funct
   if (count == 0) return means;
   const c10::NoGradGuard no_grad;
   const DeviceLock device_lock(parts_->store->device(), parts_->precision);
+  const WeightAverage::InPlace averaged = parts_->final_weights();
   std::vector<at::Tensor> by_batch;  // They stay on the device until the last batch has been given to it.
   std::vector<double> rows;
   for (int64_t index = 0; index < count; ++index) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -50,6 +51,11 @@ class Array {
   // lists. If a model throws, the array is of no further use. On a GPU, the next call that gives a result may
   // throw in its place.
   void train_step(const Batch& batch);
+
+  // For trials with an own optimizer. The first moves a slot's schedule. After the second, a slot's numbers are of no
+  // use, and none of its code runs.
+  void end_epoch(int64_t slot, const std::map<std::string, double>& metrics);
+  void retire(int64_t slot);
 
   // Why a GPU runs this array's steps call by call, and does not replay them as a CUDA graph. Empty if it replays
   // them, has yet to try, or is a CPU.

@@ -121,9 +121,13 @@ ArrayParts assemble(std::span<const Recipe> recipes, Captures captures, const Ba
   for (int64_t phase = 0; phase < std::ssize(recipes[0].optimizers); ++phase) {
     OptimizerOptions options{.phase = phase, .scales_loss = parts.precision == Precision::kFp16};
     for (const Recipe& recipe : recipes) options.settings.push_back(recipe.optimizers.at(phase));
+    if (Updater::is_needed(recipes)) parts.updater = std::make_unique<Updater>(parts, recipes, options);
     parts.optimizers.push_back(parts.context->make_optimizer(*parts.store, std::move(options)));
   }
   parts.replay = driver.make_replay(device);
+  if (parts.replay && parts.updater && parts.updater->needs_gradients()) {
+    parts.replay->why_eager = "it accumulates gradients, or has an optimizer that steps trial by trial";
+  }
   if (!captures.empty() && std::ranges::none_of(captures, draws_in_evaluation))
     parts.evaluation_replay = driver.make_replay(device);
   parts.executor = captures.empty() ? make_module_executor(*parts.store, std::move(tasks), parts.precision, backend)

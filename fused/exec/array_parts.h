@@ -12,6 +12,7 @@
 #include "fused/exec/array.h"
 #include "fused/exec/executor.h"
 #include "fused/exec/sections.h"
+#include "fused/exec/updater.h"
 #include "fused/state/loss_log.h"
 
 namespace hfta::fused {
@@ -33,6 +34,7 @@ struct ArrayParts {
   std::unique_ptr<Context> context;
   std::unique_ptr<Executor> executor;
   std::vector<std::unique_ptr<Optimizer>> optimizers;  // One per phase.
+  std::unique_ptr<Updater> updater;                    // Null if no trial needs one.
   std::unique_ptr<LossLog> losses;
   std::vector<Section> sections;
   Captures captures;  // By slot. Empty for an unfused array.
@@ -54,6 +56,10 @@ struct ArrayParts {
   [[nodiscard]] const Section& section_of(int64_t slot) const;
   // As the slot's task has them. They are its section's, or smaller if it is padded.
   [[nodiscard]] const std::vector<WeightInfo>& own_weights(int64_t slot) const;
+  // Until the result is destroyed, the store has the weights that are evaluated and handed out.
+  [[nodiscard]] WeightAverage::InPlace final_weights() const {
+    return WeightAverage::InPlace(updater ? updater->average() : nullptr);
+  }
   // At each slot's present step.
   [[nodiscard]] PassKeys keys(int64_t stream) const;
 };

@@ -37,7 +37,9 @@ std::vector<StateView> moments_of(const ArrayParts& parts, const Section& sectio
     const size_t weight = section.places[own];
     const WeightInfo& info = section.weights[own];
     if (info.phase < 0) continue;
-    for (StateView& view : parts.optimizers[info.phase]->state_of(weight)) {
+    std::vector<StateView> of_weight = parts.optimizers[info.phase]->state_of(weight);
+    if (parts.updater) std::ranges::move(parts.updater->state_of(weight), std::back_inserter(of_weight));
+    for (StateView& view : of_weight) {
       view.name += "/" + info.name;
       view.weight = own;
       views.push_back(std::move(view));
@@ -146,6 +148,7 @@ void write(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> a
 
 std::vector<std::vector<NamedTensor>> Array::weights(std::span<const int64_t> slots, CopyTo where) const {
   if (!slots.empty()) parts_->context->guards.check();
+  const WeightAverage::InPlace averaged = parts_->final_weights();
   std::vector<std::vector<NamedTensor>> all = read(*parts_, weights_in<Store::kWeights>, slots, where);
   for (size_t i = 0; i < slots.size(); ++i) {
     std::ranges::copy(parts_->executor->save_state(slots[i]), std::back_inserter(all[i]));
@@ -154,18 +157,21 @@ std::vector<std::vector<NamedTensor>> Array::weights(std::span<const int64_t> sl
 }
 
 std::vector<TrialState> Array::states(std::span<const int64_t> slots, CopyTo where) const {
+  const WeightAverage::InPlace averaged = parts_->final_weights();
   std::vector<std::vector<NamedTensor>> all_weights = weights(slots, where);
   std::vector<std::vector<NamedTensor>> training = read(*parts_, moments_of, slots, where);
   std::vector<std::vector<NamedTensor>> counters = read(*parts_, counters_of, slots, CopyTo::kHost);
   std::vector<TrialState> result;
   for (size_t i = 0; i < slots.size(); ++i) {
     std::ranges::move(counters[i], std::back_inserter(training[i]));
+    if (parts_->updater) std::ranges::move(parts_->updater->save_state(slots[i]), std::back_inserter(training[i]));
     result.push_back({std::move(all_weights[i]), std::move(training[i])});
   }
   return result;
 }
 
 void Array::set_weights(int64_t slot, std::span<const NamedTensor> weights) {
+  const WeightAverage::InPlace averaged = parts_->final_weights();
   write(*parts_, weights_in<Store::kWeights>, {&slot, 1}, [&](size_t /*place*/) { return weights; });
   parts_->executor->load_state(slot, weights);
 }
@@ -176,12 +182,14 @@ void Array::set_steps(int64_t slot, int64_t steps) {
 
 void Array::set_states(std::span<const int64_t> slots, std::span<const TrialState> states) {
   if (slots.size() != states.size()) throw std::invalid_argument("set_states needs one state for each slot");
+  const WeightAverage::InPlace averaged = parts_->final_weights();
   write(*parts_, weights_in<Store::kWeights>, slots, [&](size_t i) { return std::span(states[i].weights); });
   for (const ViewsOf views_of : {moments_of, counters_of}) {
     write(*parts_, views_of, slots, [&](size_t i) { return std::span(states[i].training); });
   }
   for (size_t i = 0; i < slots.size(); ++i) {
     parts_->executor->load_state(slots[i], states[i].weights);
+    if (parts_->updater) parts_->updater->load_state(*parts_, slots[i], states[i].training);
     parts_->steps_done[slots[i]] = find(states[i].training, kSteps, {1}).item<int64_t>();
     parts_->rows_given[slots[i]] = find(states[i].training, kLossRows, {1}).item<int64_t>();
   }
@@ -190,6 +198,7 @@ void Array::set_states(std::span<const int64_t> slots, std::span<const TrialStat
 void Array::keep_as_best(std::span<const int64_t> slots) {
   Store& store = *parts_->store;
   store.make_room_for_best();
+  const WeightAverage::InPlace averaged = parts_->final_weights();
   copy_slots(store.buffers_of(Store::kWeights), store.buffers_of(Store::kBest), slots);
   for (const int64_t slot : slots) parts_->best_states[slot] = parts_->executor->save_state(slot);
 }

@@ -105,11 +105,11 @@ std::string attempt_check(const Recipe& recipe, const std::shared_ptr<const Capt
                           const Examples& examples, c10::Device device, int rounds, int attempt) {
   const c10::NoGradGuard no_grad;
   const DeviceLock device_lock(device, Precision::kFp32);
+  const Recipe plain = recipe.plain();
   std::vector<ArrayParts> arrays;  // The module, the fused trial, and in a second attempt two nudged modules.
   for (int index = 0; index < 2 + 2 * attempt; ++index) {
-    arrays.push_back(index == 1
-                         ? assemble({&recipe, 1}, {capture}, backend, device, Driver(), std::array<int64_t, 1>{0})
-                         : assemble({&recipe, 1}, {}, backend, device));
+    arrays.push_back(index == 1 ? assemble({&plain, 1}, {capture}, backend, device, Driver(), std::array<int64_t, 1>{0})
+                                : assemble({&plain, 1}, {}, backend, device));
   }
   at::Generator generator = at::detail::createCPUGenerator(attempt);
   for (int round = 0; round < rounds; ++round) {

@@ -31,13 +31,17 @@ class Optimizer {
   // The device's part. It may be recorded once and then replayed.
   virtual void finish_step() = 0;
 
+  // Replaces the settings of a slot's groups, between two steps.
+  virtual void change(int64_t slot, std::span<const OptimizerSettings> groups) = 0;
+
   // What it keeps for one of its weights from step to step.
   [[nodiscard]] virtual std::vector<StateView> state_of(size_t weight) const = 0;
 };
 
 struct OptimizerOptions {
   int64_t phase = 0;
-  std::vector<OptimizerSettings> settings;  // One per slot.
+  std::vector<OptimizerSettings> settings;  // [groups, slots]. A slot has one kind and one clip_norm.
+  std::vector<int64_t> group_of;            // [weights, slots]. Empty if there is one group.
   // Then it keeps the store's loss scales, and a trial skips a step in which its gradient overflows.
   bool scales_loss = false;
 };
@@ -48,14 +52,17 @@ class FormulaOptimizer : public Optimizer {
   // Throws std::invalid_argument unless the trained weights are float32 or float64.
   FormulaOptimizer(Store& store, OptimizerOptions options);
 
+  void change(int64_t slot, std::span<const OptimizerSettings> groups) override;
   [[nodiscard]] std::vector<StateView> state_of(size_t weight) const final;
 
  protected:
+  [[nodiscard]] int64_t groups() const { return std::ssize(settings_) / store_.width(); }
   [[nodiscard]] Formula formula(int64_t slot) const { return formula_of(settings_[slot].kind); }
 
   Store& store_;
   int64_t phase_;
   std::vector<OptimizerSettings> settings_;
+  std::vector<int64_t> group_of_;  // Never empty.
   bool scales_loss_;
   bool clips_;  // In any slot.
 };

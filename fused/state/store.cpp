@@ -4,6 +4,7 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
+#include <ATen/ops/zeros_like.h>
 
 #include "fused/core/divide_up.h"
 #include "fused/core/host.h"
@@ -60,6 +61,12 @@ std::vector<at::Tensor> Store::buffers_of(Plane plane) const {
   return buffers;
 }
 
+at::Tensor Store::spare_plane() const { return at::zeros_like(planes_[0]); }
+
+at::Tensor Store::part_of(const at::Tensor& plane, size_t weight) const {
+  return plane.narrow(1, start(weight), infos_[weight].count()).view(with_trials(width_, infos_[weight].sizes));
+}
+
 void Store::make_room_for_best() {
   if (planes_.size() == kBest) add_plane(at::zeros(planes_[0].sizes(), planes_[0].options()), true);
 }
@@ -82,7 +89,7 @@ void Store::add_plane(at::Tensor plane, bool with_untrained) {
   for (size_t weight = 0; weight < infos_.size(); ++weight) {
     const WeightInfo& info = infos_[weight];
     if (info.phase >= 0) {
-      views[weight] = plane.narrow(1, start(weight), info.count()).view(with_trials(width_, info.sizes));
+      views[weight] = part_of(plane, weight);
     } else if (with_untrained) {
       views[weight] = at::zeros(with_trials(width_, info.sizes), plane.options().dtype(info.dtype));
     }

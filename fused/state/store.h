@@ -52,6 +52,10 @@ class Store {
   // One weight's part of a plane, as [width, sizes...]. A weight that is not trained has only kWeights and kBest.
   [[nodiscard]] const at::Tensor& view(Plane plane, size_t weight) const { return views_[plane][weight]; }
 
+  // Zeros like a plane, and a trained weight's part of such a tensor.
+  [[nodiscard]] at::Tensor spare_plane() const;
+  [[nodiscard]] at::Tensor part_of(const at::Tensor& plane, size_t weight) const;
+
   // All the memory of kWeights or kBest: the plane, and then each weight that is not trained.
   [[nodiscard]] std::vector<at::Tensor> buffers_of(Plane plane) const;
   // Adds kBest, a second set of weights, if there is none yet.

@@ -10,8 +10,11 @@ namespace hfta::python {
 // Call it with the GIL. The result's code takes the GIL itself, from any thread, and throws fused::ModelError.
 [[nodiscard]] tuner::OwnModel own_model_of(const pybind11::object& model);
 
-// The same for its training data. Empty unless that is a Dataset whose items change.
-[[nodiscard]] tuner::Rereader rereader_of(const pybind11::object& model);
+// The same for its data.
+[[nodiscard]] tuner::TensorData data_of(const pybind11::object& model);
+
+// Gives the code the model's own optimizer.
+void add_optimizer(tuner::ModelCode& code, const std::shared_ptr<const pybind11::object>& model);
 
 // What Python's Model takes for a request.
 [[nodiscard]] pybind11::object to_python(const tuner::ModelRequest& request);

@@ -1,50 +1,16 @@
-#include "python/core/bindings.h"
-
-#include "fused/core/errors.h"
-#include "fused/core/random.h"
+#include "python/core/calls.h"
+#include "tuner/base/error.h"
 
 namespace hfta::python {
 namespace {
 
 namespace py = pybind11;
 
-// A Python object that any thread may copy or drop.
-using Held = std::shared_ptr<const py::object>;
-
-Held hold(py::object object) {
-  return {new py::object(std::move(object)), [](const py::object* held) {
-            const py::gil_scoped_acquire gil;
-            delete held;
-          }};
-}
-
-template <typename Work>
-auto in_python(const Work& work) {
-  const py::gil_scoped_acquire gil;
-  try {
-    return work();
-  } catch (const py::error_already_set& error) {
-    throw fused::ModelError(describe(error));
-  }
-}
-
-using Named = std::vector<std::pair<std::string, at::Tensor>>;
-
-std::map<std::string, at::Tensor> by_name(std::span<const fused::NamedTensor> tensors) {
-  std::map<std::string, at::Tensor> map;
-  for (const auto& [name, tensor] : tensors) map[name] = tensor;
-  return map;
-}
-
 fused::StepFunction step_function(const Held& task, const char* method) {
   return [task, method](const fused::Batch& batch) {
     return in_python([&] { return task->attr(method)(batch).cast<std::vector<at::Tensor>>(); });
   };
 }
-
-// Trials share Python's generators and globals. The lock of PyTorch's generator, which builds hold, guards those too.
-// Take it before the GIL.
-void with_shared_state_locked(const std::function<void()>& work) { fused::with_generator(c10::kCPU, 0, work); }
 
 fused::Findings around_pass(const Held& task, uint64_t key, bool is_watched, const std::function<void()>& pass) {
   fused::Findings findings;
@@ -68,11 +34,7 @@ fused::Findings around_pass(const Held& task, uint64_t key, bool is_watched, con
 }
 
 std::vector<fused::NamedTensor> save_state(const Held& task) {
-  Named saved;
-  with_shared_state_locked([&] { saved = in_python([&] { return task->attr("save_state")().cast<Named>(); }); });
-  std::vector<fused::NamedTensor> state;
-  for (auto& [name, tensor] : saved) state.push_back({std::move(name), std::move(tensor)});
-  return state;
+  return in_python_alone([&] { return named_tensors(task->attr("save_state")()); });
 }
 
 void load_state(const Held& task, std::span<const fused::NamedTensor> tensors) {
@@ -129,7 +91,7 @@ fused::Task task_of(py::object object) {
       .around_pass = std::bind_front(around_pass, held),
       .save_state = std::bind_front(save_state, held),
       .load_state = std::bind_front(load_state, held)};
-  for (auto& [name, tensor] : held->attr("weights").cast<Named>()) {
+  for (auto& [name, tensor] : named_tensors(held->attr("weights"))) {
     if (tensor.requires_grad()) task.phases[0].trains.push_back(name);
     task.weights.push_back({std::move(name), std::move(tensor)});
   }
@@ -138,18 +100,31 @@ fused::Task task_of(py::object object) {
 
 tuner::ModelCode code_of(const Held& model) {
   using tuner::Batch, tuner::ModelRequest;
-  return {.build =
-              [model](const ModelRequest& request) {
-                return in_python([&] { return task_of(model->attr("task")(to_python(request))); });
-              },
-          .find_scoring =
-              [model](const ModelRequest& request, const Batch& first, const Batch& second, int64_t rows) {
-                return static_cast<tuner::OwnModel::Scoring>(in_python(
-                    [&] { return model->attr("find_scoring")(to_python(request), first, second, rows).cast<int>(); }));
-              },
-          .score = std::bind_front(score, model),
-          .source_digest =
-              [model] { return in_python([&] { return model->attr("source_digest")().cast<std::string>(); }); }};
+  tuner::ModelCode code{
+      .build =
+          [model](const ModelRequest& request) {
+            return in_python([&] { return task_of(model->attr("task")(to_python(request))); });
+          },
+      .find_scoring =
+          [model](const ModelRequest& request, const Batch& first, const Batch& second, int64_t rows) {
+            return static_cast<tuner::OwnModel::Scoring>(in_python(
+                [&] { return model->attr("find_scoring")(to_python(request), first, second, rows).cast<int>(); }));
+          },
+      .score = std::bind_front(score, model),
+      .source_digest =
+          [model] { return in_python([&] { return model->attr("source_digest")().cast<std::string>(); }); }};
+  using Names = std::vector<std::string>;
+  code.find_metrics = [model](const ModelRequest& request, const Batch& batch) {
+    return in_python([&] { return model->attr("find_metrics")(to_python(request), batch).cast<Names>(); });
+  };
+  if (model->attr("has_optimizer").cast<bool>()) add_optimizer(code, model);
+  if (model->attr("data").attr("takes_parameters").cast<bool>()) {
+    code.loader_arguments = [model](const search::Params& arguments) {
+      return in_python_alone<tuner::InputError>(
+          [&] { return model->attr("loader_arguments")(tuner::to_json(arguments)).cast<Names>(); });
+    };
+  }
+  return code;
 }
 
 }  // namespace
@@ -164,22 +139,18 @@ tuner::OwnModel own_model_of(const py::object& model) {
                       .of_loss = model.attr("of_loss").cast<Names>(),
                       .needed_by_loss = model.attr("needed_by_loss").cast<Names>(),
                       .place_of_loss = model.attr("place_of_loss").cast<std::string>(),
+                      .beside_step = model.attr("beside_step").cast<Names>(),
+                      .has_binary_loss = model.attr("has_binary_loss").cast<bool>(),
+                      .has_step = model.attr("has_step").cast<bool>(),
+                      .has_optimizer = model.attr("has_optimizer").cast<bool>(),
+                      .has_loader = model.attr("has_loader").cast<bool>(),
+                      .has_search = model.attr("has_search").cast<bool>(),
                       .code = std::make_shared<const tuner::ModelCode>(code_of(hold(model)))};
   using Type = tuner::OwnModel::Type;
   for (const auto& [name, type] : model.attr("arguments").cast<std::map<std::string, std::string>>()) {
     own.arguments[name] = type == "float" ? Type::kReal : type == "int" ? Type::kInteger : Type::kAny;
   }
   return own;
-}
-
-tuner::Rereader rereader_of(const py::object& model) {
-  if (model.attr("reread").is_none()) return {};
-  return [read = hold(model.attr("reread"))](const auto& rows, const auto& keys, uint64_t pass_key) {
-    tuner::Batch batch;
-    with_shared_state_locked(
-        [&] { batch = in_python([&] { return (*read)(rows, keys, pass_key).template cast<tuner::Batch>(); }); });
-    return batch;
-  };
 }
 
 py::object to_python(const tuner::ModelRequest& request) {

@@ -13,7 +13,9 @@ if torch.__version__.split(".")[:2] != TORCH_VERSION.split(".")[:2]:
 
 from hfta import optim
 from hfta._fuse import FusedModule, fuse
-from hfta._tune import Result, tune
+from hfta._optuna import optimize
+from hfta._result import Result
+from hfta._tune import Trial, tune
 
-__all__ = ["FusedModule", "Result", "fuse", "optim", "tune"]
+__all__ = ["FusedModule", "Result", "Trial", "fuse", "optim", "optimize", "tune"]
 __version__ = VERSION

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from hfta import _core
+from hfta._code import Code
 from hfta._model import Model
 from hfta._watch import plain_pytorch
 
@@ -23,7 +24,7 @@ def _load(file: bytes, name: str) -> Model:
     sys.argv = [str(path)]  # Our flags are not for its parser.
     torch.manual_seed(0)  # So that what it draws as it loads is the same after `resume`.
     spec.loader.exec_module(module)
-    return Model(getattr(module, name))
+    return Model(Code(getattr(module, name)))
 
 
 def main() -> int:

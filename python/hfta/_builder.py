@@ -1,20 +1,16 @@
 """Calls the user's function so that each trial gets a module of its own."""
 
 import copy
-import inspect
-from collections.abc import Callable
-from functools import lru_cache, partial
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from hfta import _core
-from hfta._errors import place_of
+from hfta import _core, _lightning
 from hfta._watch import no_compiling, seeded_generators
 from hfta._weights import copy_module, weights_of
-
-_LIGHTNING_HOOKS = "training_step", "validation_step", "configure_optimizers"
 
 
 def _memory_of(tensors: list[Tensor]) -> set[int]:
@@ -25,25 +21,6 @@ def _are_equal(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and torch.allclose(a.cpu(), b.cpu(), 0, 0, equal_nan=True)
 
 
-@lru_cache(64)
-def _refuse_lightning_hooks(of_module: type) -> None:
-    for kind in of_module.__mro__:
-        if kind.__module__.startswith(("lightning", "pytorch_lightning")):
-            return
-        for name, hook in vars(kind).items():
-            if inspect.isfunction(hook) and (name in _LIGHTNING_HOOKS or _is_lightning_hook(kind, name)):
-                raise TypeError(
-                    f"{place_of(hook)}: {kind.__name__} defines {name}, which hfta.tune would not run. Give it a plain "
-                    "module, with that step's loss as `loss` and the optimizer's settings as parameters of the sweep."
-                )
-
-
-def _is_lightning_hook(kind: type, name: str) -> bool:
-    theirs = [base for base in kind.__mro__ if base.__module__.startswith(("lightning", "pytorch_lightning"))]
-    is_of_training = name.startswith(("on_", "configure_", "optimizer_", "lr_scheduler_", "backward"))
-    return is_of_training and any(name in vars(base) for base in theirs)
-
-
 class Builder:
     """A function may hand out a part that it made before, such as a pretrained base. Training must not change that.
 
@@ -51,19 +28,22 @@ class Builder:
     engine only tries, has its own even of those. Any that its steps write to, as to an EMA teacher's, are never shared.
     """
 
-    def __init__(self, build: Callable[..., nn.Module]) -> None:
-        self._build = build
+    def __init__(self, build: Callable[..., nn.Module], handled_hooks: tuple[str, ...]) -> None:
+        self._build, self._handled_hooks = build, handled_hooks
         self._reused: dict[str, set[int]] = {}  # The memory that two builds have in common, by their arguments.
         self._shared: dict[tuple[Any, ...], nn.Parameter] = {}
         self._on_trial: list[tuple[Tensor, Tensor]] = []  # Frozen parameters, each with the first copy's.
         self._is_written: dict[int, bool] = {}  # Of those that were tried, by their memory.
 
-    def build(self, arguments: dict[str, Any]) -> tuple[nn.Module, list[Tensor]]:
-        """The module and its shared parameters. The caller has seeded PyTorch's generator, and holds its lock."""
+    def build(self, arguments: dict[str, Any], params: Mapping[str, Any]) -> tuple[nn.Module, list[Tensor]]:
+        """The module and its shared parameters. `params` are all that may decide its parts.
+
+        The caller has seeded PyTorch's generator, and holds its lock.
+        """
         while self._on_trial:
             frozen, own = self._on_trial.pop()
             self._is_written[frozen.data_ptr()] = own._version > 0 or not _are_equal(frozen, own)
-        key = repr({name: value for name, value in arguments.items() if not isinstance(value, float)})
+        key = repr({name: value for name, value in params.items() if not isinstance(value, float)})
         others: list[Tensor] = []
         if key not in self._reused:
             with torch.random.fork_rng(devices=[]):
@@ -94,7 +74,7 @@ class Builder:
         if any(map(nn.parameter.is_lazy, tensors)):
             raise TypeError("the model has lazy layers. Call it once on a batch of zeros before you return it.")
         kind: type = type(getattr(module, "_orig_mod", module))
-        _refuse_lightning_hooks(kind)
+        _lightning.refuse_hooks(kind, self._handled_hooks)
         no_compiling()
         return module, tensors
 

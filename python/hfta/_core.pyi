@@ -6,22 +6,34 @@ from torch import Tensor
 
 from hfta._model import Model
 
-def tune(
-    model: Model,
-    sweep: bytes,
-    is_file: bool,
-    data: Sequence[Sequence[Tensor]],
-    options: dict[str, Any],
-    listener: Callable[[bytes, bool], None],
-) -> dict[str, Any]:
-    """Runs a sweep, given as its path or text, without the GIL. The listener hears each line and each status."""
+Listener = Callable[[bytes, bool], None]  # It hears each line and each status.
+
+class Outcome:
+    """tuner::Outcome."""
+
+    def leaderboard(self) -> str: ...
+    def table(self) -> bytes: ...
+    def winner(self) -> int | None: ...
+    def has_weights(self, number: int) -> bool: ...
+    def epochs_of(self, number: int) -> list[dict[str, float]]: ...
+    def was_interrupted(self) -> bool: ...
+    def is_out_of_time(self) -> bool: ...
+    def stopped_at_failure(self) -> bool: ...
+    def trained(self, model: Model, number: int, refits: bool, listener: Listener) -> tuple[torch.nn.Module, Any]:
+        """What `model.trained` gives for a trial's kept weights, or for new ones from all the rows."""
+
+def tune(model: Model, sweep: bytes, is_file: bool, options: dict[str, Any], listener: Listener) -> Outcome:
+    """Runs a sweep, given as its path or text, without the GIL."""
+
+def first_arguments(model: Model, sweep: bytes, is_file: bool) -> str:
+    """Those of some trial of the sweep, as JSON."""
 
 def run_program(words: Sequence[bytes], load: Callable[[bytes, str], Model], program: Sequence[bytes]) -> int:
     """Is hfta-tune, and returns its exit status. It takes over the process's signals. `program` starts another."""
 
 def work(
     words: Sequence[bytes],
-    unpack: Callable[[bytes], tuple[Model, Sequence[Sequence[Tensor]]]],
+    unpack: Callable[[bytes], Model],
     program: Sequence[bytes],
 ) -> int:
     """Is a worker of `tune`, or a Slurm job of them. `unpack` reads the file that `write_payload` wrote."""

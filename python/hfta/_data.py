@@ -1,91 +1,178 @@
-"""Turns tensors, arrays or a Dataset into the flat list of tensors that the engine batches, and a batch back."""
+"""The data to train, validate and test on. Each part is tensors in memory, or comes from a loader."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+from torch.utils.data import DataLoader, Dataset
 
-from hfta._dataset import DatasetReader
+from hfta import _lightning
+from hfta._arguments import NOT_GIVEN, Signature, Values
+from hfta._dataset import DatasetReader, Draws
+from hfta._passes import IndexedPasses, Passes
+from hfta._stream import Cache, Stream
+from hfta._tensors import Layout, is_array, read_columns
 
 # From a batch to the model's inputs and the target.
 Unpack = Callable[[list[Tensor]], tuple[Sequence[Any], Any]]
 
-
-# From some rows of the training data, each one's key and their pass's, to their tensors.
-Rereader = Callable[[list[int], list[int], int], list[Tensor]]
+_NAMES = "data", "validation", "test"
 
 
-def unpack_pair(batch: list[Tensor]) -> tuple[Sequence[Any], Any]:
-    return batch[:1], batch[1]
+def _is_function(given: Any) -> bool:
+    return callable(given) and not isinstance(given, Dataset) and not is_array(given)
 
 
-def _unpack(layout: pytree.TreeSpec, batch: list[Tensor]) -> tuple[Sequence[Any], Any]:
-    *inputs, target = pytree.tree_unflatten(batch, layout)
-    return inputs or [target], target
+def _gives_batches(given: Any) -> bool:
+    has_items = isinstance(given, Dataset) or hasattr(given, "__getitem__") or is_array(given)
+    return isinstance(given, DataLoader) or (isinstance(given, Iterable) and not has_items)
 
 
-def _is_array(value: Any) -> bool:
-    return hasattr(value, "__array__")
+class _Source:
+    """A loader, a LightningDataModule, or a function that returns either or a pair of loaders."""
+
+    def __init__(self, given: Any, what: str, has_search: bool) -> None:
+        if isinstance(given, Iterator):
+            raise TypeError(f"{what} is an iterator, which can be read only once. Pass the function that makes it.")
+        self._given, self._what = given, what
+        self.signature = Signature(given if _is_function(given) else None, 0, has_search)
+        self._made: list[tuple[dict[str, Any], list[Any]]] = []  # Each with the parameters that it was made from.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_made": []}
+
+    def loaders(self, values: Values) -> list[Any]:
+        """Its own, and any to validate with. It leaves in `values.used` the names of those that decide them."""
+        values.used.clear()
+        keywords = self.signature.take(values)
+        for used, loaders in self._made if not values.is_asking else ():
+            # A function that gets the same answers asks the same questions.
+            if values.used <= used.keys() and all(
+                values.params.get(name, NOT_GIVEN) == one for name, one in used.items()
+            ):
+                values.used.update(used)
+                return loaders
+        with Draws(None).kept():
+            Draws(None).seed(0)  # So that a random split is the same for every trial, and after a resume.
+            made = self._given(**keywords) if _is_function(self._given) else self._given
+            if _lightning.is_data_module(type(made)):
+                made = _lightning.loaders_of(made)
+        loaders = list(made) if isinstance(made, tuple | list) and len(made) == 2 else [made, None]
+        for place, loader in enumerate(loaders):
+            if isinstance(loader, Iterator):
+                loaders[place] = _Remade(partial(self._given, **keywords), place if loader is not made else None)
+            elif not _gives_batches(loader) and (place == 0 or loader is not None):
+                raise TypeError(f"{self._what} must give a DataLoader, but it gave a {type(loader).__name__}.")
+        if not values.is_asking:
+            self._made.append(({name: values.params.get(name, NOT_GIVEN) for name in values.used}, loaders))
+        return loaders
 
 
-def _as_tensor(value: Any, what: str) -> Tensor:
-    if isinstance(value, Tensor):
-        return value
-    if not _is_array(value) or (array := value.__array__()).dtype.kind not in "biufc":
-        raise TypeError(f"{what} must hold only tensors or arrays of numbers, but it has a {type(value).__name__}.")
-    real = torch.get_default_dtype()
-    return torch.tensor(array.copy(), dtype={"f": real, "c": real.to_complex()}.get(array.dtype.kind))
+class _Remade:
+    """An iterable from a function that gives an iterator, or a pair with one at `place`."""
+
+    def __init__(self, make: Callable[[], Any], place: int | None) -> None:
+        self.make, self._place = make, place
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.make() if self._place is None else self.make()[self._place]  # type: ignore[no-any-return]
 
 
-def _flatten(data: Any, what: str) -> tuple[list[Tensor], pytree.TreeSpec, DatasetReader | None]:
-    """The reader is that of a Dataset whose items change from one reading to the next."""
-    reader = None
-    if isinstance(data, DataLoader):
-        raise TypeError(f"{what} is a DataLoader, but the sweep makes its own batches. Pass its .dataset.")
-    if isinstance(data, TensorDataset) and type(data).__getitem__ is TensorDataset.__getitem__:
-        data = data.tensors
-    is_columns = isinstance(data, tuple | Mapping) or (isinstance(data, list) and all(map(_is_array, data)))
-    if not is_columns and not _is_array(data):
-        if not isinstance(data, IterableDataset) and (isinstance(data, str) or not hasattr(data, "__getitem__")):
-            raise TypeError(f"{what} must be tensors or a Dataset. For a file, give the sweep a data.path.")
-        reader = DatasetReader(data, what)
-        data, is_deterministic = reader.read_all()
-        reader = None if is_deterministic else reader
-    if isinstance(data, Mapping):
-        raise TypeError(f"{what} must be like (inputs, target), but it is a dict. Either of the two may be a dict.")
-    leaves, layout = pytree.tree_flatten(tuple(data) if isinstance(data, tuple | list) else (data,))
-    tensors = [_as_tensor(leaf, what) for leaf in leaves]
-    if len({tensor.shape[:1] for tensor in tensors}) != 1 or any(t.dim() == 0 or t.numel() == 0 for t in tensors):
-        shapes = [list(tensor.shape) for tensor in tensors]
-        raise ValueError(f"the tensors of {what} must have as many rows, on axis 0, and some, but they are {shapes}.")
-    return tensors, layout, reader
+class Data:
+    """With no parts, it stands for the file that the sweep names."""
 
-
-def _reread(reader: DatasetReader, rows: list[int], keys: list[int], pass_key: int) -> list[Tensor]:
-    columns = reader.read(rows, keys, pass_key)
-    return _flatten(tuple(columns) if isinstance(columns, list) else columns, "data")[0]
-
-
-def read(data: Any, validation: Any, test: Any) -> tuple[list[list[Tensor]], Unpack, Rereader | None]:
-    """The tensors of each of the three, of which there are none for None."""
-    if data is None:
-        if validation is not None or test is not None:
+    def __init__(self, data: Any = None, validation: Any = None, test: Any = None, has_search: bool = False) -> None:
+        if data is None and (validation is not None or test is not None):
             raise ValueError("a validation or test set needs `data` too. Beside a file, use data.validation_path.")
-        return [[], [], []], unpack_pair, None
+        self.layout = Layout()
+        self.tensors: list[list[Tensor]] = [[], [], []]
+        self.example: list[Tensor] = []  # Some rows, once any are known.
+        self._reader: DatasetReader | None = None
+        self._sources: dict[int, tuple[_Source, int]] = {}  # By part, with the place of its loader.
+        self._streams: dict[tuple[int, int], Stream] = {}
+        self._cache = Cache()
+        for part, (what, given) in enumerate(zip(_NAMES, (data, validation, test), strict=True)):
+            if _is_function(given) or _gives_batches(given) or _lightning.is_data_module(type(given)):
+                self._sources[part] = _Source(given, what, has_search), 0
+            elif given is not None:
+                self._read(part, given)
+        if 0 in self._sources and validation is None:
+            self._sources[1] = self._sources[0][0], 1
+        self.loaded_parts = list(self._sources)
+        self.signatures = [source.signature for source, _ in self._sources.values()]
+        self.takes_parameters = any(one.named or one.takes_trial for one in self.signatures)
 
-    def describe(tensors: list[Tensor], layout: pytree.TreeSpec) -> Any:
-        return pytree.tree_unflatten([f"{one.dtype} {list(one.shape[1:])}" for one in tensors], layout)
+    def __getstate__(self) -> dict[str, Any]:
+        """The tensors are too large for a pickle."""
+        return vars(self) | {"tensors": None, "example": [], "_streams": {}, "_cache": None}
 
-    main, layout, reader = _flatten(data, "data")
-    parts = [main]
-    for what, part in ("validation", validation), ("test", test):
-        tensors, its_layout = _flatten(part, what)[:2] if part is not None else ([], layout)
-        if tensors and (found := describe(tensors, its_layout)) != (wanted := describe(main, layout)):
-            raise ValueError(f"a row of {what} is {found}, but one of data is {wanted}. Make them alike.")
-        # Its dicts may have their keys in another order.
-        parts.append(tensors and layout.flatten_up_to(pytree.tree_unflatten(tensors, its_layout)))
-    return parts, partial(_unpack, layout), partial(_reread, reader) if reader else None
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _cache=Cache())
+
+    @property
+    def reread(self) -> Callable[[list[int], list[int], int], list[Tensor]] | None:
+        """From some rows of the training data, each one's key and their pass's, to their tensors."""
+        if (reader := self._reader) is None:
+            return None
+        return lambda rows, keys, pass_key: self.layout.flatten(reader.read(rows, keys, pass_key), "data")
+
+    def arguments_of_loaders(self, values: Values) -> list[str]:
+        names: set[str] = set()
+        for source in dict.fromkeys(source for source, _ in self._sources.values()):
+            source.loaders(values)
+            names |= values.used
+        return sorted(names)
+
+    def peek(self, values: Values) -> None:
+        """Learns the layout of a loader's batches."""
+        if not self.example and 0 in self._sources:
+            for batch in self._passes(self._loader(0, values), 0).read(0, 0):
+                self.example = self._flatten("data", batch)
+                break
+
+    def stream(self, part: int, values: Values, seed: int, steps_per_epoch: int, memory: int) -> Stream:
+        loader = self._loader(part, values)
+        if (part, id(loader)) not in self._streams:
+            self._cache.room = memory
+            passes = self._passes(loader, seed if part == 0 else 0)
+            stream = Stream(passes, partial(self._flatten, _NAMES[part]), _NAMES[part], steps_per_epoch, self._cache)
+            self._streams[part, id(loader)] = stream
+            self.example = self.example or stream.sample
+        return self._streams[part, id(loader)]
+
+    def usual_rows(self, values: Values) -> int:
+        """Of a training batch from a loader."""
+        stream = self._streams.get((0, id(self._loader(0, values))))
+        return stream.sizes[0] if stream else len(self.example[0])
+
+    def close(self) -> None:
+        for stream in self._streams.values():
+            stream.close()
+        self._cache.clear()
+
+    def _read(self, part: int, given: Any) -> None:
+        columns, reader = read_columns(given, _NAMES[part])
+        tensors = self.tensors[part] = self.layout.flatten(columns, _NAMES[part])
+        self._reader = reader if part == 0 else self._reader
+        self.example = self.example or [one[:8] for one in tensors]
+        if (found := self.layout.describe(tensors)) != (wanted := self.layout.describe(self.example)):
+            raise ValueError(f"a row of {_NAMES[part]} is {found}, but one of data is {wanted}. Make them alike.")
+
+    def _loader(self, part: int, values: Values) -> Any:
+        source, place = self._sources[part]
+        loader = source.loaders(values)[place]
+        if loader is None:
+            raise ValueError(
+                "a DataLoader cannot be split, since it makes its own batches. Pass `validation` too, or its dataset."
+            )
+        return loader
+
+    def _passes(self, loader: Any, seed: int) -> Passes:
+        return IndexedPasses(loader, seed) if IndexedPasses.can_read(loader) else Passes(loader, seed)
+
+    def _flatten(self, what: str, batch: Any) -> list[Tensor]:
+        """Copies, since a loader may use its memory again, and each tensor from a worker holds a file open."""
+        tensors = self.layout.flatten(batch, what)
+        return [one.detach().to("cpu", copy=True, memory_format=torch.contiguous_format) for one in tensors]

@@ -18,50 +18,24 @@ from hfta._watch import generator_states, seed_generators, seeded_generators
 _ROWS_AT_ONCE = 256
 
 
-class DatasetReader:
-    def __init__(self, dataset: Any, what: str) -> None:
-        self._dataset, self._what = dataset, what
-        self._pass: tuple[int, list[Any]] | None = None  # The last that an iterable gave, with its key.
-        self._length = 0
+class Draws:
+    """All the generators that reading a dataset may draw from: the global ones, and those that it holds."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_dataset": self._dataset, "_what": self._what, "_pass": None, "_length": self._length}
-
-    def read_all(self) -> tuple[Any, bool]:
-        """The items, collated, and whether they proved to be the same at every reading."""
-        if isinstance(self._dataset, list):
-            return self._collate(self._dataset), True
-        with self._own_draws():
-            self._seed(0)
-            before = self._states()
-            items = list(self._items())
-            self._length, columns = len(items), self._collate(items)
-            del items
-            return columns, self._states() == before and self._reads_again_as(columns)
-
-    def read(self, rows: Sequence[int], keys: Sequence[int], pass_key: int) -> Any:
-        """A row's draws come from its key, or for an iterable from the pass's. The caller has the generators' lock."""
-        with self._own_draws():
-            if not isinstance(self._dataset, IterableDataset):
-                return self._collate([self._item(row, key) for row, key in zip(rows, keys, strict=True)])
-            if self._pass is None or self._pass[0] != pass_key:
-                self._seed(pass_key)
-                self._pass = pass_key, list(self._items())
-            if len(self._pass[1]) != self._length:
-                raise ValueError(
-                    f"{self._what} gave {self._length} items at first and now {len(self._pass[1])}. "
-                    "Make it give as many at every pass, or pass a list of them."
-                )
-            return self._collate([self._pass[1][row] for row in rows])
+        return {"_dataset": self._dataset}
 
     @cached_property
     def _generators(self) -> list[Generator]:
         reach = Reach(into_libraries=True)
-        reach.add(self._dataset, self._what)
+        reach.add(self._dataset, "data")
         return [holder for holder in reach.holders.values() if isinstance(holder, Generator)]
 
     @contextmanager
-    def _own_draws(self) -> Iterator[None]:
+    def kept(self) -> Iterator[None]:
+        """Puts them back afterwards."""
         before = [one.content() for one in self._generators]
         try:
             with torch.random.fork_rng(devices=[]), seeded_generators(0):
@@ -70,17 +44,54 @@ class DatasetReader:
             for generator, content in zip(self._generators, before, strict=True):
                 generator.fill(content)
 
-    def _seed(self, key: int) -> None:
+    def seed(self, key: int) -> None:
         torch.default_generator.manual_seed(key)
         seed_generators(key)
         for place, generator in enumerate(self._generators, 1):
             generator.seed((key + place) % 2**64)
 
-    def _states(self) -> Any:
+    def states(self) -> Any:
         return generator_states(), torch.get_rng_state().tolist(), [one.content() for one in self._generators]
 
+
+class DatasetReader:
+    def __init__(self, dataset: Any, what: str) -> None:
+        self._dataset, self._what, self._draws = dataset, what, Draws(dataset)
+        self._pass: tuple[int, list[Any]] | None = None  # The last that an iterable gave, with its key.
+        self._length = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pass": None}
+
+    def read_all(self) -> tuple[Any, bool]:
+        """The items, collated, and whether they proved to be the same at every reading."""
+        if isinstance(self._dataset, list):
+            return self._collate(self._dataset), True
+        with self._draws.kept():
+            self._draws.seed(0)
+            before = self._draws.states()
+            items = list(self._items())
+            self._length, columns = len(items), self._collate(items)
+            del items
+            return columns, self._draws.states() == before and self._reads_again_as(columns)
+
+    def read(self, rows: Sequence[int], keys: Sequence[int], pass_key: int) -> Any:
+        """A row's draws come from its key, or for an iterable from the pass's. The caller has the generators' lock."""
+        with self._draws.kept():
+            if not isinstance(self._dataset, IterableDataset):
+                return self._collate([self._item(row, key) for row, key in zip(rows, keys, strict=True)])
+            if self._pass is None or self._pass[0] != pass_key:
+                self._draws.seed(pass_key)
+                self._pass = pass_key, list(self._items())
+            if len(self._pass[1]) != self._length:
+                raise ValueError(
+                    f"{self._what} gave {self._length} items at first and now {len(self._pass[1])}. "
+                    "Make it give as many at every pass, or pass a list of them."
+                )
+            return self._collate([self._pass[1][row] for row in rows])
+
     def _item(self, row: int, key: int) -> Any:
-        self._seed(key)
+        self._draws.seed(key)
         return self._dataset[row]
 
     def _items(self) -> Iterator[Any]:
@@ -94,7 +105,9 @@ class DatasetReader:
         try:
             return default_collate(items)
         except RuntimeError as error:
-            raise ValueError(f"the items of {self._what} must have one shape, so pad or resize them: {error}") from None
+            raise ValueError(
+                f"the items of {self._what} must have one shape, so pad them or use a DataLoader: {error}"
+            ) from None
 
     def _reads_again_as(self, columns: Any) -> bool:
         """An iterable that is used up has nothing else to give."""

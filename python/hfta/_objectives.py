@@ -101,6 +101,28 @@ def accuracy(output: Tensor, target: Tensor) -> Tensor:
     return (scores.argmax(1) == labels).sum(dtype=torch.double) / (labels != IGNORED_LABEL).sum()
 
 
+def binary_threshold(loss: Any) -> float | None:
+    """For a loss of two classes that takes one number for a row: above what that number means the class 1."""
+    if loss is F.binary_cross_entropy_with_logits or type(loss) is nn.BCEWithLogitsLoss:
+        return 0.0
+    return 0.5 if loss is F.binary_cross_entropy or type(loss) is nn.BCELoss else None
+
+
+def on_scores(threshold: float | None, measure: Measure) -> Measure:
+    """Lets a measure of a score for each class take one number for a row, or an output that has `logits`."""
+
+    def on_output(output: Any, target: Tensor) -> Any:
+        output = getattr(output, "logits", output)
+        if threshold is None:
+            return measure(output, target)
+        if output.numel() != len(target):
+            raise _misfit(output, target, "one number for a row")
+        margin = output.reshape(-1, 1) - threshold
+        return measure(torch.cat([margin.detach() * 0, margin], 1), target.reshape(-1))
+
+    return on_output
+
+
 def squared_error(output: Tensor, target: Tensor) -> Tensor:
     return F.mse_loss(output, _amounts_like(output, target))
 

@@ -148,3 +148,12 @@ def find_joinings(first: Any, second: Any, sizes: Sequence[Size], both: Any, bot
             return None
         joinings.append(joining)
     return joinings
+
+
+def are_means_of_rows(first: Any, second: Any, sizes: Sequence[Size], both: Any, both_again: Any) -> bool:
+    """The same for lists of numbers: whether each is a mean over the rows, as far as its own noise lets one tell."""
+    return all(
+        _distance(_join_leaf([a.double(), b.double()], sizes, "rows"), whole)
+        <= 3 * _distance(again, whole) + 1e-5 * abs(float(whole)) + 1e-7
+        for a, b, whole, again in zip(first, second, both, both_again, strict=True)
+    )

@@ -7,12 +7,16 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import TypeVar
+
+import torch
 
 from hfta import _core
 
 T = TypeVar("T")
 Listener = Callable[[bytes, bool], None]  # Of a line, and whether it is a status.
+Caller = Callable[[Callable[[], object]], None]  # Has a function called soon, in the user's thread.
 
 _engine_lock = threading.Lock()  # The engine's console and its signal to stop belong to the process.
 
@@ -39,39 +43,45 @@ class _Console:
         print(start + text, end="\n" if stays else "", file=sys.stderr, flush=True)
 
 
-def wait_for(work: Callable[[Listener], T]) -> T:
+def wait_for(work: Callable[[Listener, Caller], T]) -> T:
     """Ctrl-C must not land in the user's model, where it would fail a trial. So the work gets a thread of its own.
 
     The first Ctrl-C waits for its checkpoint, and a second leaves it to stop by itself.
     """
-    lines: queue.SimpleQueue[tuple[str, bool] | None] = queue.SimpleQueue()
+    calls: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
     result: Future[T] = Future()
+
+    def listen(text: bytes, is_status: bool) -> None:
+        calls.put(partial(console.write, text.decode(errors="replace"), is_status))
 
     def run() -> None:
         try:
-            result.set_result(work(lambda text, is_status: lines.put((text.decode(errors="replace"), is_status))))
+            result.set_result(work(listen, calls.put))
         except BaseException as error:
             result.set_exception(error)
         finally:
             _engine_lock.release()
-            lines.put(None)
+            calls.put(None)
 
     def relay() -> None:
-        while line := lines.get():
-            console.write(*line)
+        while call := calls.get():
+            call()
 
     console = _Console()
     thread = threading.Thread(target=run, name="hfta.tune")
     _engine_lock.acquire()
+    cores = torch.get_num_threads()  # Each array trains on one, and LibTorch has one such setting for the process.
     _core.set_interrupted(False)
     try:
         thread.start()
         relay()
     except BaseException:  # Also what a handler of another signal raises.
         _core.set_interrupted(True)
-        if not result.done():
+        if not result.done() or not calls.empty():
             relay()
         console.write("Stopped, with nothing lost. To go on, make the same call again.", False)
         raise
+    finally:
+        torch.set_num_threads(cores)
     thread.join()
     return result.result()

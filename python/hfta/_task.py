@@ -5,13 +5,16 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from hfta._data import Unpack
+from hfta import _core
 from hfta._objectives import Measure, as_loss, as_metric
 from hfta._outputs import call_in_fixed_batches
 from hfta._outside import Outside, Share
+from hfta._step import loss_of, metrics_of
+from hfta._tensors import Layout
 from hfta._trial_state import TrialState
 from hfta._watch import HostReads
 from hfta._weights import Weights
@@ -51,15 +54,7 @@ class Task:
     """The engine calls `begin_pass` and `end_pass` around `train` or `evaluate`, its backward pass and the buffers."""
 
     def __init__(
-        self,
-        module: nn.Module,
-        loss: nn.Module | None,
-        weights: Weights,
-        unpack: Unpack,
-        objective: Objective,
-        outside: Outside,
-        share: Share,
-        fixed_rows: int,
+        self, module: nn.Module, loss: nn.Module | None, weights: Weights, outside: Outside, share: Share
     ) -> None:
         """`loss` is the trial's own copy of a loss that is a module."""
         self._modules = [module] if loss is None else [module, loss]
@@ -67,8 +62,7 @@ class Task:
         self._weights.prepare()
         self.module, self.shared, self.weights = module, weights.shared, weights.named
         self.state = state_of(module, loss, self._weights, outside, share)
-        self._unpack, self._objective, self._outside = unpack, objective, outside
-        self._forward = partial(call_in_fixed_batches, module, fixed_rows) if fixed_rows else module
+        self._outside = outside
         self._buffers = [
             (part, name, buffer) for part in module.modules() for name, buffer in part.named_buffers(recurse=False)
         ]
@@ -103,22 +97,23 @@ class Task:
         return self._weights.check(is_watched=self._reads is not None) or reason, has_left_tensors
 
     def train(self, batch: list[Tensor]) -> list[Tensor]:
-        inputs, target = self._unpack(batch)
-        with self._surroundings(batch):
-            return [as_loss(self._objective.train_loss(self._forward(*inputs), target))]
+        raise NotImplementedError
 
     def evaluate(self, batch: list[Tensor]) -> list[Tensor]:
-        inputs, target = self._unpack(batch)
-        _, measures, pack, rows = self._objective
-        with self._surroundings(batch):
-            output = self._forward(*inputs)
-            loss, *metrics = (measure(output, target) for measure in measures)
-            results = [as_loss(loss), *map(as_metric, metrics), *(pack(output) if pack else ())]
-            return [*results, rows(output, target)] if rows else results
+        raise NotImplementedError
 
-    def output_for(self, batch: list[Tensor]) -> Any:
-        with self._surroundings(batch):
-            return self._forward(*self._unpack(batch)[0])
+    def try_out(
+        self, method: Callable[[list[Tensor]], Any], batch: list[Tensor], trains: bool = True, seed: int = 0
+    ) -> Any:
+        """Runs one of its methods as a pass on the CPU. The caller holds the generators' lock."""
+        cpu = torch.device("cpu")
+        _core.move_shared(self.shared, cpu)
+        self.set_mode(trains)
+        self.begin_pass(seed, True)
+        try:
+            return _core.call_with_draws(seed, cpu, partial(method, [tensor.clone() for tensor in batch]))
+        finally:
+            self.end_pass()
 
     def take_back_buffers(self) -> None:
         """`self.mean = 0.9 * self.mean + ...` replaces a buffer, but the engine knows only the first tensor."""
@@ -146,6 +141,79 @@ class Task:
             stack.enter_context(self._reads)
         stack.enter_context(self._weights.in_place())
         return stack
+
+
+class LossTask(Task):
+    """Its loss and metrics are functions of the model's output and a target."""
+
+    def __init__(
+        self,
+        module: nn.Module,
+        loss: nn.Module | None,
+        weights: Weights,
+        outside: Outside,
+        share: Share,
+        layout: Layout,
+        objective: Objective,
+        fixed_rows: int,
+    ) -> None:
+        super().__init__(module, loss, weights, outside, share)
+        self._unpack, self._objective = layout.unpack, objective
+        call: Callable[..., Any] = (lambda batch: module(**batch)) if layout.is_dict else module
+        self._forward = partial(call_in_fixed_batches, call, fixed_rows) if fixed_rows else call
+
+    def train(self, batch: list[Tensor]) -> list[Tensor]:
+        inputs, target = self._unpack(batch)
+        with self._surroundings(batch):
+            return [as_loss(self._objective.train_loss(self._forward(*inputs), target))]
+
+    def evaluate(self, batch: list[Tensor]) -> list[Tensor]:
+        inputs, target = self._unpack(batch)
+        _, measures, pack, rows = self._objective
+        with self._surroundings(batch):
+            output = self._forward(*inputs)
+            loss, *metrics = (measure(output, target) for measure in measures)
+            results = [as_loss(loss), *map(as_metric, metrics), *(pack(output) if pack else ())]
+            return [*results, rows(output, target)] if rows else results
+
+    def output_for(self, batch: list[Tensor]) -> Any:
+        with self._surroundings(batch):
+            return self._forward(*self._unpack(batch)[0])
+
+
+class StepTask(Task):
+    """They come from a function of the model and a batch."""
+
+    def __init__(
+        self,
+        module: nn.Module,
+        weights: Weights,
+        outside: Outside,
+        share: Share,
+        nest: Callable[[list[Tensor]], Any],
+        steps: tuple[Measure, Measure],
+        metrics: list[str],
+    ) -> None:
+        """`steps` are those of training and of evaluation."""
+        super().__init__(module, None, weights, outside, share)
+        self._nest, (self._train, self._evaluate), self._metrics = nest, steps, metrics
+
+    def train(self, batch: list[Tensor]) -> list[Tensor]:
+        with self._surroundings(batch):
+            return [loss_of(self._train(self.module, self._nest(batch)))]
+
+    def evaluate(self, batch: list[Tensor]) -> list[Tensor]:
+        with self._surroundings(batch):
+            result = self._evaluate(self.module, self._nest(batch))
+            if (metrics := metrics_of(result)).keys() != set(self._metrics):
+                raise ValueError(
+                    f"the step gives {list(metrics)} now, and gave {self._metrics} before. Always give the same."
+                )
+            return [loss_of(result), *(metrics[name] for name in self._metrics)]
+
+    def find_metrics(self, batch: list[Tensor]) -> list[str]:
+        with self._surroundings(batch):
+            return list(metrics_of(self._evaluate(self.module, self._nest(batch))))
 
 
 def state_of(module: nn.Module, loss: nn.Module | None, weights: Weights, outside: Outside, share: Share) -> TrialState:

@@ -1,34 +1,34 @@
 import json
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from hfta import _core, _data, _workers
+from hfta import _core, _lightning, _workers
+from hfta._arguments import Values
+from hfta._code import Code
+from hfta._data import Data
 from hfta._model import Model
-from hfta._progress import Listener, wait_for
+from hfta._progress import Caller, Listener, wait_for
+from hfta._result import Result, result_of
 from hfta._watch import plain_pytorch
 
+Sweep = Mapping[str, Any] | str | os.PathLike[str]
 
-@dataclass(frozen=True, repr=False)
-class Result:
-    """What a sweep found. It prints as a table of the best trials."""
 
-    leaderboard: list[dict[str, Any]]
-    """Every trial, best first, as `hfta-tune leaderboard --json` gives it, with "params", "value" and "metrics"."""
+@dataclass(frozen=True)
+class Trial:
+    """What a callback is told of a trial."""
 
-    model: nn.Module
-    """The best trial's module with its trained weights, on the CPU and in evaluation mode."""
+    number: int
+    params: dict[str, Any]
 
-    loss: Any = None
-    """That trial's own copy of a `loss` that is a module, with any weights that it trained. Otherwise `loss` itself."""
-    _table: str = field(default="", compare=False)
 
-    def __repr__(self) -> str:
-        return self._table
+Callback = Callable[[Trial, int, dict[str, float]], object]
 
 
 def _plain(value: Any) -> Any:
@@ -44,25 +44,18 @@ def _plain(value: Any) -> Any:
     )
 
 
-def _read_leaderboard(text: str) -> list[dict[str, Any]]:
-    trials: list[dict[str, Any]] = json.loads(text)
-    for trial in trials:  # JSON has NaN and the infinities as text.
-        for holder in trial, trial["metrics"], trial.get("test", {}):
-            for name, value in holder.items():
-                if value in ("NaN", "Infinity", "-Infinity"):
-                    holder[name] = float(value)
-    return trials
-
-
 def tune(
     build: Callable[..., nn.Module],
-    sweep: Mapping[str, Any] | str | os.PathLike[str],
+    sweep: Sweep,
     data: Any = None,
     *,
     loss: Callable[..., Tensor] | None = None,
     metrics: Mapping[str, Callable[[Any, Any], Any]] | None = None,
+    step: Callable[..., Any] | None = None,
+    optimizer: Callable[..., Any] | None = None,
     validation: Any = None,
     test: Any = None,
+    callbacks: Sequence[Callback] = (),
     db: str | os.PathLike[str] = "hfta-tune.db",
     device: str | torch.device = "auto",
     kernels: Literal["auto", "lanes", "single", "rows", "aten"] | None = None,
@@ -73,17 +66,24 @@ def tune(
     executor: Literal["local", "slurm"] = "local",
     extend: bool = False,
     retry_failed: bool = False,
+    replace: bool = False,
 ) -> Result:
     """Runs a sweep over a model, or goes on with it if the database has it.
 
     Args:
-        build: A class or function that returns an `nn.Module`. Its arguments are parameters of the sweep.
+        build: A class or function that returns an `nn.Module` or a `LightningModule`. Its arguments are parameters.
         sweep: A sweep file, or the same as a dict.
-        data: Tensors or arrays, `(input, ..., target)`, or a `Dataset` of such items. Default: the sweep's `data.path`.
+        data: Tensors or arrays, `(input, ..., target)`, or a dict of them; a `Dataset` of such items; a `DataLoader` or
+            `LightningDataModule`; or a function of parameters that returns one. Default: the sweep's `data.path`.
         loss: `loss(output, target)` gives a mean over the rows. Further arguments are parameters of the sweep.
             Default: cross-entropy if the targets are whole numbers, and otherwise the squared error.
         metrics: `{"f1": function}` measures `val_f1`, as `function(output, target)` of all the rows at once.
+        step: In place of those two, `step(model, batch)` gives the loss, or a dict of numbers with "loss".
+        optimizer: `optimizer(model)` gives what Lightning's `configure_optimizers` does. Further arguments are
+            parameters. Default: the one that the sweep's parameters describe.
         validation, test: Like `data`. Default: shares of `data`, as the sweep says.
+        callbacks: Each is called as `callback(trial, epoch, metrics)`, in this thread, for every stored epoch.
+        replace: Deletes any stored sweep of this name, and starts anew.
         db, device, kernels, width, threads, memory, workers, executor, extend, retry_failed: As the flags of
             `hfta-tune run`.
 
@@ -92,52 +92,89 @@ def tune(
         RuntimeError: If no trial is complete.
         KeyboardInterrupt: After a checkpoint.
     """
-    _workers.refuse_in_worker()
-    if executor not in ("local", "slurm"):
-        raise ValueError(f'executor must be "local" or "slurm", but it is {executor!r}.')
-    if kernels not in (None, "auto", "lanes", "single", "rows", "aten"):
-        raise ValueError(f'kernels must be "auto", "lanes", "single", "rows" or "aten", but it is {kernels!r}.')
-    for name, count in ("width", width), ("threads", threads), ("workers", workers):
-        if count is not None and not (isinstance(count, int) and 1 <= count <= 1_000_000):
-            raise ValueError(f"{name} must be a whole number from 1, but it is {count!r}.")
-    parts, unpack, reread = _data.read(data, validation, test)
-    model = Model(build, loss, metrics, unpack, reread)
+    options = Options(
+        callbacks, db, device, kernels, width, threads, memory, workers, executor, extend, retry_failed, replace
+    )
+    return run(Code(build, Data(data, validation, test), loss, metrics, step, optimizer), sweep, options)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `tune` that say nothing of the training."""
+
+    callbacks: Sequence[Callback] = ()
+    db: str | os.PathLike[str] = "hfta-tune.db"
+    device: str | torch.device = "auto"
+    kernels: str | None = None
+    width: int | None = None
+    threads: int | None = None
+    memory: int | str | None = None
+    workers: int | None = None
+    executor: str = "local"
+    extend: bool = False
+    retry_failed: bool = False
+    replace: bool = False
+
+    def __post_init__(self) -> None:
+        _workers.refuse_in_worker()
+        if self.executor not in ("local", "slurm"):
+            raise ValueError(f'executor must be "local" or "slurm", but it is {self.executor!r}.')
+        if self.kernels not in (None, "auto", "lanes", "single", "rows", "aten"):
+            raise ValueError(
+                f'kernels must be "auto", "lanes", "single", "rows" or "aten", but it is {self.kernels!r}.'
+            )
+        for name, count in ("width", self.width), ("threads", self.threads), ("workers", self.workers):
+            if count is not None and not (isinstance(count, int) and 1 <= count <= 1_000_000):
+                raise ValueError(f"{name} must be a whole number from 1, but it is {count!r}.")
+        if not isinstance(self.callbacks, list | tuple) or not all(map(callable, self.callbacks)):
+            raise TypeError("callbacks must be a list of functions, each of a trial, an epoch and its metrics.")
+
+    def for_engine(self, code: Code, call: Caller) -> dict[str, Any]:
+        options = vars(self) | {"db": os.fsencode(self.db), "device": str(self.device)}
+        options |= {name: bool(options[name]) for name in ("extend", "retry_failed", "replace")}
+        if not isinstance(self.memory, str | None):
+            options["memory"] = f"{int(self.memory)}B"
+        if self.workers or self.executor == "slurm" or options["device"] == "all" or "," in options["device"]:
+            options |= {"worker_command": _workers.PROGRAM, "write_payload": _workers.packer(code)}
+        if self.callbacks:
+            callbacks = list(self.callbacks)
+            options["on_epoch"] = lambda *news: call(partial(_call_back, callbacks, *news))
+        return options
+
+
+def _call_back(callbacks: list[Callback], number: int, params: str, epoch: int, metrics: dict[str, float]) -> None:
+    try:
+        for callback in callbacks:
+            callback(Trial(number, json.loads(params)), epoch, dict(metrics))
+    except Exception:
+        callbacks.clear()  # So that the sweep can be waited for, as it stops.
+        raise
+
+
+def run(code: Code, sweep: Sweep, options: Options, search: Callable[[Model], Any] | None = None) -> Result:
+    """`search` makes what decides in place of the sweep's method."""
+    is_file = not isinstance(sweep, Mapping)
     if isinstance(sweep, Mapping):
-        source = json.dumps({"name": model.name, **sweep}, default=_plain, ensure_ascii=False, allow_nan=False).encode()
+        source = json.dumps({"name": code.name, **sweep}, default=_plain, ensure_ascii=False, allow_nan=False).encode()
     else:
         source = os.fsencode(sweep)
-    options: dict[str, Any] = dict(db=os.fsencode(db), device=str(device), kernels=kernels, width=width)
-    options |= dict(threads=threads, workers=workers, executor=executor)
-    options |= dict(extend=bool(extend), retry_failed=bool(retry_failed))
-    options["memory"] = None if memory is None else memory if isinstance(memory, str) else f"{int(memory)}B"
-    if workers or executor == "slurm" or str(device) == "all" or "," in str(device):
-        options["worker_command"] = _workers.PROGRAM
-        options["write_payload"] = _workers.packer((build, loss, metrics, unpack, reread), parts)
 
-    def work(listener: Listener) -> dict[str, Any]:
+    @cache
+    def first_arguments() -> str:
+        lenient = Model(code)  # It may yet prove to have an optimizer.
+        lenient.takes_any = True
+        lenient.has_optimizer |= _lightning.is_loaded()
+        return _core.first_arguments(lenient, source, is_file)
+
+    def work(listener: Listener, call: Caller) -> Result:
         with plain_pytorch():
+            whole = code.completed(lambda: Values(first_arguments(), code.listed))
+            given, model = options.for_engine(whole, call), Model(whole)
+            if search:
+                given["search"] = search(model)
             try:
-                return _core.tune(model, source, not isinstance(sweep, Mapping), parts, options, listener)
+                return result_of(_core.tune(model, source, is_file, given, listener), model, listener)
             finally:
                 model.finish()
 
-    cores = torch.get_num_threads()  # Each array trains on one, and LibTorch has one such setting for the process.
-    try:
-        outcome = wait_for(work)
-    finally:
-        torch.set_num_threads(cores)
-    return _result_of(outcome)
-
-
-def _result_of(outcome: dict[str, Any]) -> Result:
-    table = outcome["table"].decode(errors="replace").rstrip()
-    if outcome["stopped_at_failure"]:
-        problem = "a trial failed, and on_failure is stop. Call again to go on, with retry_failed=True to try it again."
-    elif "model_and_loss" in outcome:
-        model, loss = outcome["model_and_loss"]
-        return Result(_read_leaderboard(outcome["leaderboard"]), model, loss, table)
-    elif outcome["is_out_of_time"]:
-        problem = "the time limit came before any trial was complete. Call again to go on."
-    else:
-        problem = "there is no best trial with weights."
-    raise RuntimeError(f"{problem}\n{table}")
+    return wait_for(work)

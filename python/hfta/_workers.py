@@ -4,18 +4,15 @@ import os
 import pickle
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch import Tensor
 
 from hfta import _core
+from hfta._code import Code
 from hfta._model import Model
 from hfta._watch import plain_pytorch
-
-Parts = Sequence[Sequence[Tensor]]
 
 # Ctrl-C reaches a worker too, which should not answer with a traceback while it loads.
 _START = (
@@ -35,12 +32,12 @@ def refuse_in_worker() -> None:
         )
 
 
-def packer(arguments: tuple[Any, ...], parts: Parts) -> Callable[[bytes], None]:
-    """A function that writes a file for workers, from which they make `Model(*arguments)` and have the data."""
+def packer(code: Code) -> Callable[[bytes], None]:
+    """A function that writes a file for workers, with the code and its data."""
     import cloudpickle  # Here, so that a build that was not installed with pip needs it only for workers.
 
     try:
-        code = cloudpickle.dumps(arguments)
+        pickled = cloudpickle.dumps(code)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise ValueError(
             f"the model, its loss, a metric or the Dataset cannot be sent to workers: {error}. "
@@ -49,19 +46,20 @@ def packer(arguments: tuple[Any, ...], parts: Parts) -> Callable[[bytes], None]:
 
     def pack(file: bytes) -> None:
         path = os.fsdecode(file)
-        torch.save((sys.path, sys.argv, torch.get_default_dtype(), code, parts), f"{path}.part")
+        torch.save((sys.path, sys.argv, torch.get_default_dtype(), pickled, code.data.tensors), f"{path}.part")
         os.replace(f"{path}.part", path)
 
     return pack
 
 
-def _unpack(file: bytes) -> tuple[Model, Parts]:
-    sys.path[:], sys.argv[:], dtype, code, parts = torch.load(os.fsdecode(file), weights_only=False)
+def _unpack(file: bytes) -> Model:
+    sys.path[:], sys.argv[:], dtype, pickled, tensors = torch.load(os.fsdecode(file), weights_only=False)
     torch.set_default_dtype(dtype)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch makes one itself, for a row's layout.
-        arguments = pickle.loads(code)
-    return Model(*arguments), parts
+        code = pickle.loads(pickled)
+    code.data.tensors = tensors
+    return Model(code)
 
 
 def main() -> None:

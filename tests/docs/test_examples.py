@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from examples import FENCED, PAGES, Example, examples_of
+from examples import FENCED, PAGES, ROOT, Example, examples_of
 from scratch import make_scratch
 
 BUILD = Path(os.environ["HFTA_BUILD"])
@@ -21,13 +21,17 @@ EARLIER_COMMANDS = {
     "database.md": "hfta-tune run configs/digits.yaml --set run_cap=32 --set epochs=2",
     "results.md": "hfta-tune run penguins.csv --target species && hfta-tune export -o model.safetensors",
 }
-EARLIER_PYTHON = {"python.md": "import hfta; import torch.nn.functional as F; from net import *; "}
+EARLIER_PYTHON = {
+    "python.md": "import hfta; import torch.nn.functional as F; from net import *; ",
+    "training-code.md": "import hfta; from digits import *; ",
+}
 
 
 def call(folder: Path, *command: str) -> None:
     path = os.pathsep.join([str(folder / "bin"), str(BUILD), str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = {**os.environ, "PATH": path, "PYTHONPATH": str(BUILD / "python")}
-    environment |= {"CUDA_VISIBLE_DEVICES": "", "PIP_NO_INDEX": "1"}
+    environment |= {"CUDA_VISIBLE_DEVICES": "", "PIP_NO_INDEX": "1", "MLFLOW_DISABLE_TELEMETRY": "true"}
+    environment |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     done = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
     assert done.returncode == 0, f"status {done.returncode}\n{done.stderr.decode(errors='replace')}"
 
@@ -100,6 +104,11 @@ def folder(scratch: Path, tmp_path: Path) -> Path:
 @pytest.mark.parametrize("page", [page for page in PAGES if examples_of(page)], ids=lambda page: page.name)
 def test_every_example_runs(folder: Path, page: Path) -> None:
     run_page(folder, page)
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.name)
+def test_every_script_runs(folder: Path, script: Path) -> None:
+    call(folder, sys.executable, str(script))
 
 
 @pytest.mark.parametrize("example", [e for page in PAGES for e in examples_of(page) if e.skip], ids=lambda e: e.place)

@@ -6,6 +6,8 @@ import pytest
 import torch
 from browser import CHROMIUM, Browser, open_browser
 
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
 
 @pytest.fixture(autouse=True)
 def clean_start(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:

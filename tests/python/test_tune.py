@@ -231,7 +231,7 @@ MISTAKES: dict[str, dict[str, Any]] = {
     "both data and a data.path": {"sweep": grid() | {"data": "table.csv"}},
     "both folds and a validation set": {"sweep": grid() | {"data": {"folds": 2}}, "validation": (X, Y)},
     "there is no data": {"data": None},
-    "Pass its .dataset": {"data": DataLoader(TensorDataset(X, Y))},
+    "cannot be split": {"data": DataLoader(TensorDataset(X, Y))},
     "as many rows": {"data": (X, Y[1:])},
     "only tensors or arrays of numbers": {"data": (X, np.array(["a"] * 9))},
     "pad or resize them": {"data": [(X[0], 0), (X[0, 1:], 1)]},

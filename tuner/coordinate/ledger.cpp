@@ -70,6 +70,18 @@ std::optional<Snapshot> Ledger::unsaved_snapshot(const storage::Member& member) 
   return change == changed_runs_.end() ? std::nullopt : change->second.snapshot;
 }
 
+void Ledger::listen(EpochListener listener) {
+  listener_ = std::move(listener);
+  for (const search::Trial& trial : results_.trials) told_epochs_[trial.number] = std::ssize(trial.scores);
+}
+
+void Ledger::tell_epochs(int64_t number) {
+  const search::Trial& trial = results_.trials[number];
+  for (int64_t& told = told_epochs_[number]; told < std::ssize(trial.scores); ++told) {
+    listener_(trial, told + 1, storage::metrics_at(results_.runs[number], told + 1));
+  }
+}
+
 void Ledger::add(search::Trial trial) {
   changed_trials_.insert(trial.number);
   results_.trials.push_back(std::move(trial));
@@ -169,7 +181,9 @@ Ledger::Committed Ledger::commit(double seconds, bool finished) {
     committed.arrays.push_back(array.number);
     open_arrays_.emplace(array.number, array);
   }
-  changed_trials_.clear();
+  for (const int64_t number : std::exchange(changed_trials_, {})) {
+    if (listener_) tell_epochs(number);
+  }
   changed_runs_.clear();
   changed_arrays_.clear();
 

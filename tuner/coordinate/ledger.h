@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -34,6 +35,10 @@ class Ledger {
   // As of the last commit: how many trials have ended, and the best of those.
   [[nodiscard]] int64_t ended() const { return ended_; }
   [[nodiscard]] const search::Trial* leader() const;
+
+  // From now on, `commit` calls this for each epoch, from 1, that a trial has newly finished.
+  using EpochListener = std::function<void(const search::Trial&, int64_t epoch, const storage::Metrics&)>;
+  void listen(EpochListener listener);
 
   void add(search::Trial trial);
   void start(int64_t number);
@@ -77,6 +82,7 @@ class Ledger {
   void drop_checkpoint(const RunId& id);
   void keep_best_of(std::vector<int64_t> ended);
   void remove_orphans() const;
+  void tell_epochs(int64_t number);
   // Returns their names.
   [[nodiscard]] std::set<std::string> add_checkpoints(DurableFiles& files);
 
@@ -87,6 +93,8 @@ class Ledger {
   std::map<int64_t, storage::Array> open_arrays_;
   std::vector<int64_t> best_;  // The best trials that have ended, in order.
   int64_t ended_ = 0;
+  EpochListener listener_;
+  std::map<int64_t, int64_t> told_epochs_;  // By trial.
 
   // Since the last commit.
   int64_t stored_trials_ = 0;

@@ -32,6 +32,10 @@ std::string rate_text(double per_second) {
 
 Progress::Progress(const Sweep& sweep, const Ledger& ledger)
     : sweep_(sweep), ledger_(ledger), plan_(search::plan(sweep.search)) {
+  if (sweep.own_model && sweep.own_model->has_search) {  // The sweep lists only what all its trials have in common.
+    plan_.trials = sweep.search.run_cap;
+    plan_.epochs = plan_.epochs.value() * plan_.trials.value();
+  }
   for (const auto& runs : ledger.results().runs) earlier_epochs_ += epochs_trained(runs);
 }
 

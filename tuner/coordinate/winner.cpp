@@ -39,9 +39,9 @@ std::string differences(Problem& problem, const search::Trial& trial, int64_t in
                         int64_t epoch, const Weights& weights) {
   const Feed feed = problem.feed(trial.params, index);
   const Rows& rows = problem.fold(feed).validation;
-  const std::array recipes = {problem.recipe(trial.params, index)};
+  const std::array recipes = {problem.recipe(trial.params, index).plain()};
   fused::Array array = problem.fuser(feed, rows)->make_array(recipes, fused::kUnfused);
-  const std::unique_ptr<BatchSource> batches = problem.scoring_batches(rows);
+  const std::unique_ptr<BatchSource> batches = problem.scoring_batches(feed, rows);
   const auto score = [&] { return score_array(problem, feed, array, *batches, "val_").front(); };
   array.set_weights(0, weights);
   array.set_steps(0, epoch * problem.batches(feed)->steps_per_epoch());
@@ -84,7 +84,7 @@ storage::Metrics test_metrics(Problem& problem, const Feed& feed, const fused::R
     try {
       fused::Array array = fuser->make_array(recipes, backend, /*blank=*/std::array<int64_t, 1>{0});
       array.set_weights(0, read_snapshot(checkpoint).weights);
-      return score_array(problem, feed, array, *problem.scoring_batches(rows), "test_").front();
+      return score_array(problem, feed, array, *problem.scoring_batches(feed, rows), "test_").front();
     } catch (const std::exception& error) {
       const std::optional<std::string> lighter = fused::lighter_backend(backend, problem.kernels());
       if (!fused::is_out_of_memory(error) || !lighter) throw;
@@ -119,7 +119,7 @@ void test_winner(Problem& problem, Ledger& ledger) {
     const Feed feed = problem.feed(trial.params, index);
     if (problem.fold(feed).test.size() == 0 || !run.test.empty()) continue;
     const auto score = [&] {
-      const fused::Recipe recipe = problem.recipe(trial.params, index);
+      const fused::Recipe recipe = problem.recipe(trial.params, index).plain();
       ledger.set_test_metrics(*winner, index, test_metrics(problem, feed, recipe, ledger.folder() / run.checkpoint));
     };
     if (!try_to_score(score, fmt::format("trial {} has no test score", *winner), fix)) return;

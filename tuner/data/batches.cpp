@@ -159,6 +159,16 @@ void EvaluationBatches::request(int64_t index) {
   requested_ = index;
 }
 
+Batch LoadedBatches::at(int64_t epoch, int64_t step) {
+  Batch batch = loader_->at(epoch * steps_per_epoch() + step);
+  if (device_.is_cpu()) return batch;
+  for (at::Tensor& tensor : batch) {
+    const at::Tensor staged = staging_tensor(tensor.sizes(), tensor.scalar_type(), device_).copy_(tensor);
+    tensor = staged.to(device_, staged.scalar_type(), /*non_blocking=*/true);
+  }
+  return batch;
+}
+
 int64_t usual_scoring_rows(const Rows& rows) {
   if (rows.scored_at_once > 0) return rows.scored_at_once;
   // Small batches stay in the cache, but each size of batch is captured for each model, so a few rows go in one.

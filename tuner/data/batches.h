@@ -82,6 +82,21 @@ class EvaluationBatches final : public BatchSource {
   int64_t requested_ = -1;
 };
 
+// A client's own batches, brought to a device. Those to score on are asked for as of epoch 0.
+class LoadedBatches final : public BatchSource {
+ public:
+  LoadedBatches(std::shared_ptr<const Loader> loader, c10::Device device)
+      : loader_(std::move(loader)), device_(device) {}
+
+  [[nodiscard]] int64_t steps_per_epoch() const override { return loader_->steps_per_epoch; }
+  [[nodiscard]] std::vector<int64_t> sizes() const override { return loader_->sizes; }
+  [[nodiscard]] Batch at(int64_t epoch, int64_t step) override;
+
+ private:
+  std::shared_ptr<const Loader> loader_;
+  c10::Device device_;
+};
+
 // The size of a batch of validation or test rows.
 [[nodiscard]] int64_t usual_scoring_rows(const Rows& rows);
 

@@ -53,6 +53,13 @@ Fold Dataset::fold(int64_t index, c10::Device device) const {
   return data_->fold(index, device);
 }
 
-Dataset Dataset::unsplit() const { return Dataset(std::make_shared<const LoadedData>(data_->unsplit())); }
+Dataset Dataset::unsplit() const {
+  if (!data_->unsplit) {
+    throw InputError(
+        "only a table, tensors or one Dataset can be joined to train on all the rows.\nTrain the best trial's "
+        "parameters in your own loop.");
+  }
+  return Dataset(std::make_shared<const LoadedData>(data_->unsplit()));
+}
 
 }  // namespace hfta::tuner

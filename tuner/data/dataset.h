@@ -44,7 +44,7 @@ class Dataset {
   // Takes time linear in the data's size: keep the result. 0 <= index < folds().
   [[nodiscard]] Fold fold(int64_t index, c10::Device device = c10::kCPU) const;
 
-  // For a table: the same with one fold, which trains on every row and has none to score.
+  // For a table or tensors: the same with one fold, which trains on every row and has none to score.
   [[nodiscard]] Dataset unsplit() const;
 
  private:

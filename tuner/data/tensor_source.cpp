@@ -1,8 +1,9 @@
 #include "tuner/data/tensor_source.h"
 
 #include <ATen/ops/arange.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <ATen/ops/cat.h>
 #include <algorithm>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -34,7 +35,9 @@ TaskShape shape_of_tensors(const TensorParts& parts, const DataSettings& setting
                   .row = main.front().sizes().slice(1).vec(),
                   .outputs = main.back()[0].numel()};
   if (shape.kind == TaskKind::kRegression) return shape;
-  if (!is_whole) throw InputError(settings.at() + "classes must be whole numbers.\nConvert the targets with .long().");
+  const auto has_whole_values = [](const auto& part) { return part.second.back().round().equal(part.second.back()); };
+  if (!is_whole && !std::ranges::all_of(parts, has_whole_values))
+    throw InputError(settings.at() + "classes must be whole numbers.\nConvert the targets with .long().");
   shape.outputs = 1;
   for (const auto& [origin, part] : parts)
     shape.outputs = std::max(shape.outputs, part.back().max().item<int64_t>() + 1);
@@ -55,25 +58,6 @@ Split split_tensors(const TensorParts& parts, TaskKind task, DataSettings settin
   if (task != TaskKind::kClassification || targets.numel() != targets.size(0)) return {counts, {}, settings};
   const at::Tensor classes = targets.to(at::kDouble);
   return {counts, std::span(classes.const_data_ptr<double>(), classes.numel()), settings};
-}
-
-// Rows holds only two tensors. So `features` is the largest tensor, which decides the size of a block of batches, and
-// `targets` holds row indices, with which `prepare` gathers the other tensors.
-Rows rows_of_tensors(Batch tensors, c10::Device device) {
-  for (at::Tensor& tensor : tensors) tensor = tensor.to(device);
-  const auto largest = std::ranges::max_element(tensors, {}, &at::Tensor::numel);
-  const auto prepare = [tensors, place = largest - tensors.begin()](const at::Tensor& chosen, const at::Tensor& indices,
-                                                                    const Draws& /*draws*/) {
-    Batch batch;
-    for (const at::Tensor& all : tensors) {
-      batch.push_back(std::ssize(batch) == place ? chosen
-                                                 : all.index_select(0, indices.to(all.device())).to(chosen.device()));
-    }
-    return batch;
-  };
-  return {.features = *largest,
-          .targets = at::arange(largest->size(0), largest->options().dtype(at::kLong)),
-          .prepare = prepare};
 }
 
 // The targets of `rows` are indices, as above.
@@ -102,9 +86,45 @@ Fold fold_of_tensors(const TensorParts& parts, const FoldRows& chosen, c10::Devi
           .test = part(Origin::kTest, chosen.test)};
 }
 
+// With one fold, which trains on all the parts.
+LoadedData joined(const TensorParts& parts, const TaskShape& shape, const Rereader& reread) {
+  Batch all;
+  for (size_t i = 0; i < parts.begin()->second.size(); ++i) {
+    std::vector<at::Tensor> column;
+    for (const auto& [origin, part] : parts) column.push_back(part[i]);
+    all.push_back(at::cat(column));
+  }
+  return {.shape = shape, .fold = [all, reread](int64_t /*index*/, c10::Device device) {
+            const Rows rows = rows_of_tensors(all, device);
+            return Fold{.train = reread ? reread_for_training(rows, reread) : rows,
+                        .validation = rows.subset({}),
+                        .test = rows.subset({})};
+          }};
+}
+
 }  // namespace
 
-Dataset dataset_of(const std::map<Origin, Batch>& given, const DataSettings& settings, const Rereader& reread) {
+// Rows holds only two tensors. So `features` is the largest tensor, which decides the size of a block of batches, and
+// `targets` holds row indices, with which `prepare` gathers the other tensors.
+Rows rows_of_tensors(Batch tensors, c10::Device device) {
+  for (at::Tensor& tensor : tensors) tensor = tensor.to(device);
+  const auto largest = std::ranges::max_element(tensors, {}, &at::Tensor::numel);
+  const auto prepare = [tensors, place = largest - tensors.begin()](const at::Tensor& chosen, const at::Tensor& indices,
+                                                                    const Draws& /*draws*/) {
+    Batch batch;
+    for (const at::Tensor& all : tensors) {
+      batch.push_back(std::ssize(batch) == place ? chosen
+                                                 : all.index_select(0, indices.to(all.device())).to(chosen.device()));
+    }
+    return batch;
+  };
+  return {.features = *largest,
+          .targets = at::arange(largest->size(0), largest->options().dtype(at::kLong)),
+          .prepare = prepare};
+}
+
+Dataset dataset_of(const std::map<Origin, Batch>& given, const DataSettings& settings, const Rereader& reread,
+                   const std::map<Origin, LoaderOf>& loaders, const search::Params& first_arguments) {
   if (!settings.key_for_tables.empty()) {
     throw InputError(fmt::format("{}`{}` is for a table, but the data is in memory.\nRemove it, or give a data.path.",
                                  settings.at(), settings.key_for_tables));
@@ -119,27 +139,54 @@ Dataset dataset_of(const std::map<Origin, Batch>& given, const DataSettings& set
       bytes += static_cast<int64_t>(tensor.nbytes());
     }
   }
+  for (const auto& [origin, load] : loaders) {
+    const std::shared_ptr<const Loader> loader = load(first_arguments);
+    parts[origin] = loader->sample;
+    hash = search::derive(search::derive(hash, static_cast<uint64_t>(origin)), loader->fingerprint);
+  }
+  if (loaders.contains(Origin::kMain) && (!parts.contains(Origin::kValidation) || settings.test > 0)) {
+    throw InputError(settings.at() +
+                     "a DataLoader cannot be split, since it makes its own batches.\nPass `validation` "
+                     "and any `test` too, or pass its dataset.");
+  }
   const TaskShape shape = shape_of_tensors(parts, settings);
   const Split split = split_tensors(parts, shape.kind, settings);
   const nlohmann::ordered_json preprocessing = {{"task", word_for(shape.kind, kTaskWords)},
                                                 {"target", nlohmann::ordered_json::object()},
                                                 {"input", {{"shape", shape.row}}}};
-  const auto fold = [parts, split, reread, json = preprocessing.dump()](int64_t index, c10::Device device) {
+  const auto fold = [parts, split, reread, loaders, json = preprocessing.dump()](int64_t index, c10::Device device) {
     Fold made = fold_of_tensors(parts, split.rows(index), device);
     made.preprocessing = json;
     if (reread) made.train = reread_for_training(std::move(made.train), reread);
+    for (const auto& [origin, load] : loaders) {
+      (origin == Origin::kMain ? made.train : origin == Origin::kValidation ? made.validation : made.test).load = load;
+    }
     return made;
   };
-  return Dataset(std::make_shared<const LoadedData>(
-      LoadedData{.shape = shape,
-                 .folds = split.folds(),
-                 .has_test = !split.rows(0).test.empty(),
-                 .bytes = bytes * split.folds(),
-                 .folds_share_host_memory = true,
-                 .description = fmt::format("Data: {} in memory; {}.",
-                                            counted(std::ssize(parts.begin()->second), "tensor"), split.describe()),
-                 .fingerprint = fmt::format("{:016x}", hash),
-                 .fold = fold}));
+  std::string description =
+      fmt::format("Data: {} in memory; {}.", counted(std::ssize(parts.begin()->second), "tensor"), split.describe());
+  if (!loaders.empty()) {
+    std::vector<std::string> sizes;
+    for (const auto& [origin, part] : parts) {
+      const char* use = origin == Origin::kMain ? "train" : origin == Origin::kValidation ? "validate" : "test";
+      sizes.push_back(loaders.contains(origin)
+                          ? fmt::format("{} with a loader, in {}", use,
+                                        counted(loaders.at(origin)(first_arguments)->steps_per_epoch, "step"))
+                          : fmt::format("{} on {}", use, counted(part.front().size(0), "row")));
+    }
+    description = fmt::format("Data: {}.", fmt::join(sizes, "; "));
+  }
+  std::function<LoadedData()> unsplit;
+  if (loaders.empty() && (!reread || parts.size() == 1)) unsplit = std::bind_front(joined, parts, shape, reread);
+  return Dataset(std::make_shared<const LoadedData>(LoadedData{.shape = shape,
+                                                               .folds = split.folds(),
+                                                               .has_test = !split.rows(0).test.empty(),
+                                                               .bytes = bytes * split.folds(),
+                                                               .folds_share_host_memory = true,
+                                                               .description = description,
+                                                               .fingerprint = fmt::format("{:016x}", hash),
+                                                               .fold = fold,
+                                                               .unsplit = unsplit}));
 }
 
 }  // namespace hfta::tuner

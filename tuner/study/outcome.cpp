@@ -1,14 +1,17 @@
 #include "tuner/study/outcome.h"
 
 #include <fmt/ranges.h>
+#include <numeric>
 
 #include "fused/core/random.h"
 #include "search/scheduler.h"
+#include "storage/scores.h"
 #include "tuner/base/text_table.h"
 #include "tuner/coordinate/progress.h"
 #include "tuner/report/analysis.h"
 #include "tuner/report/formats.h"
 #include "tuner/report/text.h"
+#include "tuner/study/refit.h"
 #include "tuner/sweep/trial_settings.h"
 #include "tuner/task/baseline.h"
 
@@ -45,11 +48,22 @@ std::string Outcome::baseline_line() const {
   return fmt::format("  baseline, which always gives {}: {}\n", baseline.description, fmt::join(scores, ", "));
 }
 
-void Outcome::rebuild(const search::Trial& trial,
-                      const std::function<void(const ModelRequest&, const Weights&)>& build) const {
+void Outcome::rebuild(const search::Trial& trial, const Build& build) const {
   const Snapshot snapshot = read_snapshot(checkpoint_folder / results.runs[trial.number][0].checkpoint);
   Weights weights;
   for (const auto& [name, tensor] : snapshot.weights) weights[name] = tensor;
+  build_with(trial, weights, build);
+}
+
+void Outcome::refit(const search::Trial& trial, const Build& build) const {
+  const std::vector<int64_t> scored =
+      storage::summarize(results.runs[trial.number], results.sweep.objective).scored_epochs;
+  const auto total = static_cast<double>(std::reduce(scored.begin(), scored.end()));
+  const int64_t epochs = std::llround(total / static_cast<double>(scored.size()));
+  build_with(trial, tuner::refit(sweep, trial.params, epochs, dataset).tensors, build);
+}
+
+void Outcome::build_with(const search::Trial& trial, const Weights& weights, const Build& build) const {
   fused::with_generator(c10::kCPU, trial_settings(sweep, trial.params).seed,
                         [&] { build(model_request(sweep, trial.params, dataset.shape()), weights); });
 }

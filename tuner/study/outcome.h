@@ -28,10 +28,16 @@ struct Outcome {
   [[nodiscard]] std::string baseline_line() const;
   [[nodiscard]] std::vector<std::string> edge_notes() const;
 
-  // For a sweep with the user's model, and a trial that has weights. Calls `build` with those of its first run, after
-  // seeding LibTorch's generator as for that trial.
+  // For a sweep with the user's model. They call `build` after seeding LibTorch's generator as for the trial. The first
+  // gives it the weights of the trial's first run, which it must have. The second trains new ones on all the rows, for
+  // the epochs that gave the trial its score.
   using Weights = std::map<std::string, at::Tensor>;
-  void rebuild(const search::Trial& trial, const std::function<void(const ModelRequest&, const Weights&)>& build) const;
+  using Build = std::function<void(const ModelRequest&, const Weights&)>;
+  void rebuild(const search::Trial& trial, const Build& build) const;
+  void refit(const search::Trial& trial, const Build& build) const;
+
+ private:
+  void build_with(const search::Trial& trial, const Weights& weights, const Build& build) const;
 };
 
 }  // namespace hfta::tuner

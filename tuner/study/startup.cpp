@@ -2,13 +2,17 @@
 
 #include <ATen/ops/_unique.h>
 #include <fmt/format.h>
+#include <mutex>
 
 #include "common/spelling.h"
 #include "fused/core/errors.h"
+#include "search/plan.h"
 #include "tuner/base/console.h"
 #include "tuner/base/error.h"
 #include "tuner/base/numbers.h"
 #include "tuner/data/image/labels.h"
+#include "tuner/sweep/metrics.h"
+#include "tuner/task/model_probe.h"
 #include "tuner/task/tasks.h"
 #include "tuner/train/device_fault.h"
 #include "tuner/train/scoring.h"
@@ -32,6 +36,25 @@ void check_classes(const Sweep& sweep, const Dataset& dataset, const at::Tensor&
       "{}the targets are whole numbers up to {}, which may be classes or amounts.\nSay which with `data: {{task: "
       "classification}}` or `data: {{task: regression}}` in the sweep.",
       sweep.data->at(), dataset.outputs() - 1));
+}
+
+// Makes each loader once.
+LoaderOf remembered(std::function<Loader(const search::Params&)> make) {
+  struct Made {
+    std::mutex mutex;
+    std::map<search::Params, std::shared_ptr<const Loader>> loaders;
+  };
+  return [make = std::move(make), made = std::make_shared<Made>()](const search::Params& arguments) {
+    const std::scoped_lock lock(made->mutex);
+    std::shared_ptr<const Loader>& loader = made->loaders[arguments];
+    return loader ? loader : loader = std::make_shared<const Loader>(make(arguments));
+  };
+}
+
+bool ranks_by_classes(const Sweep& sweep) {
+  const auto metric = std::ranges::find(kMetrics, sweep.metric.name, &MetricSpec::name);
+  return metric != kMetrics.end() && metric->task == TaskKind::kClassification &&
+         !sweep.own_model->measures(metric->name);
 }
 
 }  // namespace
@@ -63,19 +86,33 @@ OwnModel find_model(const Sweep& sweep, const storage::Database& database, const
 
 Dataset load_data(const Sweep& sweep, const std::optional<TensorData>& tensors) {
   if (!tensors) return Dataset(*sweep.data);
-  const auto& [given, reread] = *tensors;
-  const DataSettings& settings = *sweep.data;
-  if (given[0].empty() == settings.path.empty()) {
-    throw InputError(given[0].empty() ? "there is no data.\nPass tensors or a Dataset, or give the sweep a data.path."
-                                      : settings.at() + "there are both data and a data.path.\nKeep one of the two.");
+  const auto& [given, reread, makers] = *tensors;
+  DataSettings settings = *sweep.data;
+  const bool is_given = !given[0].empty() || makers[0];
+  if (is_given != settings.path.empty()) {
+    throw InputError(
+        is_given ? settings.at() + "there are both data and a data.path.\nKeep one of the two."
+                 : "there is no data.\nPass tensors, a Dataset or a DataLoader, or give the sweep a data.path.");
   }
-  if (given[0].empty()) return Dataset(settings);
+  if (!is_given) return Dataset(settings);
+  // The targets of such a loss are reals.
+  if (!settings.task && sweep.own_model->has_binary_loss && ranks_by_classes(sweep))
+    settings.task = TaskKind::kClassification;
+  const int64_t room = std::min(std::min(usable_host_memory(), settings.memory) / 8, int64_t{2} << 30);
   std::map<Origin, Batch> parts;
+  std::map<Origin, LoaderOf> loaders;
   for (const auto origin : {Origin::kMain, Origin::kValidation, Origin::kTest}) {
     if (const Batch& part = given[static_cast<size_t>(origin)]; !part.empty()) parts[origin] = part;
+    if (const auto& make = makers[static_cast<size_t>(origin)]) {
+      loaders[origin] =
+          remembered([make, sweep, room](const search::Params& arguments) { return make(arguments, sweep, room); });
+    }
   }
-  Dataset dataset = dataset_of(parts, settings, reread);
-  check_classes(sweep, dataset, given[0].back());
+  const search::Params first =
+      loaders.empty() ? search::Params()
+                      : loader_arguments(sweep, search::typical_trials(sweep.search, kTrialsToTry).at(0).params);
+  Dataset dataset = dataset_of(parts, settings, reread, loaders, first);
+  if (!given[0].empty()) check_classes(sweep, dataset, given[0].back());
   return dataset;
 }
 

@@ -129,13 +129,14 @@ StudyPlan Study::plan() {
 Outcome Study::run() {
   const auto restore = lift_memory_limit_on_exit(options_.run);
   check_runnable(sweep_);
-  if (!record_) keep_stored_reading(sweep_, options_.database);
+  if (!record_ && !options_.replace) keep_stored_reading(sweep_, options_.database);
   follow_slurm_jobs(sweep_.name, options_);
   const Dataset dataset = read_data();
   if (sweep_.own_model) {
     // Claiming the machine sets this limit, but comes later, since testing a GPU needs an inspected model.
     fused::limit_host_memory(fused::resident_memory().total() + memory_to_read(options_.run, sweep_.slurm));
     inspect_model(sweep_, dataset);
+    say_remarks({}, idle_parameter_warnings(sweep_, dataset));
   }
   return train(dataset, claim_tested_machine(options_.run, dataset, sweep_));
 }

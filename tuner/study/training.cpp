@@ -7,6 +7,7 @@
 #include "tuner/base/error.h"
 #include "tuner/base/interrupt.h"
 #include "tuner/base/numbers.h"
+#include "tuner/cluster/slurm/batch_job.h"
 #include "tuner/coordinate/coordinator.h"
 #include "tuner/coordinate/wave_planner.h"
 #include "tuner/study/executors.h"
@@ -35,6 +36,47 @@ int64_t reset_failed_trials(Ledger& ledger) {
     ++count;
   }
   return count;
+}
+
+class ClientScheduler final : public search::Scheduler {
+ public:
+  ClientScheduler(const search::Settings& settings, const storage::Results& results, const StudyOptions& options)
+      : settings_(settings), results_(results), options_(options) {}
+
+  search::Decision decide(std::span<const search::Trial> trials) override {
+    search::Decision decision = options_.decide(results_);
+    for (int64_t number = std::ssize(trials); search::Trial& trial : decision.add) {
+      trial.number = number++;
+      trial.params.merge(search::draw(settings_.space, 0));
+      trial.max_epochs = search::max_epochs(settings_, trial.params);
+    }
+    return decision;
+  }
+
+ private:
+  const search::Settings& settings_;
+  const storage::Results& results_;
+  const StudyOptions& options_;
+};
+
+// Its folder stays, since another copy of the database may need files there.
+void remove_stored(storage::Database& database, const storage::Sweep& record) {
+  storage::Writer writer(database, record);
+  const storage::Results results = database.results(writer.sweep_id());
+  const std::filesystem::path folder = database.checkpoint_folder(results.sweep);
+  if (has_batch_script(Exchange(folder))) {
+    throw InputError(
+        fmt::format("the sweep \"{}\" has jobs on Slurm, so it was not replaced.\nGo on with {} to cancel them.",
+                    record.name, spell("executor", "local")));
+  }
+  writer.transaction([&] { writer.remove_sweep(); });
+  std::error_code ignored;
+  for (const std::vector<storage::Run>& runs : results.runs) {
+    for (const storage::Run& run : runs) {
+      if (!run.checkpoint.empty())
+        std::filesystem::remove(folder / std::filesystem::path(run.checkpoint).filename(), ignored);
+    }
+  }
 }
 
 // Locks the stored sweep named `wanted.name`, after adding `record` if there is none, and trains what is left of it.
@@ -68,7 +110,11 @@ Outcome train_on(storage::Database& database, storage::Sweep record, const Sweep
   }
 
   const int64_t ended_before = ledger.ended();
-  const TrainingStats stats = coordinate(problem, ledger, *scheduler_for(problem),
+  if (options.on_epoch) ledger.listen(options.on_epoch);
+  const std::unique_ptr<search::Scheduler> scheduler =
+      options.decide ? std::make_unique<ClientScheduler>(sweep.search, ledger.results(), options)
+                     : scheduler_for(problem);
+  const TrainingStats stats = coordinate(problem, ledger, *scheduler,
                                          *start_executor(problem, record, writer, ledger.folder(), options), start);
   if (stats.arrays > 0) {
     const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
@@ -108,6 +154,7 @@ Outcome Study::train(const Dataset& dataset, const Machine& machine) {
     database_ = std::make_unique<storage::Database>(options_.database, storage::Database::Access::kCreate);
   storage::Sweep record = record_ ? *record_ : new_record(sweep_, dataset, *database_);
   settle_options(options_.run, record);  // A new sweep has them from its first transaction.
+  if (options_.replace) remove_stored(*database_, record);
   try {
     return train_on(*database_, record, sweep_, dataset, machine, options_, allowed, start_);
   } catch (const DeviceLost& lost) {

@@ -38,6 +38,9 @@ Fields settings_of(const Node& root) {
     if (entry.key == "name" || entry.key == "defaults" || entry.key == "parameters") continue;
     if (entry.key == "own_model") {  // Its code is compared by what it does, which takes the data.
       fields["the model's own metrics"] = to_json(*entry.find("metrics"));
+      for (const char* part : {"optimizer", "loader", "search"}) {
+        if (entry.find(std::string("has_") + part) != nullptr) fields[std::string("the ") + part] = "your own";
+      }
     } else if (entry.is_map()) {
       for (const Node& inner : entry.children) fields[entry.key + "." + inner.key] = to_json(inner);
     } else {
@@ -109,8 +112,13 @@ std::vector<search::Condition> shared_conditions(const search::Parameter& parame
     const auto value = stored_default(stored, wanted, condition.name);
     return value && condition.accepts(*value);
   });
-  // Models that no stored trial can have make no difference, and a sweep may be older than they are.
+  // Models and schedules that no stored trial can have make no difference, and a sweep may be older than they are.
   for (search::Condition& condition : conditions) {
+    const search::Parameter* tested = find_parameter(stored.search.space, condition.name);
+    if (!condition.negated && tested != nullptr && find_spec(stored, condition.name) == find_spec("schedule")) {
+      std::erase_if(condition.values,
+                    [&](const search::Value& one) { return !search::quantiles_of(tested->distribution, one); });
+    }
     if (condition.negated || find_spec(stored, condition.name) != find_spec("model")) continue;
     const std::vector<std::string> models = models_of(stored);
     std::erase_if(condition.values,
@@ -197,6 +205,10 @@ Changes compare(const Sweep& stored, const Sweep& wanted) {
   const Node after = resolved_settings(changes.extended);
   compare_settings(settings_of(before), settings_of(after), changes);
   compare_parameters(stored, wanted, *before.find("parameters"), *after.find("parameters"), changes);
+  for (Change& change : changes.fields) {  // A client's own search may always go on.
+    const bool is_size = change.field == "run_cap" || change.field == "round_size";
+    if (is_size && wanted.own_model && wanted.own_model->has_search) change.kind = Kind::kHarmless;
+  }
   return changes;
 }
 

@@ -14,6 +14,13 @@ namespace hfta::tuner {
 namespace {
 
 const std::vector<std::string> kTypeWords = {"any", "real", "integer"};
+const std::map<std::string, bool OwnModel::*> kClientParts = {{"has_step", &OwnModel::has_step},
+                                                              {"has_optimizer", &OwnModel::has_optimizer},
+                                                              {"has_loader", &OwnModel::has_loader},
+                                                              {"has_search", &OwnModel::has_search}};
+// The tuner's parameters that stay beside an optimizer of the user's.
+const std::set<std::string> kOutsideOptimizer = {"clip_norm", "accumulate", "ema",    "label_smoothing",
+                                                 "precision", "batch_size", "epochs", "seed"};
 
 bool is_in_training_group(const std::string& name) {
   return name.starts_with("optimizer.") || name.starts_with("schedule.");
@@ -88,9 +95,15 @@ const Node* code_named_by(const Node& parameter) {
     spellings.push_back(one);
     if (hint.empty() && nearest_name(last_part(name), spellings)) hint = fmt::format("Did you mean \"{}\"? ", one);
   }
+  if (model.has_loader && last_part(name) == "batch_size") {
+    hint = "A DataLoader has its own, so pass a function of batch_size that returns one. ";
+  } else if (model.has_optimizer && find_spec(name) != nullptr && !find_spec(name)->belongs_to_models()) {
+    hint = "The optimizer is your own, so give the function that makes it an argument of this name. ";
+  }
   if (hint.empty() && find_spec(name) == nullptr) hint = hint_to_move(name);
   fail(place, fmt::format("unknown parameter \"{}\".", name),
-       fmt::format("{}{} and its loss take: {}. Training takes: {}.", hint, model.name,
+       fmt::format("{}{} and its {} take: {}. Training takes: {}.", hint, model.name,
+                   model.has_step || model.has_optimizer || model.has_loader ? "other functions" : "loss",
                    own.empty() ? "nothing" : list_names(own), list_names(usual)));
 }
 
@@ -98,6 +111,8 @@ const Node* code_named_by(const Node& parameter) {
 void remark_on_name(const OwnModel& model, const std::string& name, const Node& node, Remarks& remarks) {
   for (const ParameterSpec& spec : catalog()) {
     if (spec.name == "model" || spec.belongs_to_models()) continue;
+    if (model.has_optimizer && !kOutsideOptimizer.contains(spec.name)) continue;
+    if (model.has_loader && spec.name == "batch_size") continue;
     if (spec.name == name && !spec.conditions.empty()) {
       remarks.notice(node, fmt::format("{0} goes to {1} or its loss, and not to the {2}, whose own is called {2}.{0}.",
                                        name, model.name, spec.conditions.front().name));
@@ -111,6 +126,7 @@ void remark_on_name(const OwnModel& model, const std::string& name, const Node& 
 }  // namespace
 
 bool OwnModel::measures(const std::string& metric) const {
+  if (has_step) return metric.starts_with("val_") && metric != "val_loss";
   return std::ranges::any_of(metrics, [&](const std::string& one) { return "val_" + one == metric; });
 }
 
@@ -130,9 +146,19 @@ void take_own_model(Node& root, const std::filesystem::path& folder, const Model
   std::erase_if(parameters->children, [](const Node& entry) { return entry.key == "model"; });
 }
 
+bool is_suggested(const Sweep& sweep, const std::string& name) {
+  return sweep.own_model && sweep.own_model->has_search && find_parameter(sweep.search.space, name) == nullptr;
+}
+
 bool is_own_parameter(const OwnModel& model, const std::string& name) {
   const ParameterSpec* spec = find_spec(name);
   if (spec == nullptr || spec->name == "model" || spec->belongs_to_models()) return true;
+  if (model.has_optimizer && !kOutsideOptimizer.contains(spec->name)) return true;
+  if (model.has_loader && spec->name == "batch_size") return true;
+  // A model that takes one of these does that job itself.
+  if (spec->name == "accumulate" || spec->name == "ema" || spec->name == "decay_biases") {
+    return !is_in_training_group(name) && model.arguments.contains(spec->name);
+  }
   if (spec->task) return model.has_loss;
   return !spec->conditions.empty() && !is_in_training_group(name) && model.arguments.contains(spec->name);
 }
@@ -177,6 +203,10 @@ search::Params own_arguments(const Sweep& sweep, const search::Params& params) {
   const OwnModel& model = *sweep.own_model;
   search::Params arguments;
   for (const auto& [name, value] : params) {
+    if (is_suggested(sweep, name)) {
+      arguments[name] = value;
+      continue;
+    }
     const std::string argument = argument_name(sweep, name);
     const bool is_asked_for = model.arguments.contains(first_name(argument)) && !is_in_training_group(name);
     if (is_asked_for || is_own_parameter(model, name)) arguments[argument] = value;
@@ -191,6 +221,9 @@ Node to_node(const OwnModel& model) {
                                      {"has_loss", model.has_loss},
                                      {"has_fixed_rows", model.has_fixed_rows},
                                      {"fingerprint", model.fingerprint}});
+  for (const auto& [key, flag] : kClientParts) {
+    if (model.*flag) node.set(key, to_node(search::Value(true)));
+  }
   search::Params types;
   for (const auto& [name, type] : model.arguments) types[name] = word_for(type, kTypeWords);
   node.set("arguments", to_node(types));
@@ -209,6 +242,7 @@ OwnModel read_own_model(const Node& node) {
                  .has_loss = read_flag(field("has_loss"), "has_loss"),
                  .fingerprint = field("fingerprint").text};
   if (const Node* flag = node.find("has_fixed_rows")) model.has_fixed_rows = read_flag(*flag, flag->key);
+  for (const auto& [key, flag] : kClientParts) model.*flag = node.find(key) != nullptr;
   for (const Node& entry : field("arguments").children) {
     model.arguments[entry.key] = static_cast<OwnModel::Type>(read_word(entry, entry.key, kTypeWords));
   }

@@ -33,6 +33,14 @@ struct OwnModel {
   std::vector<std::string> of_loss;       // The arguments that its loss takes.
   std::vector<std::string> needed_by_loss;
   std::string place_of_loss;
+  std::vector<std::string> beside_step;  // The arguments that only its optimizer or its data takes.
+  bool has_binary_loss = false;          // It takes one number for each row, and a target of 0 or 1.
+
+  // What else the client brings. The parameters that those would have are then the model's own.
+  bool has_step = false;  // It gives the loss and the metrics, whose names are known only once it has run.
+  bool has_optimizer = false;
+  bool has_loader = false;
+  bool has_search = false;  // So trials have parameters that the sweep does not list.
 
   // What tuner/task/own_task.h finds.
   std::string fingerprint;      // Of what the code did when the sweep last ran.
@@ -50,6 +58,9 @@ using ModelLoader = std::function<OwnModel(const std::filesystem::path& file, co
 // If the `model` parameter is FILE:NAME, takes it out of the tree and loads it, unless the sweep has its model already.
 // The file is relative to `folder`. Throws InputError.
 void take_own_model(Node& root, const std::filesystem::path& folder, const ModelLoader& load, Sweep& sweep);
+
+// Whether a trial's parameter comes from the client's own search. Then it means nothing to the tuner.
+[[nodiscard]] bool is_suggested(const Sweep& sweep, const std::string& name);
 
 // Whether a parameter is the model's alone, and means nothing to the tuner. Those that every trial has, such as `lr`,
 // never are. One such as `alpha` is if the model takes it, unless it is in the group `optimizer` or `schedule`.

@@ -136,7 +136,7 @@ void read_search(const Node& root, Sweep& sweep, Remarks& remarks) {
     settings.early_terminate = read_early_terminate(*n, remarks);
     if (sweep.data) warn_of_late_bands(*n, settings, remarks);
   }
-  remark_on_size(root, sweep, remarks);
+  if (!sweep.own_model || !sweep.own_model->has_search) remark_on_size(root, sweep, remarks);
 }
 
 }  // namespace hfta::tuner

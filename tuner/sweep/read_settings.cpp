@@ -47,6 +47,7 @@ void read_metric(const Node& node, Sweep& sweep, Remarks& remarks) {
   std::vector<std::string> names = item_names(kMetrics);
   if (sweep.own_model) {
     for (const std::string& own : sweep.own_model->metrics) names.push_back("val_" + own);
+    if (sweep.own_model->measures(sweep.metric.name)) names.push_back(sweep.metric.name);
   }
   const size_t index = read_word(*name, "metric.name", names);
   sweep.metric.name = names[index];

@@ -21,7 +21,9 @@ const search::Value& default_of(const ParameterSpec& spec, const Sweep& sweep, c
 
 TrialSettings trial_settings(const Sweep& sweep, const search::Params& params) {
   std::map<const ParameterSpec*, const search::Value*> given;
-  for (const auto& [name, value] : params) given[find_spec(sweep, name)] = &value;
+  for (const auto& [name, value] : params) {
+    if (!is_suggested(sweep, name)) given[find_spec(sweep, name)] = &value;
+  }
 
   TrialSettings settings{.seed = sweep.search.seed};
   std::vector<std::string> chosen;

@@ -32,13 +32,19 @@ struct TrialSettings {
   double alpha = 0;
   double rho = 0;
   double eps = 0;
-  double clip_norm = 0;     // 0 does not clip.
+  double clip_norm = 0;      // 0 does not clip.
+  bool decay_biases = true;  // Whether weight decay reaches weights of fewer than two axes.
+  int64_t accumulate = 1;
+  double ema = 0;
   double generator_lr = 0;  // A GAN's `lr` and `beta1` are its discriminator's, and the defaults of these two.
   double generator_beta1 = 0;
 
-  std::string schedule;  // constant, step, exponential or cosine
+  std::string schedule;  // constant, step, exponential, cosine, linear, one_cycle or plateau
   int64_t step_size = 0;
   double gamma = 0;
+  std::string interval;  // epoch or step
+  double lr_floor = 0;
+  int64_t plateau_epochs = 0;
   double warmup_epochs = 0;
 
   double label_smoothing = 0;

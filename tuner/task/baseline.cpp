@@ -76,6 +76,7 @@ std::optional<Baseline> trivial_baseline(const Sweep& sweep, const Dataset& data
   Baseline baseline{.description = classifies ? "the most common class" : "the mean"};
   for (int64_t index = 0; index < dataset.folds(); ++index) {
     const Fold fold = dataset.fold(index);
+    if (fold.train.load || fold.validation.load || fold.test.load) return std::nullopt;  // The rows are only a sample.
     const std::vector<double> trained = summarize_targets(fold.train, dataset.shape());
     for (const auto& [prefix, rows] : {std::pair("val_", fold.validation), std::pair("test_", fold.test)}) {
       if (rows.size() == 0) continue;

@@ -30,7 +30,9 @@ std::string code_of(const std::string& source) { return source.substr(0, source.
 
 std::string hash_of(const std::string& text) { return fmt::format("{:016x}", search::derive(0, text)); }
 
-std::string hash_of(const fused::Outline& outline) { return hash_of(outline.calls + outline.constants); }
+std::string hash_of(const ModelProbe& probe, const Trial& trial, const fused::Outline& outline) {
+  return hash_of(outline.calls + outline.constants + probe.optimizer(trial));
+}
 
 // Empty if there is too little memory to tell.
 std::optional<std::string> hash_of_trial(const ModelProbe& probe, const Trial& trial, const Batch& batch,
@@ -38,7 +40,7 @@ std::optional<std::string> hash_of_trial(const ModelProbe& probe, const Trial& t
   try {
     const fused::Outline outline = fused::outline(probe.task(trial), batch);
     may_branch |= outline.may_branch;
-    return hash_of(outline);
+    return hash_of(probe, trial, outline);
   } catch (const std::exception& error) {
     return fused::is_out_of_memory(error) ? std::nullopt : std::optional(kFails);
   }
@@ -133,7 +135,9 @@ CodeChange compare(ModelProbe probe, const Rows* rows) {
   const std::string source = probe.source();
   // An edit to code that branches may lie on a path that no try takes.
   if (may_branch && code_of(source) != code_of(stored.source)) return CodeChange::kBehaviour;
-  const bool is_certain = stored.has_all_trials && !may_branch && probe.sweep.own_model->metrics.empty();
+  const OwnModel& model = *probe.sweep.own_model;
+  const bool is_certain =
+      stored.has_all_trials && !may_branch && model.metrics.empty() && !model.has_optimizer && !model.has_search;
   return is_certain || source == stored.source ? CodeChange::kNone : CodeChange::kSource;
 }
 
@@ -144,7 +148,7 @@ std::string Fingerprint::text() const { return json(*this).dump(); }
 
 Fingerprint fingerprint_of(const ModelProbe& probe, const std::vector<Trial>& trials, const fused::Outline& first,
                            const Rows& rows) {
-  Fingerprint made{.trials = {{trials[0].number, hash_of(first)}},
+  Fingerprint made{.trials = {{trials[0].number, hash_of(probe, trials[0], first)}},
                    .measures = measures_of(probe, trials[0], rows),
                    .rows = probe.rows,
                    .may_branch = first.may_branch};

@@ -36,6 +36,17 @@ struct ModelProbe {
     return task;
   }
 
+  // What the user's optimizer does, if there is one. Its epochs have one length for any data.
+  [[nodiscard]] std::string optimizer(const search::Trial& trial) const {
+    constexpr int64_t kStepsPerEpoch = 32;
+    std::string text;
+    if (!code.describe_optimizer) return text;
+    const OptimizerRequest wanted =
+        optimizer_request(request(trial, false), trial_settings(sweep, trial.params), kStepsPerEpoch);
+    fused::with_generator(c10::kCPU, seed(trial), [&] { text = code.describe_optimizer(wanted); });
+    return text;
+  }
+
   [[nodiscard]] std::string source() const { return code.source_digest ? code.source_digest() : ""; }
 };
 

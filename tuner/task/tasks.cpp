@@ -11,47 +11,17 @@
 #include "tuner/base/error.h"
 #include "tuner/sweep/metrics.h"
 #include "tuner/sweep/yaml/node.h"
+#include "tuner/task/optimizers.h"
 #include "tuner/task/own_task.h"
 
 namespace hfta::tuner {
 namespace {
 
-// The sweep reader lets no other names reach these tables.
-const std::map<std::string, fused::OptimizerKind> kOptimizers = {{"sgd", fused::OptimizerKind::kSgd},
-                                                                 {"adam", fused::OptimizerKind::kAdam},
-                                                                 {"adamw", fused::OptimizerKind::kAdamW},
-                                                                 {"rmsprop", fused::OptimizerKind::kRmsprop},
-                                                                 {"adadelta", fused::OptimizerKind::kAdadelta}};
-
-const std::map<std::string, fused::Schedule::Kind> kSchedules = {{"constant", fused::Schedule::Kind::kConstant},
-                                                                 {"step", fused::Schedule::Kind::kStep},
-                                                                 {"exponential", fused::Schedule::Kind::kExponential},
-                                                                 {"cosine", fused::Schedule::Kind::kCosine}};
-
+// The sweep reader lets no other names reach this table.
 const std::map<std::string, fused::Precision> kPrecisions = {{"fp32", fused::Precision::kFp32},
                                                              {"tf32", fused::Precision::kTf32},
                                                              {"bf16", fused::Precision::kBf16},
                                                              {"fp16", fused::Precision::kFp16}};
-
-fused::OptimizerSettings optimizer(const TrialSettings& trial, int64_t steps_per_epoch) {
-  return {.kind = kOptimizers.at(trial.optimizer),
-          .lr = trial.lr,
-          .weight_decay = trial.weight_decay,
-          .momentum = trial.momentum,
-          .nesterov = trial.nesterov,
-          .beta1 = trial.beta1,
-          .beta2 = trial.beta2,
-          .alpha = trial.alpha,
-          .rho = trial.rho,
-          .eps = trial.eps,
-          .clip_norm = trial.clip_norm,
-          .schedule = {.kind = kSchedules.at(trial.schedule),
-                       .steps_per_epoch = steps_per_epoch,
-                       .epochs = trial.epochs,
-                       .step_size = trial.step_size,
-                       .gamma = trial.gamma,
-                       .warmup_epochs = trial.warmup_epochs}};
-}
 
 std::vector<std::string> task_metric_names(TaskKind kind) {
   if (kind == TaskKind::kClassification) return {"accuracy"};
@@ -79,18 +49,20 @@ fused::Recipe make_recipe(const Sweep& sweep, const search::Params& params, int6
                        .key = fmt::format("{} {} {} {} {}", trial.model, to_json(model_sizes(trial)),
                                           to_json(layers_node(trial.layers)), trial.label_smoothing, trial.precision),
                        .seed = trial.seed,
-                       .optimizers = {optimizer(trial, steps_per_epoch)},
                        .precision = kPrecisions.at(trial.precision)};
-  if (sweep.own_model) {
-    const ModelRequest request = model_request(sweep, params, shape);
-    recipe.build = [code = sweep.own_model->code, request] { return code->build(request); };
-    // With the seed, since the code may keep a number that it drew.
-    recipe.key = fmt::format("{} {} {}", to_json(request.arguments), request.fixed_rows, trial.seed);
-  }
-  if (shape.kind == TaskKind::kGeneration) {
-    fused::OptimizerSettings& generator = recipe.optimizers.emplace_back(optimizer(trial, steps_per_epoch));
-    generator.lr = trial.generator_lr;
-    generator.beta1 = trial.generator_beta1;
+  add_optimizers(recipe, sweep, trial, shape.kind, steps_per_epoch);
+  if (!sweep.own_model) return recipe;
+
+  const OwnModel& model = *sweep.own_model;
+  const ModelRequest request = model_request(sweep, params, shape);
+  recipe.build = [code = model.code, request] { return code->build(request); };
+  search::Params of_step = request.arguments;
+  for (const std::string& name : model.beside_step) of_step.erase(name);
+  // With the seed, since the code may keep a number that it drew.
+  recipe.key = fmt::format("{} {} {}", to_json(of_step), request.fixed_rows, trial.seed);
+  if (model.has_optimizer) {
+    recipe.own_optimizer =
+        std::bind_front(model.code->make_optimizer, optimizer_request(request, trial, steps_per_epoch));
   }
   return recipe;
 }
@@ -107,6 +79,11 @@ void check_models(const Sweep& sweep, const TaskShape& shape) {
       {"mlp", ""}};  // Empty for a model that can be built, as an MLP always can.
   for (const search::Trial& trial : search::typical_trials(sweep.search, kSampledTrials)) {
     const TrialSettings settings = trial_settings(sweep, trial.params);
+    if (shape.kind == TaskKind::kGeneration && needs_one_optimizer(settings)) {
+      throw InputError(sweep.places.at("") +
+                       ": a GAN has two optimizers, so it cannot have `accumulate`, `ema`, "
+                       "`decay_biases: false` or `schedule: plateau`.\nRemove that.");
+    }
     if (faults.contains(settings.model) && faults.at(settings.model).empty()) continue;
     std::string& fault = faults[settings.model] = "";
     try {

@@ -6,6 +6,7 @@
 
 #include "fused/registry.h"
 #include "search/plan.h"
+#include "tuner/data/tensor_source.h"
 
 namespace hfta::tuner {
 namespace {
@@ -36,6 +37,25 @@ class ExampleMaker {
   std::map<int64_t, Batch> usual_;
 };
 
+// The rows as the feed has them.
+Rows sample_of(const Rows& rows, const Feed& feed) {
+  return rows.load ? rows_of_tensors(rows.load(feed.loader_arguments)->sample, c10::kCPU) : rows;
+}
+
+// A graph is captured for each number of rows, and with one shape of a row.
+std::string why_batches_do_not_fuse(const Rows& train, const Rows& scored, const Feed& feed) {
+  if (!train.load && !scored.load) return {};
+  for (const Rows* rows : {&train, &scored}) {
+    if (rows->load && rows->load(feed.loader_arguments)->shapes_vary) {
+      return "the shapes of their batches vary. Pad all to one length to fuse them";
+    }
+  }
+  const auto one_row = [&](const Rows& rows) { return example_batch(sample_of(rows, feed), 1, 0); };
+  const bool are_alike =
+      std::ranges::equal(one_row(train), one_row(scored), {}, &at::Tensor::sizes, &at::Tensor::sizes);
+  return are_alike ? "" : "a row has one shape in training and another in validation";
+}
+
 }  // namespace
 
 std::string kernels_of(const RunOptions& options) { return options.kernels.value_or(fused::kAutoKernels); }
@@ -52,7 +72,8 @@ Problem::Problem(Sweep sweep, const Dataset& dataset, const RunOptions& options,
   if (machine.workers.on_gpus()) options_.plans_for = c10::kCUDA;
   const c10::Device data_device = machine.prefetches ? c10::Device(c10::kCPU) : machine.device;
   for (int64_t fold = 0; fold < dataset.folds(); ++fold) folds_.push_back(dataset.fold(fold, data_device));
-  if (sweep_.own_model && sweep_.own_model->code->score && sweep_.own_model->scoring != OwnModel::Scoring::kInStep) {
+  if (sweep_.own_model && sweep_.own_model->code->score && !sweep_.own_model->has_step &&
+      sweep_.own_model->scoring != OwnModel::Scoring::kInStep) {
     scoring_request_ = model_request(sweep_, search::typical_trials(sweep_.search, 1).at(0).params, shape_);
   }
 }
@@ -86,6 +107,8 @@ std::optional<c10::Device> Problem::prefetch_to() const {
 }
 
 std::unique_ptr<BatchSource> Problem::batches(const Feed& feed) const {
+  if (const LoaderOf& load = fold(feed).train.load)
+    return std::make_unique<LoadedBatches>(load(feed.loader_arguments), device());
   return std::make_unique<TrainingBatches>(fold(feed).train,
                                            BatchSettings{.seed = sweep_.search.seed,
                                                          .batch_size = feed.batch_size,
@@ -93,16 +116,19 @@ std::unique_ptr<BatchSource> Problem::batches(const Feed& feed) const {
                                                          .prefetch_to = prefetch_to()});
 }
 
-std::unique_ptr<BatchSource> Problem::scoring_batches(const Rows& rows) const {
+std::unique_ptr<BatchSource> Problem::scoring_batches(const Feed& feed, const Rows& rows) const {
+  if (rows.load) return std::make_unique<LoadedBatches>(rows.load(feed.loader_arguments), device());
   const bool is_at_once = sweep_.own_model && sweep_.own_model->scoring != OwnModel::Scoring::kInBatches;
   return std::make_unique<EvaluationBatches>(rows, std::max(usual_scoring_rows(rows), is_at_once ? rows.size() : 0),
                                              prefetch_to());
 }
 
 Feed Problem::feed(const search::Params& params, int64_t run) const {
-  const int64_t fold = run / sweep_.repeats;
-  return {.fold = fold,
-          .batch_size = std::min(trial_settings(sweep_, params).batch_size, folds_.at(fold).train.size())};
+  Feed feed{.fold = run / sweep_.repeats, .loader_arguments = loader_arguments(sweep_, params)};
+  const Rows& rows = fold(feed).train;
+  feed.batch_size = rows.load ? rows.load(feed.loader_arguments)->sizes.front()
+                              : std::min(trial_settings(sweep_, params).batch_size, rows.size());
+  return feed;
 }
 
 fused::Recipe Problem::recipe(const search::Params& params, int64_t run) const {
@@ -110,10 +136,14 @@ fused::Recipe Problem::recipe(const search::Params& params, int64_t run) const {
 }
 
 std::shared_ptr<fused::Fuser> Problem::fuser(const Feed& feed, const Rows& scored) {
-  fused::Examples examples{.train_rows = batches(feed)->sizes(), .evaluate_rows = scoring_batches(scored)->sizes()};
-  std::shared_ptr<fused::Fuser>& fuser = fusers_[{examples.train_rows, examples.evaluate_rows}];
+  fused::Examples examples{.train_rows = batches(feed)->sizes(),
+                           .evaluate_rows = scoring_batches(feed, scored)->sizes(),
+                           .why_unfusable = why_batches_do_not_fuse(fold(feed).train, scored, feed)};
+  std::shared_ptr<fused::Fuser>& fuser =
+      fusers_[{examples.train_rows, examples.evaluate_rows, feed.loader_arguments, examples.why_unfusable}];
   if (fuser) return fuser;
-  examples.make = std::bind_front(&ExampleMaker::make, std::make_shared<ExampleMaker>(folds_.front().train, device()));
+  examples.make = std::bind_front(&ExampleMaker::make,
+                                  std::make_shared<ExampleMaker>(sample_of(folds_.front().train, feed), device()));
   return fuser = std::make_shared<fused::Fuser>(options_, std::move(examples));
 }
 

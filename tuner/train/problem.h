@@ -22,6 +22,7 @@ namespace hfta::tuner {
 struct Feed {
   int64_t fold = 0;
   int64_t batch_size = 0;
+  search::Params loader_arguments;
 
   auto operator<=>(const Feed&) const = default;
 };
@@ -53,7 +54,7 @@ class Problem {
   [[nodiscard]] const Fold& fold(const Feed& feed) const { return folds_.at(feed.fold); }
   [[nodiscard]] std::unique_ptr<BatchSource> batches(const Feed& feed) const;
   // Of validation or test rows.
-  [[nodiscard]] std::unique_ptr<BatchSource> scoring_batches(const Rows& rows) const;
+  [[nodiscard]] std::unique_ptr<BatchSource> scoring_batches(const Feed& feed, const Rows& rows) const;
   // Set if the user's code scores all the batches together, through ModelCode::score. It serves every trial.
   [[nodiscard]] const std::optional<ModelRequest>& scoring_request() const { return scoring_request_; }
 
@@ -76,7 +77,10 @@ class Problem {
   fused::FuserOptions options_;
   std::vector<Fold> folds_;
   std::optional<ModelRequest> scoring_request_;
-  std::map<std::pair<std::vector<int64_t>, std::vector<int64_t>>, std::shared_ptr<fused::Fuser>> fusers_;
+  // By the sizes of training and scoring batches, the loaders' arguments, and any reason not to fuse.
+  std::map<std::tuple<std::vector<int64_t>, std::vector<int64_t>, search::Params, std::string>,
+           std::shared_ptr<fused::Fuser>>
+      fusers_;
   size_t captured_runs_ = 0;
   std::unique_ptr<ResidentStates> resident_states_ = std::make_unique<ResidentStates>(machine_.for_resident_states);
 };

@@ -70,7 +70,7 @@ class OutputTally {
 class ArrayTally {
  public:
   ArrayTally(const TaskShape& shape, int64_t width, bool keeps_scores)
-      : shape_(shape), slots_(width, OutputTally(shape.outputs, keeps_scores)) {}
+      : shape_(shape), width_(width), keeps_scores_(keeps_scores) {}
 
   void add(const Batch& batch, const fused::Evaluated& got) {
     TORCH_CHECK(!got.others.empty(), "the model's output is one number, but the metrics need some for each row");
@@ -78,9 +78,11 @@ class ArrayTally {
     const at::Tensor targets = batch.back().cpu().to(at::kDouble).contiguous();
     const bool classifies = shape_.kind == TaskKind::kClassification;
     const int64_t each = guesses.size(-1), rows = guesses.size(1);
-    TORCH_CHECK(guesses.dim() == 3 && targets.numel() == rows * (classifies ? 1 : each) && each == shape_.outputs,
+    TORCH_CHECK(guesses.dim() == 3 && targets.numel() == rows * (classifies ? 1 : each) &&
+                    (classifies ? each >= shape_.outputs : each == shape_.outputs),
                 "the model's output is ", guesses.sizes().slice(1), ", but the metrics need ", shape_.outputs,
                 " numbers for each row of the targets, which are ", targets.sizes());
+    if (slots_.empty()) slots_.assign(width_, OutputTally(each, keeps_scores_));  // A sample may lack some classes.
     const double* target = targets.const_data_ptr<double>();
     const double* guess = guesses.const_data_ptr<double>();
     for (OutputTally& slot : slots_) {
@@ -101,6 +103,8 @@ class ArrayTally {
 
  private:
   const TaskShape& shape_;
+  int64_t width_;
+  bool keeps_scores_;
   std::vector<OutputTally> slots_;
   std::vector<int64_t> labels_;
 };
@@ -140,8 +144,9 @@ std::vector<std::string> check_metrics(const Sweep& sweep, const Dataset& datase
     throw InputError(fmt::format("{}: a model of text has no {}.\nUse val_loss or val_accuracy.", place, names[0]));
   }
   const auto has = [&](const std::string& name) { return std::ranges::count(names, name) > 0; };
-  if (sweep.metric.name == "val_auc" && has("val_auc") &&
-      std::isnan(trivial_baseline(sweep, dataset).value().metrics.at("val_auc"))) {
+  const std::optional<Baseline> baseline =
+      sweep.metric.name == "val_auc" && has("val_auc") ? trivial_baseline(sweep, dataset) : std::nullopt;
+  if (baseline && std::isnan(baseline->metrics.at("val_auc"))) {
     throw InputError(
         fmt::format("{}: val_auc cannot rank trials, since the validation rows{} hold only one class.\n"
                     "Split the rows another way, or use val_loss.",

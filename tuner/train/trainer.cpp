@@ -73,7 +73,11 @@ class Trainer {
         gauge_(problem.device(), std::ssize(job_.slots), job_.shares_gpu && signals.jobs_at_once > 1),
         array_(restored_array()),
         batches_(problem.batches(job_.feed)),
-        validation_(problem.scoring_batches(problem.fold(job_.feed).validation)) {}
+        validation_(problem.scoring_batches(job_.feed, problem.fold(job_.feed).validation)) {
+    for (int64_t slot = 0; slot < array_.width(); ++slot) {
+      if (std::ranges::count(active_, slot, &Active::slot) == 0) array_.retire(slot);
+    }
+  }
 
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
@@ -215,6 +219,7 @@ class Trainer {
       storage::Metrics& metrics = scores[active.slot];
       metrics["train_loss"] = train_loss[active.slot];
       record(active, metrics);
+      if (active.is_live()) array_.end_epoch(active.slot, metrics);
     }
     if (job_.objective.best_epoch) {
       array_.keep_as_best(slots_where(active_, [](const Active& one) { return one.best_epoch == one.run.epochs(); }));
@@ -222,6 +227,7 @@ class Trainer {
     const auto leaving = std::ranges::stable_partition(active_, &Active::has_work_left);
     Report report{.array = job_.array, .updates = updates(leaving)};
     leave_on_device(leaving, report.updates);
+    for (const Active& active : leaving) array_.retire(active.slot);
     active_.erase(leaving.begin(), leaving.end());
     if (const std::string reason = array_.why_eager(); !reason.empty() && !std::exchange(told_why_eager_, true)) {
       report.notice = "note: some arrays run without CUDA graphs, which is slower: " + reason;
@@ -321,6 +327,7 @@ void note_failure(Report& report, const std::exception& error, const Problem& pr
     report.failure = lasting;
   } else if (!fused::is_out_of_memory(error)) {
     report.kind = Report::Kind::kFailed;
+    if (dynamic_cast<const LoaderError*>(&error) != nullptr) report.fatal = error.what();
   } else if (problem.resident_states().clear()) {
     report.kind = Report::Kind::kCrowdedOut;
   } else {

@@ -31,18 +31,29 @@ VectorOptimizer::VectorOptimizer(Store& store, OptimizerOptions options, cpu::Si
 void VectorOptimizer::begin_step(std::span<const int64_t> steps_done) {
   steps_done_ = steps_done;
   updated_early_.assign(store_.infos().size(), false);
-  clip_factors_.assign(settings_.size(), 1);
-  age_.clear();
+  clip_factors_.assign(store_.width(), 1);
+  stages_.clear();
 }
 
-void VectorOptimizer::compute_coefficients(std::span<const int64_t> age) {
-  if (std::ranges::equal(age, age_)) return;
-  age_.assign(age.begin(), age.end());
-  for (size_t slot = 0; slot < age.size(); ++slot) {
-    if (age[slot] < 0) {
+void VectorOptimizer::advance(size_t weight, bool in_all) {
+  const int64_t width = store_.width();
+  int64_t* const updates = store_.counters().updates.data_ptr<int64_t>() + weight * width;
+  next_.resize(width);
+  for (int64_t slot = 0; slot < width; ++slot) {
+    next_[slot] = {in_all || store_.has_gradient(weight, slot) ? updates[slot]++ : -1,
+                   group_of_[weight * width + slot]};
+  }
+}
+
+void VectorOptimizer::compute_coefficients() {
+  if (next_ == stages_) return;
+  stages_ = next_;
+  for (size_t slot = 0; slot < stages_.size(); ++slot) {
+    const auto [updates, group] = stages_[slot];
+    if (updates < 0) {
       coefficients_[slot] = standing_still();
     } else {
-      coefficients_[slot] = coefficients_of(settings_[slot], steps_done_[slot], age[slot]);
+      coefficients_[slot] = coefficients_of(settings_[group * store_.width() + slot], steps_done_[slot], updates);
       coefficients_[slot][kClip] = clip_factors_[slot];
     }
   }
@@ -50,27 +61,24 @@ void VectorOptimizer::compute_coefficients(std::span<const int64_t> age) {
 
 std::optional<cpu::Update> VectorOptimizer::early_update(size_t weight) {
   if (clips_) return std::nullopt;
-  compute_coefficients(updates_done(weight));
-  for (int64_t& done : updates_done(weight)) ++done;
+  advance(weight, /*in_all=*/true);
+  compute_coefficients();
   updated_early_[weight] = true;
   return kernel_update(store_.start(weight), 0);
 }
 
 void VectorOptimizer::finish_step() {
   if (clips_) clip_factors_ = clip_factors();
-  int64_t start = 0;  // Neighbouring weights of one age are updated together.
+  int64_t start = 0;  // Neighbouring weights with the same coefficients are updated together.
   int64_t end = 0;
-  Age age(store_.width());
   for (const size_t weight : weights_) {
     if (updated_early_[weight]) continue;
-    for (int64_t slot = 0; slot < store_.width(); ++slot) {
-      age[slot] = store_.has_gradient(weight, slot) ? updates_done(weight)[slot]++ : -1;
-    }
-    if (std::ranges::max(age) < 0) continue;
-    if (age != age_ || store_.start(weight) != end) {
+    advance(weight, /*in_all=*/false);
+    if (std::ranges::max(next_, {}, &Stage::updates).updates < 0) continue;
+    if (next_ != stages_ || store_.start(weight) != end) {
       update(start, end);
       start = store_.start(weight);
-      compute_coefficients(age);
+      compute_coefficients();
     }
     end = store_.end(weight);
   }
@@ -91,7 +99,7 @@ std::vector<double> VectorOptimizer::clip_factors() const {
       for (int64_t slot = 0; slot < store_.width(); ++slot) squares[slot] += sums.const_data_ptr<double>()[slot];
     }
   }
-  std::vector<double> factors(settings_.size());
+  std::vector<double> factors(store_.width());
   for (size_t slot = 0; slot < factors.size(); ++slot)
     factors[slot] = clip_factor(settings_[slot], std::sqrt(squares[slot]));
   return factors;
@@ -118,7 +126,7 @@ void VectorOptimizer::update(int64_t start, int64_t end) {
   const cpu::FlushDenormals flush;
   const bool in_lanes = store_.is_interleaved();
   for (int64_t slot = 0; slot < (in_lanes ? 1 : store_.width()); ++slot) {
-    if (!in_lanes && age_[slot] < 0) continue;
+    if (!in_lanes && stages_[slot].updates < 0) continue;
     cpu::apply_update(simd_, kernel_update(start, slot), 0, (end - start) / (in_lanes ? 1 : simd_.lanes()),
                       floats_at(store_, Store::kGradients, slot, start));
   }

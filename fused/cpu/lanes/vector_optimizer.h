@@ -23,13 +23,16 @@ class VectorOptimizer : public FormulaOptimizer {
   [[nodiscard]] std::optional<cpu::Update> early_update(size_t weight);
 
  private:
-  // Per slot, a weight's count of updates, or -1 if it has no gradient. Weights of one age share their coefficients.
-  using Age = std::vector<int64_t>;
+  // What decides a weight's coefficients in one slot.
+  struct Stage {
+    int64_t updates = 0;  // -1 if it has no gradient.
+    int64_t group = 0;
+    bool operator==(const Stage&) const = default;
+  };
 
-  [[nodiscard]] std::span<int64_t> updates_done(size_t weight) const {
-    return {store_.counters().updates.data_ptr<int64_t>() + weight * settings_.size(), settings_.size()};
-  }
-  void compute_coefficients(std::span<const int64_t> age);
+  // Counts an update in the slots that have a gradient or, with `in_all`, in all. Fills `next_`.
+  void advance(size_t weight, bool in_all);
+  void compute_coefficients();
   [[nodiscard]] std::vector<double> clip_factors() const;
   [[nodiscard]] cpu::Update kernel_update(int64_t start, int64_t slot) const;
   void update(int64_t start, int64_t end);
@@ -41,8 +44,8 @@ class VectorOptimizer : public FormulaOptimizer {
   std::span<const int64_t> steps_done_;
   std::vector<bool> updated_early_;
   std::vector<double> clip_factors_;
-  Age age_;
-  std::vector<Coefficients<double>> coefficients_;  // Per slot, for `age_`.
+  std::vector<Stage> stages_, next_;                // Per slot.
+  std::vector<Coefficients<double>> coefficients_;  // Per slot, for `stages_`.
 };
 
 }  // namespace hfta::fused

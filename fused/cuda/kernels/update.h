@@ -73,8 +73,9 @@ struct PlanStep {
   };
 
   Chunks chunks;
-  const double* squares;  // From SumSquares. Null if no trial clips or scales its loss.
-  const OptimizerSettings* settings;
+  const double* squares;              // From SumSquares. Null if no trial clips or scales its loss.
+  const OptimizerSettings* settings;  // [groups, trials]
+  const int64_t* group_of;            // [weights, trials]
   const int64_t* steps_done;
   int64_t* updates_done;  // [weights, trials]
   float* loss_scales;     // Null if the loss is not scaled.
@@ -101,8 +102,9 @@ struct PlanStep {
         WeightStep<T>& step = plan[trial * chunks.weights + weight];
         step.moves = !overflowed && chunks.has_gradient[weight * chunks.trials + trial];
         if (!step.moves) continue;
-        const Coefficients<double> exact =
-            coefficients_of(settings[trial], steps_done[trial], updates_done[weight * chunks.trials + trial]++);
+        const int64_t place = weight * chunks.trials + trial;
+        const Coefficients<double> exact = coefficients_of(settings[group_of[place] * chunks.trials + trial],
+                                                           steps_done[trial], updates_done[place]++);
         for (size_t i = 0; i < exact.size(); ++i) step.coefficients[i] = static_cast<T>(exact[i]);
         step.coefficients[kClip] = static_cast<T>(factor);
         step.formula = formula_of(settings[trial].kind);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "search/random.h"
+#include "tuner/data/core/loader.h"
 
 namespace hfta::tuner {
 
@@ -34,6 +35,7 @@ struct Rows {
   std::shared_ptr<const std::vector<int64_t>> chosen;  // Indices of a subset of the tensors' rows. Null for all.
   Preparation prepare;                                 // Empty if they are ready as they are.
   int64_t scored_at_once = 0;                          // The largest batch size for evaluation, or 0 for the default.
+  LoaderOf load;  // If it is set, batches come from that, and these rows are only a sample.
 
   [[nodiscard]] int64_t size() const { return chosen ? std::ssize(*chosen) : features.size(0); }
   // Where a row is in the tensors.

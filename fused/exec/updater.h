@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fused/core/recipe.h"
+#include "fused/state/average.h"
+
+namespace hfta::fused {
+
+struct ArrayParts;
+
+// What an array does around its fused optimizer, for the recipes that ask for it: it accumulates gradients, runs the
+// trials' own optimizers and schedules, and averages weights. `parts` is always the array's.
+class Updater {
+ public:
+  // Whether any of the recipes asks.
+  [[nodiscard]] static bool is_needed(std::span<const Recipe> recipes);
+
+  // The store must have its starting weights. Gives `options` the groups of the trials' own optimizers.
+  Updater(const ArrayParts& parts, std::span<const Recipe> recipes, OptimizerOptions& options);
+
+  // Whether a backward pass must leave all its gradients in the store, and the host then takes part in the step.
+  [[nodiscard]] bool needs_gradients() const { return accumulator_ || has_unfused_; }
+
+  // Between the backward pass and the fused optimizer's `finish_step`. Returns whether that is to be called.
+  bool use_gradients(const ArrayParts& parts);
+  // After that, and before the step is counted.
+  void end_step(const ArrayParts& parts);
+  void end_epoch(const ArrayParts& parts, int64_t slot, const std::map<std::string, double>& metrics);
+  // The slot's own optimizer is not used again.
+  void retire(int64_t slot) { own_[slot].reset(); }
+
+  [[nodiscard]] WeightAverage* average() const { return average_.get(); }
+  [[nodiscard]] std::vector<StateView> state_of(size_t weight) const;
+  // Of a slot's own optimizer, as part of TrialState::training.
+  [[nodiscard]] std::vector<NamedTensor> save_state(int64_t slot) const;
+  void load_state(const ArrayParts& parts, int64_t slot, std::span<const NamedTensor> training);
+
+ private:
+  void step_unfused(const ArrayParts& parts, int64_t slot);
+
+  std::vector<UpdateInterval> intervals_;
+  std::vector<std::unique_ptr<OwnOptimizer>> own_;  // By slot. Any may be null.
+  std::vector<std::vector<size_t>> places_;         // By slot: where the store has each of `own_weights`.
+  std::vector<OptimizerSettings> first_groups_;
+  bool has_unfused_ = false;
+  std::unique_ptr<Accumulator> accumulator_;
+  std::unique_ptr<WeightAverage> average_;
+};
+
+}  // namespace hfta::fused

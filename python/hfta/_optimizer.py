@@ -1,0 +1,250 @@
+"""One trial's own optimizer and schedulers, as the engine's fused::OwnOptimizer."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+from torch.utils import _pytree as pytree
+
+from hfta import _state
+from hfta._reach import Reach
+from hfta._step import metric_name
+
+_SGD, _ADAM, _ADAMW, _RMSPROP, _ADADELTA = range(5)  # As fused::OptimizerKind.
+_KINDS: dict[type, int] = {
+    torch.optim.SGD: _SGD,
+    torch.optim.Adam: _ADAM,
+    torch.optim.AdamW: _ADAM,
+    torch.optim.RMSprop: _RMSPROP,
+    torch.optim.Adadelta: _ADADELTA,
+}
+_NOT_IN_FORMULAS = "maximize", "amsgrad", "dampening", "centered"
+_EPOCHS_TO_DESCRIBE = 2
+
+
+class Settings(NamedTuple):
+    """Of one group, as fused::OptimizerSettings."""
+
+    kind: int = _SGD
+    lr: float = 0.0
+    weight_decay: float = 0.0
+    momentum: float = 0.0
+    nesterov: bool = False
+    beta1: float = 0.0
+    beta2: float = 0.0
+    alpha: float = 0.0
+    rho: float = 0.0
+    eps: float = 0.0
+
+
+def _settings_of(kind: int, group: Mapping[str, Any]) -> Settings:
+    get = group.get
+    beta1, beta2 = get("betas", (0.0, 0.0))
+    kind = _ADAMW if get("decoupled_weight_decay") else kind
+    rates = float(get("lr", 0)), get("weight_decay", 0.0), get("momentum", 0.0), get("nesterov", False)
+    return Settings(kind, *rates, float(beta1), float(beta2), get("alpha", 0.0), get("rho", 0.0), get("eps", 0.0))
+
+
+@dataclass
+class _Schedule:
+    scheduler: Any
+    interval: str = "epoch"
+    frequency: int = 1
+    monitor: str | None = None
+    epochs: int = 0  # That have ended.
+
+
+def _read_schedule(given: Any, monitor: str | None, metrics: Collection[str]) -> _Schedule:
+    entries = {"monitor": monitor, **(given if isinstance(given, Mapping) else {"scheduler": given})}
+    if not hasattr(entries.get("scheduler"), "step"):
+        raise TypeError(f'"lr_scheduler" must be a scheduler, or a dict with one as "scheduler", but it is {given!r}.')
+    if unknown := entries.keys() - {"scheduler", "interval", "frequency", "monitor", "name", "strict"}:
+        raise ValueError(f'"lr_scheduler" has {sorted(unknown)}, but takes scheduler, interval, frequency and monitor.')
+    schedule = _Schedule(entries["scheduler"], entries.get("interval", "epoch"), entries.get("frequency", 1))
+    follows_metric = isinstance(schedule.scheduler, ReduceLROnPlateau)
+    if schedule.interval not in ("step", "epoch"):
+        raise ValueError(f'a scheduler\'s "interval" must be "step" or "epoch", but it is {schedule.interval!r}.')
+    if schedule.interval == "step" and (follows_metric or schedule.frequency != 1):
+        raise ValueError('a scheduler with a "monitor" or a "frequency" needs the "interval" "epoch".')
+    if follows_metric:
+        name = entries["monitor"] or ""
+        schedule.monitor = "train_loss" if name in ("train_loss", "train/loss") else f"val_{metric_name(name)}"
+        if schedule.monitor not in metrics:
+            raise ValueError(f'ReduceLROnPlateau needs a "monitor" among {sorted(metrics)}, but has {name or None!r}.')
+    return schedule
+
+
+def _read(made: Any, metrics: Collection[str]) -> tuple[list[Optimizer], list[_Schedule]]:
+    """From any result of Lightning's `configure_optimizers`, or a list of optimizers and schedulers."""
+    optimizers, schedules = [], []
+    waiting = [made]
+    while waiting:
+        one = waiting.pop(0)
+        if isinstance(one, list | tuple):
+            waiting[:0] = one
+        elif isinstance(one, Optimizer):
+            optimizers.append(one)
+        elif isinstance(one, Mapping) and "optimizer" in one:
+            if unknown := one.keys() - {"optimizer", "lr_scheduler", "monitor"}:
+                raise ValueError(f'the optimizer\'s dict has {sorted(unknown)}. Put a scheduler under "lr_scheduler".')
+            waiting.insert(0, one["optimizer"])
+            if one.get("lr_scheduler") is not None:
+                schedules.append(_read_schedule(one["lr_scheduler"], one.get("monitor"), metrics))
+        elif optimizers:
+            schedules.append(_read_schedule(one, None, metrics))
+        else:
+            raise TypeError(f"`optimizer` must return a torch.optim.Optimizer, but it gave a {type(one).__name__}.")
+    if not optimizers:
+        raise TypeError("`optimizer` must return a torch.optim.Optimizer, but it gave none.")
+    for one in optimizers:
+        if isinstance(one, torch.optim.LBFGS | torch.optim.SparseAdam) or hasattr(one, "eval"):
+            raise TypeError(
+                f"{type(one).__name__} needs a closure, sparse gradients or a call of `eval`, but gets only `step()` "
+                "with dense gradients. Choose another optimizer."
+            )
+    return optimizers, schedules
+
+
+def _fused_kind(optimizers: list[Optimizer]) -> int | None:
+    """The formula of ours that takes the same steps, if there is one."""
+    first = optimizers[0]
+    kind = _KINDS.get(type(first))
+    if kind is None or len(optimizers) > 1 or first._optimizer_step_pre_hooks or first._optimizer_step_post_hooks:
+        return None
+    groups = first.param_groups
+    is_plain = not any(group.get(name) for group in groups for name in _NOT_IN_FORMULAS)
+    # PyTorch skips a momentum of 0, and a cycle may pass through that.
+    is_plain &= not any(group.get("base_momentum") == 0 for group in groups)
+    return kind if is_plain and len({_settings_of(kind, group).kind for group in groups}) == 1 else None
+
+
+def _plain_entries(entries: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Rounded, since processors differ in the last bits."""
+    plain = [(name, one) for name, one in entries.items() if isinstance(one, int | float | str | tuple | Counter)]
+    return [
+        (name, repr([f"{x:.6g}" if isinstance(x, float) else x for x in numbers if isinstance(x, int | float | str)]))
+        for name, one in sorted(plain)
+        if not name.startswith("_")
+        for numbers in [one if isinstance(one, tuple | Counter) else [one]]
+    ]
+
+
+class TrialOptimizer:
+    """If it is fused, the user's optimizer never steps: it only holds the settings that the schedulers change."""
+
+    def __init__(
+        self,
+        made: Any,
+        weights: Mapping[str, Tensor],
+        metrics: Collection[str],
+        updates_per_epoch: int,
+        device: torch.device,
+    ) -> None:
+        """`weights` are those that require a gradient in the module that `made` was made for."""
+        self._optimizers, self._schedules = _read(made, metrics)
+        self._kind = _fused_kind(self._optimizers)
+        self._updates_per_epoch, self._device = updates_per_epoch, device
+        self._by_step = [one.scheduler for one in self._schedules if one.interval == "step"]
+        self.moves_by_step = bool(self._by_step)
+        self.has_state = bool(self._schedules) or self._kind is None
+
+        names = {one: name for name, one in weights.items()}
+        every = [(place, one) for place, group in enumerate(self._groups()) for one in group["params"]]
+        if any(one.requires_grad and one not in names for _, one in every):
+            raise ValueError("the optimizer has a parameter that is not in the model it was given. Put it there.")
+        self._places = {names[one]: place for place, one in every if one.requires_grad}
+        if not self._places:
+            raise ValueError("the optimizer has no parameter that requires a gradient.")
+        self.own_weights: list[tuple[str, Tensor]] = []
+        self.group_of = dict.fromkeys(weights, 0)
+        if self._kind is None:
+            self.own_weights = [(name, weights[name]) for name in self._places]
+            if any(one.is_complex() for _, one in self.own_weights):
+                raise TypeError("complex weights need SGD, Adam, AdamW, RMSprop or Adadelta, with the usual settings.")
+        else:  # The weights that it lacks are a last group, which stands still.
+            self.group_of = {name: self._places.get(name, len(self._groups())) for name in weights}
+            self._optimizers[0]._opt_called = True  # type: ignore[attr-defined]  # Or a scheduler would warn.
+        self._has_momentum = [bool(group.get("momentum")) for group in self._groups()]
+
+        if self.has_state:
+            common = Reach()  # Functions, classes and globals, which a checkpoint names but does not hold.
+            own = Reach(common, [*weights.values(), *(one for _, one in every)], into_libraries=True)
+            for name, one in weights.items():
+                own.add(one, f"weight {name}")
+            own.add((self._optimizers, self._schedules), "optimizer")
+            self._reaches, self._as_made = [own, common], _state.Watch(own.holders.values())
+        for name, one in weights.items():
+            one.data = one.data.to(device) if self._kind is None and name in self._places else one.new_empty(0)
+        self._move_state()
+
+    def groups(self) -> list[Settings]:
+        if self._kind is None:
+            return [Settings()]
+        groups = [_settings_of(self._kind, group) for group in self._optimizers[0].param_groups]
+        if [bool(group.momentum) for group in groups] != self._has_momentum:
+            raise ValueError("a scheduler moves momentum to or from 0, or adds a group. Keep momentum above 0.")
+        if len(self._places) < len(self.group_of):
+            groups.append(groups[0]._replace(lr=0.0, weight_decay=0.0))
+        return groups
+
+    def step(self) -> None:
+        for optimizer in self._optimizers:
+            optimizer.step()
+
+    def end_update(self) -> list[Settings]:
+        for scheduler in self._by_step:
+            scheduler.step()
+        return self.groups()
+
+    def end_epoch(self, metrics: Mapping[str, float]) -> list[Settings]:
+        for schedule in self._schedules:
+            schedule.epochs += 1
+            if schedule.interval != "epoch" or schedule.epochs % schedule.frequency:
+                continue
+            if schedule.monitor is None:
+                schedule.scheduler.step()
+            elif schedule.monitor in metrics:
+                schedule.scheduler.step(metrics[schedule.monitor])
+            else:
+                raise ValueError(f"the scheduler follows {schedule.monitor}, but there is only {sorted(metrics)}.")
+        return self.groups()
+
+    def save_state(self) -> list[tuple[str, Tensor]]:
+        return _state.save({holder: holder.content() for holder in self._as_made.changed()}, self._reaches)
+
+    def load_state(self, tensors: Mapping[str, Tensor]) -> list[Settings]:
+        for holder, content in _state.load(tensors, self._reaches).items():
+            holder.fill(content)
+        self._move_state()
+        return self.groups()
+
+    def describe(self) -> str:
+        """Text that changes with what it does. It is of no further use."""
+        parts: list[Any] = [[type(one).__qualname__ for one in self._optimizers], self._places]
+        for one in self._schedules:
+            parts += [type(one.scheduler).__qualname__, _plain_entries(vars(one)), _plain_entries(vars(one.scheduler))]
+        parts += map(_plain_entries, self._groups())
+        for optimizer in self._optimizers:
+            optimizer._opt_called = True  # type: ignore[attr-defined]
+        with suppress(ValueError, IndexError, ZeroDivisionError):  # A schedule may be shorter than these epochs.
+            for _ in range(_EPOCHS_TO_DESCRIBE if self._schedules else 0):
+                for _ in range(self._updates_per_epoch if self.moves_by_step else 0):
+                    self.end_update()
+                self.end_epoch({one.monitor: 1.0 for one in self._schedules if one.monitor})
+                parts += map(_plain_entries, self._groups())
+        return repr(parts)
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self._optimizers for group in optimizer.param_groups]
+
+    def _move_state(self) -> None:
+        """Counts of steps stay on the host, where PyTorch keeps them."""
+        for optimizer in self._optimizers if self._device.type != "cpu" else ():
+            for state in optimizer.state.values():
+                state.update(pytree.tree_map_only(Tensor, lambda x: x.to(self._device) if x.dim() else x, dict(state)))

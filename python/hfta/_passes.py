@@ -1,0 +1,147 @@
+"""The passes over a DataLoader or another iterable of batches. Each has its own seed, so any can be read again."""
+
+import copy
+import hashlib
+import pickle
+import signal
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset, default_collate
+
+from hfta._dataset import Draws
+
+
+def _key(*words: int) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(words).encode(), digest_size=7).digest(), "little")
+
+
+def _start_worker(users: Callable[[int], None] | None, number: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # After Ctrl-C, the sweep still reads up to its checkpoint.
+    if users:
+        users(number)
+
+
+def _same(batch: Any) -> Any:
+    return batch
+
+
+class Passes:
+    """Of any iterable, which can be read only from the start of a pass. The caller holds the generators' lock."""
+
+    def __init__(self, source: Any, seed: int) -> None:
+        self._source, self._seed = source, seed
+        self.lengths: list[int] = []  # Of the first passes, as far as they are known.
+
+    def find(self, position: int) -> tuple[int, int]:
+        """The pass, and the place in it, of the last batch up to `position` at which reading can start."""
+        for number, length in enumerate(self.lengths):
+            if position < length:
+                return number, 0
+            position -= length
+        return len(self.lengths), 0
+
+    def read(self, number: int, first: int) -> Iterator[Any]:
+        source = self._source
+        if isinstance(source, DataLoader):  # Workers that outlive a pass would go on with their own draws.
+            source = copy.copy(source)
+            start = partial(_start_worker, source.worker_init_fn)
+            vars(source).update(persistent_workers=False, _iterator=None, worker_init_fn=start)
+        draws, batches = Draws(source), None
+        for index in count():
+            with draws.kept():
+                draws.seed(_key(self._seed, number, index))
+                batches = iter(source) if batches is None else batches
+                batch = next(batches, self)
+            if batch is self:
+                return
+            yield batch
+
+
+class _Fetcher:
+    """A dataset whose items are whole batches, by their keys and rows."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self.dataset: Any = loader.dataset
+        self.draws = Draws(self.dataset)
+        self._collate: Any = loader.collate_fn
+        self._is_batched = loader.batch_sampler is not None
+
+    def __getitem__(self, job: tuple[int, Any]) -> Any:
+        key, rows = job
+        if self._is_batched and type(self.dataset) is TensorDataset and self._collate is default_collate:
+            index = torch.as_tensor(rows)
+            return [tensor[index] for tensor in self.dataset.tensors]
+        self.draws.seed(key)
+        if not self._is_batched:
+            return self._collate(self.dataset[rows])
+        many = getattr(self.dataset, "__getitems__", None)
+        return self._collate(many(rows) if many else [self.dataset[row] for row in rows])
+
+
+class IndexedPasses(Passes):
+    """Of a DataLoader with a map-style dataset. A batch's draws depend only on its place, with any workers."""
+
+    def __init__(self, loader: DataLoader[Any], seed: int) -> None:
+        super().__init__(loader, seed)
+        self._fetcher = _Fetcher(loader)
+        # Copies, so that another call starts from the same state.
+        sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+        self._sampler, self._generator = copy.deepcopy(
+            (sampler, loader.generator), {id(loader.dataset): loader.dataset}
+        )
+        self._orders: list[bytes] = []
+
+    @staticmethod
+    def can_read(source: Any) -> bool:
+        is_usual = isinstance(source, DataLoader) and type(source).__iter__ is DataLoader.__iter__
+        return is_usual and not isinstance(source.dataset, IterableDataset)
+
+    def stacked_rows(self) -> list[int] | None:
+        """The rows of each batch of the first pass, if PyTorch stacks its items, which must then have one shape."""
+        if self._source.batch_sampler is None or self._source.collate_fn is not default_collate:
+            return None
+        rows = [len(batch) for batch in self.order(0)]
+        return rows if max(rows, default=0) > 1 else None
+
+    def order(self, number: int) -> list[Any]:
+        """The sampler runs once for each pass, in turn, as in a plain loop."""
+        while len(self._orders) <= number:
+            with Draws(None).kept():
+                Draws(None).seed(_key(self._seed, len(self._orders)))
+                for sampler in self._sampler, getattr(self._sampler, "sampler", None):
+                    if hasattr(sampler, "set_epoch"):
+                        sampler.set_epoch(len(self._orders))  # type: ignore[union-attr]
+                torch.empty((), dtype=torch.int64).random_(generator=self._generator)  # A DataLoader's first draw.
+                order = list(self._sampler)
+            self._orders.append(pickle.dumps(order))
+            self.lengths.append(len(order))
+        return pickle.loads(self._orders[number])  # type: ignore[no-any-return]
+
+    def find(self, position: int) -> tuple[int, int]:
+        while sum(self.lengths) <= position and 0 not in self.lengths:
+            self.order(len(self.lengths))
+        number = super().find(position)[0]
+        return number, position - sum(self.lengths[:number])
+
+    def read(self, number: int, first: int) -> Iterator[Any]:
+        loader = self._source
+        jobs = [(_key(self._seed, number, index), rows) for index, rows in enumerate(self.order(number))][first:]
+        with self._fetcher.draws.kept():
+            batches: Iterator[Any] = map(self._fetcher.__getitem__, jobs)
+            if loader.num_workers > 0:
+                options = {
+                    name: getattr(loader, name) for name in ("timeout", "multiprocessing_context", "prefetch_factor")
+                }
+                options |= {
+                    "num_workers": loader.num_workers,
+                    "worker_init_fn": partial(_start_worker, loader.worker_init_fn),
+                }
+                batches = iter(DataLoader(self._fetcher, None, sampler=jobs, collate_fn=_same, **options))  # type: ignore[arg-type]
+        for _ in jobs:
+            with self._fetcher.draws.kept():
+                batch = next(batches)
+            yield batch

@@ -1,0 +1,154 @@
+"""One sequence of batches for all the arrays that share a loader, as the engine's tuner::Loader."""
+
+import hashlib
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hfta._passes import IndexedPasses, Passes
+
+Batch = list[Tensor]
+
+_MOST_SIZES = 4  # Each takes a recording of every model.
+_MOST_CURSORS = 4  # Each may have worker processes.
+_MOST_COUNTED = 200_000
+_BATCHES_TO_COMPARE = 8
+
+
+class Cache:
+    """The batches that were used last, of all the streams of a sweep."""
+
+    def __init__(self) -> None:
+        self.room = 0
+        self._batches: OrderedDict[Any, Batch] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: Any) -> Batch | None:
+        with self._lock:
+            if key in self._batches:
+                self._batches.move_to_end(key)
+            return self._batches.get(key)
+
+    def put(self, key: Any, batch: Batch) -> None:
+        with self._lock:
+            self._bytes += _bytes_of(batch) - _bytes_of(self._batches.pop(key, []))
+            self._batches[key] = batch
+            while self._bytes > self.room:
+                self._bytes -= _bytes_of(self._batches.popitem(last=False)[1])
+
+    def clear(self) -> None:
+        with self._lock:
+            self._batches.clear()
+            self._bytes = 0
+
+
+def _bytes_of(batch: Batch) -> int:
+    return sum(tensor.nbytes + 512 for tensor in batch)  # With what a tensor takes besides its numbers.
+
+
+def _row_of(batch: Batch) -> list[tuple[Any, ...]]:
+    return [(tensor.dtype, *tensor.shape[1:]) for tensor in batch]
+
+
+def _digest(batch: Batch) -> bytes:
+    return hashlib.sha256(b"".join(one.flatten().view(torch.uint8).numpy().tobytes() for one in batch)).digest()
+
+
+@dataclass
+class _Cursor:
+    position: int  # Of its next batch.
+    batches: Iterator[Batch]
+
+
+class Stream:
+    """Pass follows pass without end. All but `kept` need the generators' lock."""
+
+    def __init__(
+        self, passes: Passes, flatten: Callable[[Any], Batch], what: str, steps_per_epoch: int, cache: Cache
+    ) -> None:
+        """It reads an epoch to learn the shapes of the batches, unless the sampler tells them."""
+        self._passes, self._flatten, self._what, self._cache = passes, flatten, what, cache
+        self._cursors: list[_Cursor] = []
+        self._skips_short = False
+        rows = passes.stacked_rows() if isinstance(passes, IndexedPasses) and what == "data" else None
+        sizes: Counter[int] = Counter(rows)
+        self.shapes_vary = False
+        digests: list[bytes] = []
+        first_pass = self._read_pass(0, 0)
+        for batch in islice(first_pass, _BATCHES_TO_COMPARE if rows else steps_per_epoch or _MOST_COUNTED):
+            if not digests:
+                self.sample, self._row = batch, _row_of(batch)
+            cache.put((self, len(digests)), batch)
+            digests.append(_digest(batch))
+            sizes[len(batch[0])] += 1
+            self.shapes_vary |= _row_of(batch) != self._row
+        if not digests:
+            raise ValueError(f"{what} gives no batches.")
+        if len(digests) == _MOST_COUNTED and not passes.lengths and not steps_per_epoch:
+            raise ValueError(f"{what} does not seem to end. Make it end or, for training, set `steps_per_epoch`.")
+        if rows is None and passes.lengths and passes.lengths[0] > len(digests) and steps_per_epoch:
+            sizes[len(next(self._read_pass(0, passes.lengths[0] - 1))[0])] += 1
+        self._skips_short = not passes.lengths  # Then no batch has shown how a pass ends.
+        self._cursors.append(_Cursor(len(digests), self._read_from(1, 0, first_pass)))
+
+        self.steps_per_epoch = steps_per_epoch or passes.lengths[0]
+        self.shapes_vary |= len(sizes) > _MOST_SIZES
+        self.sizes = [size for size, _ in sizes.most_common(1 if self.shapes_vary else None)]
+        # A source that draws from a generator that we cannot seed must still resume.
+        repeats = _digest(next(self._read_pass(0, 0))) == digests[0]
+        described = self.steps_per_epoch, digests if repeats else [row[0] for row in self._row]
+        self.fingerprint = hashlib.sha256(repr(described).encode()).hexdigest()
+
+    def kept(self, position: int) -> Batch | None:
+        return self._cache.get((self, position))
+
+    def read(self, position: int) -> Batch:
+        if (batch := self.kept(position)) is not None:
+            return batch
+        number, index = self._passes.find(position)
+        start = sum(self._passes.lengths[:number]) + index
+        behind = [one for one in self._cursors if start <= one.position <= position]
+        cursor = max(behind, key=lambda one: one.position, default=None) or _Cursor(
+            start, self._read_from(number, index)
+        )
+        self._cursors = [one for one in self._cursors if one is not cursor][1 - _MOST_CURSORS :]
+        while cursor.position <= position:
+            batch = next(cursor.batches)
+            self._cache.put((self, cursor.position), batch)
+            cursor.position += 1
+        self._cursors.append(cursor)  # Only now, since one that has raised is at its end.
+        assert batch is not None
+        if not self.shapes_vary and (len(batch[0]) not in self.sizes or _row_of(batch) != self._row):
+            raise ValueError(
+                f"{self._what} gave a batch of the shapes {[list(one.shape) for one in batch]}, unlike any in its "
+                "first epoch. Pad its batches to one shape, and give the sweep another `name`."
+            )
+        return batch
+
+    def close(self) -> None:
+        """Ends any worker processes."""
+        self._cursors.clear()
+
+    def _read_from(self, number: int, index: int, before: Iterator[Batch] | None = None) -> Iterator[Batch]:
+        yield from before or ()
+        for one in count(number):
+            yield from self._read_pass(one, index if one == number else 0)
+            if self._passes.lengths[one] == 0:
+                raise ValueError(f"{self._what} gave no batches in a later pass. Pass a function that makes it anew.")
+
+    def _read_pass(self, number: int, first: int) -> Iterator[Batch]:
+        length = first
+        for batch in map(self._flatten, self._passes.read(number, first)):
+            if self._skips_short and not self.shapes_vary and len(batch[0]) < min(self.sizes):
+                continue
+            length += 1
+            yield batch
+        if len(self._passes.lengths) == number:
+            self._passes.lengths.append(length)

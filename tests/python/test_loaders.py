@@ -1,0 +1,229 @@
+"""DataLoaders and other sources of batches, and `step`."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from recipes import TRAINING, VALIDATION, check, kill_and_go_on, loaders, net, plain_loop, sweep_of, tune, validate
+from solo import backends
+from torch import nn, optim
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader, Dataset, IterableDataset, WeightedRandomSampler
+
+import hfta
+from hfta import _stream
+
+RATES = {"lr": [0.01, 0.02, 0.04]}
+
+
+def alone(build=net, **options):
+    return lambda params: plain_loop(
+        build, lambda model: ([optim.Adam(model.parameters(), params["lr"])], []), **options
+    )
+
+
+def seeded():
+    return torch.Generator().manual_seed(4)
+
+
+class Rows(IterableDataset):
+    def __iter__(self):
+        return (TRAINING[row] for row in range(len(TRAINING)))
+
+
+def doubled(items):
+    x, y = torch.utils.data.default_collate(items)
+    return 2 * x, y
+
+
+LOADERS = {
+    "shuffled": lambda: DataLoader(TRAINING, 8, shuffle=True, generator=seeded(), drop_last=True),
+    "weighted": lambda: DataLoader(TRAINING, 8, sampler=WeightedRandomSampler(range(52), 30, generator=seeded())),
+    "collated by workers": lambda: DataLoader(TRAINING, 10, collate_fn=doubled, num_workers=1),
+    "iterable": lambda: DataLoader(Rows(), 8),
+    "a last batch of one row": lambda: DataLoader(TRAINING, 17),
+}
+
+
+@pytest.mark.parametrize("name", LOADERS)
+def test_a_loaders_batches_are_kept(name):
+    check(tune(RATES, data=LOADERS[name]()), alone(data=lambda: (LOADERS[name](), loaders()[1])))
+
+
+class Noisy(Dataset):
+    def __init__(self):
+        self.own, self.reads = np.random.default_rng(), 0
+
+    def __len__(self):
+        return len(TRAINING)
+
+    def __getitem__(self, row):
+        self.reads += 1
+        x, y = TRAINING[row]
+        return x + 0.1 * (torch.randn(6) + random.random() + np.random.rand() + self.own.random()), y
+
+
+@pytest.fixture
+def no_cache(monkeypatch):
+    monkeypatch.setattr(_stream.Cache, "put", lambda *arguments: None)
+
+
+def test_augmentation_is_the_same_after_a_kill_with_any_workers(no_cache):
+    def call(workers, **options):
+        data = DataLoader(Noisy(), 8, shuffle=True, num_workers=workers)
+        return tune(RATES | {"epochs": 12}, {"checkpoints": {"interval": 0}}, data=data, threads=1, **options)
+
+    whole = call(0, db="whole.db")
+    assert kill_and_go_on(lambda **options: call(0, **options)).curves == whole.curves
+    assert call(1, db="workers.db").curves == whole.curves
+    assert len(set(whole.curves[0]["train_loss"])) == 12
+
+
+def test_all_arrays_share_one_reading():
+    noisy = Noisy()
+    tune({"lr": [0.01, 0.02, 0.03, 0.04], "epochs": 10}, {}, data=DataLoader(noisy, 8), width=1)
+    assert len(backends()) == 4
+    assert 10 * 52 <= noisy.reads < 11 * 52
+
+
+def test_a_function_of_parameters_makes_the_loaders():
+    def data(batch_size):
+        return DataLoader(TRAINING, batch_size), DataLoader(VALIDATION, batch_size)
+
+    result = tune(RATES | {"batch_size": [4, 16]}, data=data, validation=None)
+    check(result, lambda params: alone(data=lambda: data(params["batch_size"]))(params))
+
+
+def test_an_endless_generator_goes_on_from_epoch_to_epoch(no_cache):
+    def batches():
+        while True:
+            yield from loaders()[0]
+
+    class Epochs:
+        stream = None
+
+        def __iter__(self):
+            self.stream = self.stream or batches()
+            return (next(self.stream) for _ in range(9))
+
+    settings = {"steps_per_epoch": 9, "early_terminate": {"type": "hyperband", "min_iter": 2}}
+    check(tune(RATES, settings, data=batches), alone(data=lambda: (Epochs(), loaders()[1])))
+
+
+class Tagger(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.head = nn.Embedding(7, 5, padding_idx=0), nn.Linear(5, 2)
+
+    def forward(self, words):
+        return self.head(self.words(words).sum(1))
+
+
+def padded(items):
+    return {"words": pad_sequence(items, batch_first=True), "odd": torch.stack([one[0] % 2 for one in items])}
+
+
+def tag(model, batch):
+    return F.cross_entropy(model(batch["words"]), batch["odd"])
+
+
+def test_batches_whose_shapes_vary_train_through_the_module(capsys):
+    texts = [torch.randint(1, 7, (1 + row % 11,), generator=torch.Generator().manual_seed(row)) for row in range(30)]
+    pair = DataLoader(texts[:22], 4, collate_fn=padded), DataLoader(texts[22:], 3, collate_fn=padded)
+    result = tune(RATES, build=Tagger, data=pair[0], validation=pair[1], step=tag)
+    check(result, alone(Tagger, data=lambda: pair, step=tag), is_fused=False)
+    assert "the shapes of their batches vary" in capsys.readouterr().err
+
+
+def test_a_loader_that_fails_stops_the_sweep_and_loses_no_trial():
+    class Fragile(Noisy):
+        most = 200
+
+        def __getitem__(self, row):
+            if self.reads > Fragile.most:
+                raise OSError("the disk is gone")
+            return super().__getitem__(row)
+
+    with pytest.raises(RuntimeError, match="(?s)the disk is gone.*No trial is lost"):
+        tune(RATES, data=DataLoader(Fragile(), 8))
+    Fragile.most = 10**6
+    assert (
+        tune(RATES, data=DataLoader(Fragile(), 8)).curves == tune(RATES, data=DataLoader(Noisy(), 8), db="b.db").curves
+    )
+
+
+def test_other_batches_are_other_data():
+    tune(RATES)
+    with pytest.raises(ValueError, match="data: it is not what the sweep ran on"):
+        tune(RATES, data=DataLoader(TRAINING, 8, collate_fn=doubled))
+
+
+def test_a_step_gives_metrics_and_takes_parameters():
+    def step(model, batch, penalty=0.0):
+        scores = model(batch["x"])
+        loss = F.cross_entropy(scores, batch["y"]) + penalty * scores.square().mean()
+        return {"loss": loss, "hits": (scores.argmax(1) == batch["y"]).float().mean()}
+
+    data, held_out = ({"y": part.tensors[1], "x": part.tensors[0]} for part in (TRAINING, VALIDATION))
+    sweep = sweep_of(
+        {"penalty": [0.0, 0.5], "lr": 0.03, "batch_size": 52}, metric={"name": "val_hits", "goal": "maximize"}
+    )
+    result = hfta.tune(net, sweep, data, validation=held_out, step=step)
+
+    def loop(params):
+        def its_step(model, batch):
+            return step(model, batch, params["penalty"] * model.training)["loss"]
+
+        return alone(data=lambda: ([data], [held_out]), step=its_step)(params)
+
+    check(result, loop)
+    assert result.leaderboard[0]["value"] == pytest.approx(step(result.model, held_out)["hits"].item())
+
+
+def test_a_steps_number_that_is_no_mean_is_that_of_all_the_rows():
+    def step(model, batch):
+        return (model(batch[0]) - batch[0][:, :3]).square().mean().sqrt()
+
+    rows = torch.randn(900, 6) * torch.linspace(0.1, 5, 900)[:, None]
+    result = hfta.tune(net, sweep_of({"epochs": 1}), (rows[:50],), validation=(rows,), step=step)
+    assert result.leaderboard[0]["value"] == pytest.approx(validate(result.model, [(rows,)], step), rel=1e-5)
+
+
+def test_a_loss_and_metrics_are_those_of_the_whole_loader():
+    def median(output, target):
+        return output.median()
+
+    metric = {"metric": "val_f1"}
+    result = tune(RATES, metric, loss=lambda output, y: F.cross_entropy(output, y).sqrt(), metrics={"median": median})
+    output = result.model(VALIDATION.tensors[0])
+    best = result.leaderboard[0]["metrics"]
+    assert best["val_median"] == pytest.approx(output.median().item(), rel=1e-5)
+    assert best["val_loss"] == pytest.approx(F.cross_entropy(output, VALIDATION.tensors[1]).sqrt().item(), rel=1e-5)
+
+
+def test_workers_of_the_sweep_get_the_loader_the_step_and_the_optimizer():
+    def step(model, batch):
+        return {"loss": F.cross_entropy(model(batch[0]), batch[1]), "size": batch[0].abs().mean()}
+
+    def optimizer(model, lr):
+        return optim.Adam(model.parameters(), lr)
+
+    check(tune(RATES, step=step, optimizer=optimizer, workers=1), alone())
+
+
+@pytest.mark.parametrize(
+    ("parameters", "options", "message"),
+    [
+        ({"batch_size": [4, 8]}, {}, "A DataLoader has its own"),
+        ({}, {"validation": None}, "cannot be split"),
+        ({}, {"data": iter(loaders()[0])}, "can be read only once"),
+        ({}, {"data": DataLoader([("a", 1), ("b", 2)], 2)}, "must hold only tensors"),
+        ({}, {"step": lambda model, batch: {"cost": 1}}, 'a dict with "loss"'),
+        ({}, {"step": tag, "loss": F.cross_entropy}, "gives the loss and the metrics itself"),
+    ],
+)
+def test_mistakes_are_refused_before_training(parameters, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        tune(parameters, **options)
