@@ -148,8 +148,6 @@ class Data:
         return stream.sizes[0] if stream else len(self.example[0])
 
     def close(self) -> None:
-        for stream in self._streams.values():
-            stream.close()
         self._cache.clear()
 
     def _read(self, part: int, given: Any) -> None:

@@ -10,7 +10,8 @@ from itertools import count
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset, default_collate
+from torch import Tensor
+from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset, default_collate
 
 from hfta._dataset import Draws
 
@@ -72,9 +73,6 @@ class _Fetcher:
 
     def __getitem__(self, job: tuple[int, Any]) -> Any:
         key, rows = job
-        if self._is_batched and type(self.dataset) is TensorDataset and self._collate is default_collate:
-            index = torch.as_tensor(rows)
-            return [tensor[index] for tensor in self.dataset.tensors]
         self.draws.seed(key)
         if not self._is_batched:
             return self._collate(self.dataset[rows])
@@ -82,12 +80,29 @@ class _Fetcher:
         return self._collate(many(rows) if many else [self.dataset[row] for row in rows])
 
 
+def _gatherer(loader: DataLoader[Any]) -> Callable[[list[int]], list[Tensor]] | None:
+    """For rows of tensors that the loader only stacks, which one call can do for a batch."""
+    dataset: Any = loader.dataset
+    indices = None
+    while type(dataset) is Subset:
+        own = torch.as_tensor(dataset.indices)
+        dataset, indices = dataset.dataset, own if indices is None else own[indices]
+    if type(dataset) is not TensorDataset or loader.batch_sampler is None or loader.collate_fn is not default_collate:
+        return None
+
+    def gather(rows: list[int]) -> list[Tensor]:
+        index = torch.as_tensor(rows) if indices is None else indices[torch.as_tensor(rows)]
+        return [tensor[index] for tensor in dataset.tensors]
+
+    return gather
+
+
 class IndexedPasses(Passes):
     """Of a DataLoader with a map-style dataset. A batch's draws depend only on its place, with any workers."""
 
     def __init__(self, loader: DataLoader[Any], seed: int) -> None:
         super().__init__(loader, seed)
-        self._fetcher = _Fetcher(loader)
+        self._fetcher, self._gather = _Fetcher(loader), _gatherer(loader)
         # Copies, so that another call starts from the same state.
         sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
         self._sampler, self._generator = copy.deepcopy(
@@ -128,6 +143,9 @@ class IndexedPasses(Passes):
         return number, position - sum(self.lengths[:number])
 
     def read(self, number: int, first: int) -> Iterator[Any]:
+        if self._gather:
+            yield from map(self._gather, self.order(number)[first:])
+            return
         loader = self._source
         jobs = [(_key(self._seed, number, index), rows) for index, rows in enumerate(self.order(number))][first:]
         with self._fetcher.draws.kept():

@@ -18,7 +18,7 @@ T = TypeVar("T")
 Listener = Callable[[bytes, bool], None]  # Of a line, and whether it is a status.
 Caller = Callable[[Callable[[], object]], None]  # Has a function called soon, in the user's thread.
 
-_engine_lock = threading.Lock()  # The engine's console and its signal to stop belong to the process.
+engine_lock = threading.Lock()  # The engine's console and its signal to stop belong to the process.
 
 
 class _Console:
@@ -60,7 +60,7 @@ def wait_for(work: Callable[[Listener, Caller], T]) -> T:
         except BaseException as error:
             result.set_exception(error)
         finally:
-            _engine_lock.release()
+            engine_lock.release()
             calls.put(None)
 
     def relay() -> None:
@@ -69,7 +69,7 @@ def wait_for(work: Callable[[Listener, Caller], T]) -> T:
 
     console = _Console()
     thread = threading.Thread(target=run, name="hfta.tune")
-    _engine_lock.acquire()
+    engine_lock.acquire()
     cores = torch.get_num_threads()  # Each array trains on one, and LibTorch has one such setting for the process.
     _core.set_interrupted(False)
     try:

@@ -1,8 +1,9 @@
 """One sequence of batches for all the arrays that share a loader, as the engine's tuner::Loader."""
 
 import hashlib
+import os
 import threading
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count, islice
@@ -16,16 +17,24 @@ from hfta._passes import IndexedPasses, Passes
 Batch = list[Tensor]
 
 _MOST_SIZES = 4  # Each takes a recording of every model.
-_MOST_CURSORS = 4  # Each may have worker processes.
+_MOST_CURSORS = 2 * (os.cpu_count() or 1) + 2  # Each may have worker processes, and each array may need two.
 _MOST_COUNTED = 200_000
 _BATCHES_TO_COMPARE = 8
 
 
+@dataclass(eq=False)
+class _Cursor:
+    stream: "Stream"
+    position: int  # Of its next batch.
+    batches: Iterator[Batch]
+
+
 class Cache:
-    """The batches that were used last, of all the streams of a sweep."""
+    """The batches and the cursors that were used last, of all the streams of a sweep."""
 
     def __init__(self) -> None:
         self.room = 0
+        self.cursors: deque[_Cursor] = deque(maxlen=_MOST_CURSORS)  # Under the generators' lock.
         self._batches: OrderedDict[Any, Batch] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
@@ -44,6 +53,8 @@ class Cache:
                 self._bytes -= _bytes_of(self._batches.popitem(last=False)[1])
 
     def clear(self) -> None:
+        """It ends any worker processes too."""
+        self.cursors.clear()
         with self._lock:
             self._batches.clear()
             self._bytes = 0
@@ -61,12 +72,6 @@ def _digest(batch: Batch) -> bytes:
     return hashlib.sha256(b"".join(one.flatten().view(torch.uint8).numpy().tobytes() for one in batch)).digest()
 
 
-@dataclass
-class _Cursor:
-    position: int  # Of its next batch.
-    batches: Iterator[Batch]
-
-
 class Stream:
     """Pass follows pass without end. All but `kept` need the generators' lock."""
 
@@ -75,7 +80,6 @@ class Stream:
     ) -> None:
         """It reads an epoch to learn the shapes of the batches, unless the sampler tells them."""
         self._passes, self._flatten, self._what, self._cache = passes, flatten, what, cache
-        self._cursors: list[_Cursor] = []
         self._skips_short = False
         rows = passes.stacked_rows() if isinstance(passes, IndexedPasses) and what == "data" else None
         sizes: Counter[int] = Counter(rows)
@@ -96,7 +100,7 @@ class Stream:
         if rows is None and passes.lengths and passes.lengths[0] > len(digests) and steps_per_epoch:
             sizes[len(next(self._read_pass(0, passes.lengths[0] - 1))[0])] += 1
         self._skips_short = not passes.lengths  # Then no batch has shown how a pass ends.
-        self._cursors.append(_Cursor(len(digests), self._read_from(1, 0, first_pass)))
+        cache.cursors.append(_Cursor(self, len(digests), self._read_from(1, 0, first_pass)))
 
         self.steps_per_epoch = steps_per_epoch or passes.lengths[0]
         self.shapes_vary |= len(sizes) > _MOST_SIZES
@@ -114,16 +118,16 @@ class Stream:
             return batch
         number, index = self._passes.find(position)
         start = sum(self._passes.lengths[:number]) + index
-        behind = [one for one in self._cursors if start <= one.position <= position]
-        cursor = max(behind, key=lambda one: one.position, default=None) or _Cursor(
-            start, self._read_from(number, index)
-        )
-        self._cursors = [one for one in self._cursors if one is not cursor][1 - _MOST_CURSORS :]
+        behind = [one for one in self._cache.cursors if one.stream is self and start <= one.position <= position]
+        if behind:
+            self._cache.cursors.remove(cursor := max(behind, key=lambda one: one.position))
+        else:
+            cursor = _Cursor(self, start, self._read_from(number, index))
         while cursor.position <= position:
             batch = next(cursor.batches)
             self._cache.put((self, cursor.position), batch)
             cursor.position += 1
-        self._cursors.append(cursor)  # Only now, since one that has raised is at its end.
+        self._cache.cursors.append(cursor)  # Only now, since one that has raised is at its end.
         assert batch is not None
         if not self.shapes_vary and (len(batch[0]) not in self.sizes or _row_of(batch) != self._row):
             raise ValueError(
@@ -131,10 +135,6 @@ class Stream:
                 "first epoch. Pad its batches to one shape, and give the sweep another `name`."
             )
         return batch
-
-    def close(self) -> None:
-        """Ends any worker processes."""
-        self._cursors.clear()
 
     def _read_from(self, number: int, index: int, before: Iterator[Batch] | None = None) -> Iterator[Batch]:
         yield from before or ()

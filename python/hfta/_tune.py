@@ -13,7 +13,7 @@ from hfta._arguments import Values
 from hfta._code import Code
 from hfta._data import Data
 from hfta._model import Model
-from hfta._progress import Caller, Listener, wait_for
+from hfta._progress import Caller, Listener, engine_lock, wait_for
 from hfta._result import Result, result_of
 from hfta._watch import plain_pytorch
 
@@ -129,16 +129,13 @@ class Options:
         if not isinstance(self.callbacks, list | tuple) or not all(map(callable, self.callbacks)):
             raise TypeError("callbacks must be a list of functions, each of a trial, an epoch and its metrics.")
 
-    def for_engine(self, code: Code, call: Caller) -> dict[str, Any]:
+    def for_engine(self, code: Code) -> dict[str, Any]:
         options = vars(self) | {"db": os.fsencode(self.db), "device": str(self.device)}
         options |= {name: bool(options[name]) for name in ("extend", "retry_failed", "replace")}
         if not isinstance(self.memory, str | None):
             options["memory"] = f"{int(self.memory)}B"
         if self.workers or self.executor == "slurm" or options["device"] == "all" or "," in options["device"]:
             options |= {"worker_command": _workers.PROGRAM, "write_payload": _workers.packer(code)}
-        if self.callbacks:
-            callbacks = list(self.callbacks)
-            options["on_epoch"] = lambda *news: call(partial(_call_back, callbacks, *news))
         return options
 
 
@@ -166,12 +163,17 @@ def run(code: Code, sweep: Sweep, options: Options, search: Callable[[Model], An
         lenient.has_optimizer |= _lightning.is_loaded()
         return _core.first_arguments(lenient, source, is_file)
 
+    with engine_lock, plain_pytorch():
+        whole = code.completed(lambda: Values(first_arguments(), code.listed))
+    # In this thread, since pickling imports modules, and this may be importing one.
+    given, model = options.for_engine(whole), Model(whole)
+    if search:
+        given["search"] = search(model)
+
     def work(listener: Listener, call: Caller) -> Result:
+        if callbacks := list(options.callbacks):
+            given["on_epoch"] = lambda *news: call(partial(_call_back, callbacks, *news))
         with plain_pytorch():
-            whole = code.completed(lambda: Values(first_arguments(), code.listed))
-            given, model = options.for_engine(whole, call), Model(whole)
-            if search:
-                given["search"] = search(model)
             try:
                 return result_of(_core.tune(model, source, is_file, given, listener), model, listener)
             finally:

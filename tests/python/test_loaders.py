@@ -10,7 +10,7 @@ from recipes import TRAINING, VALIDATION, check, kill_and_go_on, loaders, net, p
 from solo import backends
 from torch import nn, optim
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, Dataset, IterableDataset, WeightedRandomSampler
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, WeightedRandomSampler
 
 import hfta
 from hfta import _stream
@@ -42,6 +42,7 @@ LOADERS = {
     "shuffled": lambda: DataLoader(TRAINING, 8, shuffle=True, generator=seeded(), drop_last=True),
     "weighted": lambda: DataLoader(TRAINING, 8, sampler=WeightedRandomSampler(range(52), 30, generator=seeded())),
     "collated by workers": lambda: DataLoader(TRAINING, 10, collate_fn=doubled, num_workers=1),
+    "of subsets": lambda: DataLoader(Subset(Subset(TRAINING, range(51, 5, -1)), range(0, 46, 2)), 8),
     "iterable": lambda: DataLoader(Rows(), 8),
     "a last batch of one row": lambda: DataLoader(TRAINING, 17),
 }

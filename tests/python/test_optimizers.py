@@ -1,6 +1,8 @@
 """The user's optimizers and schedulers, and those of sweep files, beside a plain loop."""
 
 import math
+import sqlite3
+from contextlib import closing
 
 import pytest
 import torch
@@ -165,6 +167,27 @@ def test_a_sweeps_own_schedules_with_no_decay_on_biases(parameters, scheduler, w
 
     usual = {"optimizer": "sgd", "momentum": 0.8, "weight_decay": 0.05, "decay_biases": False}
     check(tune(RATES | usual | parameters, RUNGS), alone(recipe))
+
+
+def test_a_sweep_that_was_stored_before_there_were_plateaus_goes_on():
+    parameters = {"schedule": ["step", "cosine"], "gamma": [0.5, 0.9]}
+    first = tune(parameters, {})
+    with closing(sqlite3.connect("hfta-tune.db")) as database, database:
+        (settings,) = database.execute("SELECT settings FROM sweeps").fetchone()
+        assert ',"plateau"' in settings
+        database.execute("UPDATE sweeps SET settings = ?", [settings.replace(',"plateau"', "")])
+    assert tune(parameters, {}).curves == first.curves
+
+
+def test_a_model_that_takes_any_argument_gets_those_that_it_may_mean():
+    given = set()
+
+    def build(**arguments):
+        given.update(arguments)
+        return net()
+
+    tune({"ema": 0.5, "interval": 3, "optimizer.accumulate": 2}, {}, build=build)
+    assert given == {"ema", "interval"}
 
 
 def test_the_function_is_told_the_length_of_training():

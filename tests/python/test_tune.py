@@ -234,7 +234,7 @@ MISTAKES: dict[str, dict[str, Any]] = {
     "cannot be split": {"data": DataLoader(TensorDataset(X, Y))},
     "as many rows": {"data": (X, Y[1:])},
     "only tensors or arrays of numbers": {"data": (X, np.array(["a"] * 9))},
-    "pad or resize them": {"data": [(X[0], 0), (X[0, 1:], 1)]},
+    "pad them or use a DataLoader": {"data": [(X[0], 0), (X[0, 1:], 1)]},
     "Make them alike": {"validation": (X.double(), Y)},
     "Write CrossEntropyLoss()": {"loss": nn.CrossEntropyLoss},
     "a loss must be a tensor with one number": {"loss": nn.CrossEntropyLoss(reduction="none")},

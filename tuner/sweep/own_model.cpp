@@ -18,6 +18,9 @@ const std::map<std::string, bool OwnModel::*> kClientParts = {{"has_step", &OwnM
                                                               {"has_optimizer", &OwnModel::has_optimizer},
                                                               {"has_loader", &OwnModel::has_loader},
                                                               {"has_search", &OwnModel::has_search}};
+// Models often have parameters of these names, so they go to any model that can take them.
+const std::set<std::string> kModelsFirst = {"accumulate", "ema",      "decay_biases",
+                                            "interval",   "lr_floor", "plateau_epochs"};
 // The tuner's parameters that stay beside an optimizer of the user's.
 const std::set<std::string> kOutsideOptimizer = {"clip_norm", "accumulate", "ema",    "label_smoothing",
                                                  "precision", "batch_size", "epochs", "seed"};
@@ -155,9 +158,8 @@ bool is_own_parameter(const OwnModel& model, const std::string& name) {
   if (spec == nullptr || spec->name == "model" || spec->belongs_to_models()) return true;
   if (model.has_optimizer && !kOutsideOptimizer.contains(spec->name)) return true;
   if (model.has_loader && spec->name == "batch_size") return true;
-  // A model that takes one of these does that job itself.
-  if (spec->name == "accumulate" || spec->name == "ema" || spec->name == "decay_biases") {
-    return !is_in_training_group(name) && model.arguments.contains(spec->name);
+  if (kModelsFirst.contains(spec->name) && !is_in_training_group(name)) {
+    return model.takes_any || name != spec->name || model.arguments.contains(name);
   }
   if (spec->task) return model.has_loss;
   return !spec->conditions.empty() && !is_in_training_group(name) && model.arguments.contains(spec->name);
