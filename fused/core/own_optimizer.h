@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,15 +21,15 @@ class OwnOptimizer {
   // The present settings of each group. Their number, kind and clip_norm never change, and the last two are the same in
   // all groups.
   [[nodiscard]] virtual std::vector<OptimizerSettings> groups() const = 0;
-  // For a trained weight.
-  [[nodiscard]] virtual size_t group_of(const WeightInfo& weight) const = 0;
+  // For a trained weight. One with no group is left alone by the fused optimizer, and by its clipping.
+  [[nodiscard]] virtual std::optional<size_t> group_of(const WeightInfo& weight) const = 0;
 
   // These move its schedule. The first follows each update, and returns whether `groups` may have changed.
   virtual bool end_update() { return false; }
   virtual void end_epoch(const std::map<std::string, double>& /*metrics*/) {}
 
-  // One that has no formula of ours keeps copies of the weights that it trains, on the array's device. The array fills
-  // them and their gradients, calls `step`, and takes them back. `key` seeds any draws.
+  // One that has no formula of ours keeps copies of the trained weights, on the array's device. The array fills them,
+  // and the gradients of those that require one, calls `step`, and takes them back. `key` seeds any draws.
   [[nodiscard]] virtual std::span<const NamedTensor> own_weights() const { return {}; }
   virtual void step(uint64_t /*key*/) {}
 

@@ -126,7 +126,8 @@ ArrayParts assemble(std::span<const Recipe> recipes, Captures captures, const Ba
   }
   parts.replay = driver.make_replay(device);
   if (parts.replay && parts.updater && parts.updater->needs_gradients()) {
-    parts.replay->why_eager = "it accumulates gradients, or has an optimizer that steps trial by trial";
+    parts.replay->why_eager =
+        "it accumulates gradients, or has an optimizer that steps trial by trial or lacks some weights";
   }
   if (!captures.empty() && std::ranges::none_of(captures, draws_in_evaluation))
     parts.evaluation_replay = driver.make_replay(device);

@@ -27,7 +27,7 @@ bool Updater::is_needed(std::span<const Recipe> recipes) {
 }
 
 Updater::Updater(const ArrayParts& parts, std::span<const Recipe> recipes, OptimizerOptions& options)
-    : own_(recipes.size()), places_(recipes.size()) {
+    : own_(recipes.size()), places_(recipes.size()), left_out_(recipes.size()) {
   if (recipes[0].optimizers.size() > 1) {
     throw std::invalid_argument("a task of several phases cannot have an own optimizer, accumulate or average");
   }
@@ -49,11 +49,13 @@ Updater::Updater(const ArrayParts& parts, std::span<const Recipe> recipes, Optim
     const std::vector<size_t>& places = parts.section_of(slot).places;
     for (size_t own = 0; own < infos.size(); ++own) {
       if (infos[own].phase < 0) continue;
-      options.group_of[places[own] * width + slot] = static_cast<int64_t>(own_[slot]->group_of(infos[own]));
+      const std::optional<size_t> group = own_[slot]->group_of(infos[own]);
+      options.group_of[places[own] * width + slot] = static_cast<int64_t>(group.value_or(0));
+      if (!group) left_out_[slot].push_back(places[own]);
+      has_left_out_ |= !group;
     }
     for (const NamedTensor& copy : own_[slot]->own_weights()) {
       places_[slot].push_back(places.at(std::ranges::find(infos, copy.name, &WeightInfo::name) - infos.begin()));
-      has_unfused_ = true;
     }
   }
   first_groups_.assign(options.settings.begin(), options.settings.begin() + width);
@@ -65,15 +67,15 @@ Updater::Updater(const ArrayParts& parts, std::span<const Recipe> recipes, Optim
 
 bool Updater::use_gradients(const ArrayParts& parts) {
   if (accumulator_ && !accumulator_->add(parts.steps_done)) return false;
-  for (int64_t slot = 0; has_unfused_ && slot < std::ssize(own_); ++slot) {
-    if (own_[slot] && !places_[slot].empty() && intervals_[slot].is_due(parts.steps_done[slot])) {
-      step_unfused(parts, slot);
-    }
+  for (int64_t slot = 0; has_left_out_ && slot < std::ssize(own_); ++slot) {
+    const bool steps = own_[slot] && !places_[slot].empty() && intervals_[slot].is_due(parts.steps_done[slot]);
+    if (steps && !step_unfused(parts, slot)) continue;  // The fused optimizer sees that too, and lowers the loss scale.
+    for (const size_t weight : left_out_[slot]) parts.store->note_gradient(weight, slot, false);
   }
   return true;
 }
 
-void Updater::step_unfused(const ArrayParts& parts, int64_t slot) {
+bool Updater::step_unfused(const ArrayParts& parts, int64_t slot) {
   Store& store = *parts.store;
   const std::span<const NamedTensor> copies = own_[slot]->own_weights();
   const auto stored = [&](Store::Plane plane, size_t i) {
@@ -84,7 +86,7 @@ void Updater::step_unfused(const ArrayParts& parts, int64_t slot) {
     const at::Tensor& copy = copies[i].tensor;
     copy.copy_(stored(Store::kWeights, i));
     at::Tensor& gradient = copy.mutable_grad();
-    if (!store.has_gradient(places_[slot][i], slot)) {
+    if (!copy.requires_grad() || !store.has_gradient(places_[slot][i], slot)) {
       gradient.reset();
       continue;
     }
@@ -98,15 +100,13 @@ void Updater::step_unfused(const ArrayParts& parts, int64_t slot) {
     std::ranges::transform(gradients, norms.begin(), [](const at::Tensor& one) { return at::linalg_vector_norm(one); });
     const double scale = scales_loss ? store.counters().loss_scales[0][slot].item<double>() : 1;
     const double norm = at::linalg_vector_norm(at::stack(norms)).item<double>() / scale;
-    if (scales_loss && !std::isfinite(norm)) return;  // The fused optimizer sees that too, and lowers the scale.
+    if (scales_loss && !std::isfinite(norm)) return false;
     for (const at::Tensor& gradient : gradients) gradient.mul_(clip_factor(first_groups_[slot], norm) / scale);
   }
 
   own_[slot]->step(pass_key(parts.seeds[slot], parts.steps_done[slot], kOwnOptimizerStream));
   for (size_t i = 0; i < copies.size(); ++i) stored(Store::kWeights, i).copy_(copies[i].tensor);
-  for (const size_t weight : parts.section_of(slot).places) {  // So that the fused optimizer leaves them alone.
-    if (store.infos()[weight].phase == 0) store.note_gradient(weight, slot, false);
-  }
+  return true;
 }
 
 void Updater::end_step(const ArrayParts& parts) {

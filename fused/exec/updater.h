@@ -24,7 +24,7 @@ class Updater {
   Updater(const ArrayParts& parts, std::span<const Recipe> recipes, OptimizerOptions& options);
 
   // Whether a backward pass must leave all its gradients in the store, and the host then takes part in the step.
-  [[nodiscard]] bool needs_gradients() const { return accumulator_ || has_unfused_; }
+  [[nodiscard]] bool needs_gradients() const { return accumulator_ || has_left_out_; }
 
   // Between the backward pass and the fused optimizer's `finish_step`. Returns whether that is to be called.
   bool use_gradients(const ArrayParts& parts);
@@ -41,13 +41,15 @@ class Updater {
   void load_state(const ArrayParts& parts, int64_t slot, std::span<const NamedTensor> training);
 
  private:
-  void step_unfused(const ArrayParts& parts, int64_t slot);
+  // Returns false, and takes no step, if the gradients have overflowed.
+  bool step_unfused(const ArrayParts& parts, int64_t slot);
 
   std::vector<UpdateInterval> intervals_;
   std::vector<std::unique_ptr<OwnOptimizer>> own_;  // By slot. Any may be null.
   std::vector<std::vector<size_t>> places_;         // By slot: where the store has each of `own_weights`.
+  std::vector<std::vector<size_t>> left_out_;       // By slot: the trained weights that have no group.
   std::vector<OptimizerSettings> first_groups_;
-  bool has_unfused_ = false;
+  bool has_left_out_ = false;
   std::unique_ptr<Accumulator> accumulator_;
   std::unique_ptr<WeightAverage> average_;
 };

@@ -21,7 +21,10 @@ class PythonOptimizer final : public fused::OwnOptimizer {
   }
 
   [[nodiscard]] std::vector<fused::OptimizerSettings> groups() const override { return groups_; }
-  [[nodiscard]] size_t group_of(const fused::WeightInfo& weight) const override { return group_of_.at(weight.name); }
+  [[nodiscard]] std::optional<size_t> group_of(const fused::WeightInfo& weight) const override {
+    const auto found = group_of_.find(weight.name);
+    return found == group_of_.end() ? std::nullopt : std::optional(found->second);
+  }
   [[nodiscard]] std::span<const fused::NamedTensor> own_weights() const override { return own_weights_; }
 
   bool end_update() override {

@@ -16,6 +16,8 @@ from hfta._objectives import Measure
 
 Function = Callable[..., Any]
 
+_MOST_PROBES = 200
+
 
 @dataclass(frozen=True)
 class Code:
@@ -26,6 +28,7 @@ class Code:
     step: Function | None = None
     optimizer: Function | None = None
     listed: frozenset[str] | None = None  # Under an Optuna study: the names of the sweep's own parameters.
+    probe: int = 0  # Which answers a probe makes up: see Values.
 
     def __post_init__(self) -> None:
         if isinstance(self.build, nn.Module) or not callable(self.build):
@@ -58,25 +61,28 @@ class Code:
         build = self.build.func if isinstance(self.build, partial) else self.build
         return str(getattr(build, "__name__", "model")).strip("<>")
 
-    def completed(self, first_values: Callable[[], Values]) -> "Code":
-        """`first_values` gives the parameters of some trial, which it may take to see a module or a batch."""
-        code, kind = self, self._module_class(first_values) if _lightning.is_loaded() and self.loss is None else None
-        if kind is not None and _lightning.is_module(kind):
+    def completed(self, first_arguments: Callable[[], str]) -> "Code":
+        """`first_arguments` gives those of some trial, which it may take to see a module or a batch."""
+        code, kind = self, self.build if isinstance(self.build, type) else None
+        signature = Signature(self.build, 0, self.listed is not None)
+        if signature.takes_trial or (kind is None and _lightning.is_loaded()):
+            # Code may refuse some answers, as that of a study does with TrialPruned.
+            for probe in range(_MOST_PROBES if signature.takes_trial else 1):
+                if made := self._module_class(signature, Values(first_arguments(), self.listed, probe=probe)):
+                    code, kind = replace(self, probe=probe), made
+                    break
+        if self.loss is None and kind is not None and _lightning.is_module(kind):
             if code.step is None and _lightning.defines(kind, "training_step"):
                 code = replace(code, step=_lightning.step)
             if code.optimizer is None and _lightning.defines(kind, "configure_optimizers"):
                 code = replace(code, optimizer=_lightning.optimizer)
         if code.step is None and 0 in self.data.loaded_parts:
-            self.data.peek(first_values())
+            self.data.peek(Values(first_arguments(), self.listed, probe=code.probe))
         if code.step is None and code.loss is None and self.data.layout.is_dict:
             return replace(code, loss=_step.own_loss) if code.metrics else replace(code, step=_step.keyword_step)
         return code
 
-    def _module_class(self, first_values: Callable[[], Values]) -> type | None:
-        if isinstance(self.build, type):
-            return self.build
-        values = first_values()
-        signature = Signature(self.build, 0, self.listed is not None)
+    def _module_class(self, signature: Signature, values: Values) -> type | None:
         with Draws(None).kept(), suppress(Exception):  # The engine tries more trials, and tells why they fail.
             return type(self.build(**signature.take(values, list(values.nested) if signature.takes_any else None)))
         return None

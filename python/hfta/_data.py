@@ -1,7 +1,9 @@
 """The data to train, validate and test on. Each part is tensors in memory, or comes from a loader."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
@@ -50,23 +52,24 @@ class _Source:
         for used, loaders in self._made if not values.is_asking else ():
             # A function that gets the same answers asks the same questions.
             if values.used <= used.keys() and all(
-                values.params.get(name, NOT_GIVEN) == one for name, one in used.items()
+                values.given.get(name, NOT_GIVEN) == one for name, one in used.items()
             ):
                 values.used.update(used)
                 return loaders
-        with Draws(None).kept():
+        with Draws(self._given if _is_function(self._given) else None).kept():
             Draws(None).seed(0)  # So that a random split is the same for every trial, and after a resume.
             made = self._given(**keywords) if _is_function(self._given) else self._given
             if _lightning.is_data_module(type(made)):
                 made = _lightning.loaders_of(made)
-        loaders = list(made) if isinstance(made, tuple | list) and len(made) == 2 else [made, None]
+        is_pair = isinstance(made, tuple | list) and len(made) == 2 and (type(made) is tuple or _gives_batches(made[0]))
+        loaders = list(made) if is_pair else [made, None]
         for place, loader in enumerate(loaders):
             if isinstance(loader, Iterator):
                 loaders[place] = _Remade(partial(self._given, **keywords), place if loader is not made else None)
-            elif not _gives_batches(loader) and (place == 0 or loader is not None):
+            elif not _gives_batches(loader) and type(loader) is not list and (place == 0 or loader is not None):
                 raise TypeError(f"{self._what} must give a DataLoader, but it gave a {type(loader).__name__}.")
         if not values.is_asking:
-            self._made.append(({name: values.params.get(name, NOT_GIVEN) for name in values.used}, loaders))
+            self._made.append(({name: values.given.get(name, NOT_GIVEN) for name in values.used}, loaders))
         return loaders
 
 
@@ -89,6 +92,7 @@ class Data:
         self.layout = Layout()
         self.tensors: list[list[Tensor]] = [[], [], []]
         self.example: list[Tensor] = []  # Some rows, once any are known.
+        self.shapes_vary = False  # Set once a loader has proved to, after its first epoch.
         self._reader: DatasetReader | None = None
         self._sources: dict[int, tuple[_Source, int]] = {}  # By part, with the place of its loader.
         self._streams: dict[tuple[int, int], Stream] = {}
@@ -128,9 +132,9 @@ class Data:
     def peek(self, values: Values) -> None:
         """Learns the layout of a loader's batches."""
         if not self.example and 0 in self._sources:
-            for batch in self._passes(self._loader(0, values), 0).read(0, 0):
-                self.example = self._flatten("data", batch)
-                break
+            with closing(self._passes(self._loader(0, values), 0)) as passes:
+                for batch in islice(passes.read(0, 0), 1):
+                    self.example = self._flatten("data", batch)
 
     def stream(self, part: int, values: Values, seed: int, steps_per_epoch: int, memory: int) -> Stream:
         loader = self._loader(part, values)
@@ -138,6 +142,7 @@ class Data:
             self._cache.room = memory
             passes = self._passes(loader, seed if part == 0 else 0)
             stream = Stream(passes, partial(self._flatten, _NAMES[part]), _NAMES[part], steps_per_epoch, self._cache)
+            stream.shapes_vary |= self.shapes_vary
             self._streams[part, id(loader)] = stream
             self.example = self.example or stream.sample
         return self._streams[part, id(loader)]
@@ -149,6 +154,8 @@ class Data:
 
     def close(self) -> None:
         self._cache.clear()
+        while self._streams:
+            self._streams.popitem()[1].close()
 
     def _read(self, part: int, given: Any) -> None:
         columns, reader = read_columns(given, _NAMES[part])

@@ -113,6 +113,10 @@ def _ignore(*arguments: Any, **options: Any) -> None:
     pass
 
 
+def _refuse_optimizers(*arguments: Any, **options: Any) -> NoReturn:
+    raise TypeError("the step calls self.optimizers(), but one recording of it serves all steps. Do without that.")
+
+
 def _call(hook: Any, batch: Any) -> Any:
     return hook(batch, _BatchIndex()) if len(inspect.signature(hook).parameters) > 1 else hook(batch)
 
@@ -123,12 +127,14 @@ def step(module: Any, batch: Any) -> Any:
         raise TypeError("the module sets automatic_optimization to False, but hfta takes the optimizer's steps itself.")
     first = next(one for one in pytree.tree_leaves(batch) if isinstance(one, Tensor))
     logged: dict[str, Any] = {}
-    with _with_attributes(module, log=_ignore, _trainer=_Missing("trainer"), _device=first.device):
+    with _with_attributes(
+        module, log=_ignore, optimizers=_refuse_optimizers, _trainer=_Missing("trainer"), _device=first.device
+    ):
         if module.training or not defines(type(module), "validation_step"):
             return loss_of(_call(module.training_step, batch))
         with _with_attributes(module, log=partial(_log, logged, len(first))):
             result = _call(module.validation_step, batch)
-        loss = result.get("loss") if isinstance(result, Mapping) else result
+        loss = result.get("val_loss", result.get("loss")) if isinstance(result, Mapping) else result
         for name in [name for name in logged if metric_name(name) == "loss"]:
             loss = logged.pop(name)
         if not isinstance(loss, float) and not (isinstance(loss, Tensor) and loss.numel() == 1):
@@ -137,17 +143,16 @@ def step(module: Any, batch: Any) -> Any:
 
 
 def optimizer(module: Any, epochs: int, total_steps: int) -> Any:
-    with _with_attributes(
-        module, _trainer=_Missing("trainer", max_epochs=epochs, estimated_stepping_batches=total_steps)
-    ):
-        return module.configure_optimizers()
+    """The module never runs, so it can keep the stand-in, which a scheduler may read later."""
+    vars(module)["_trainer"] = _Missing("trainer", max_epochs=epochs, estimated_stepping_batches=total_steps)
+    return module.configure_optimizers()
 
 
-def loaders_of(data: Any) -> list[Any]:
+def loaders_of(data: Any) -> tuple[Any, Any]:
     """Those to train and to validate with. The second is None if it has none."""
     kind: type = type(data)
     refuse_hooks(kind, ("setup", "prepare_data"))
     data.prepare_data()
     data.setup("fit")
     validates = defines(kind, "val_dataloader") or "val_dataloader" in vars(data)
-    return [data.train_dataloader(), data.val_dataloader() if validates else None]
+    return data.train_dataloader(), data.val_dataloader() if validates else None

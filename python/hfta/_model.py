@@ -96,7 +96,7 @@ class Model:
         self.metric_names = list(self._metrics)
 
     def values(self, arguments: str) -> Values:
-        return Values(arguments, self._code.listed)
+        return Values(arguments, self._code.listed, probe=self._code.probe)
 
     def values_for(self, trial: Any) -> Values:
         """Of a new trial of Optuna's. At first it has only the sweep's own parameters, as a probe does."""
@@ -154,12 +154,11 @@ class Model:
         trained = {name: one for name, one in Weights(module, None, shared, set()).named if one.requires_grad}
         lengths = zip(_LENGTHS, (epochs, updates_per_epoch, epochs * updates_per_epoch), strict=True)
         keywords = {name: length for name, length in lengths if name in self._of_optimizer.required}
-        with torch.enable_grad():
-            made = self._code.optimizer(module, **(keywords | self._of_optimizer.take(values)))
+        make = partial(self._code.optimizer, **(keywords | self._of_optimizer.take(values)))
         of_task = ["accuracy", "balanced_accuracy", "f1", "auc"] if request.classifies else ["rmse", "mae", "r2"]
         names = ["loss", *self.metric_names, *(of_task if request.with_task_metrics else ())]
         optimizer = TrialOptimizer(
-            made, trained, ["train_loss", *(f"val_{name}" for name in names)], updates_per_epoch, device
+            make, module, trained, ["train_loss", *(f"val_{name}" for name in names)], updates_per_epoch, device
         )
         if isinstance(self._loss, nn.Module) and any(one.requires_grad for one in self._loss.parameters()):
             raise TypeError(
@@ -176,13 +175,13 @@ class Model:
     def ask(self, values: Values, epochs: int) -> None:
         """Runs every function that takes Optuna's trial, so that `values` gets all its suggestions."""
         assert self._probe
-        self.data.arguments_of_loaders(values)
         if self._of_optimizer.takes_trial:
             self.optimizer(self._probe, epochs, 100, torch.device("cpu"), values)
         if self._of_build.takes_trial and not self._of_optimizer.takes_trial or self._of_loss.takes_trial:
             task = self.task(self._probe, values)
             if self._of_loss.takes_trial:
                 task.try_out(task.train, self.data.example)
+        self.data.arguments_of_loaders(values)
 
     def find_metrics(self, request: Request, batch: list[Tensor]) -> list[str]:
         task = self.task(request)
@@ -285,7 +284,9 @@ class Model:
     def _for_validation(self, loss: Callable[..., Any], values: Values) -> Measure:
         """It keeps its defaults, so that trials which differ in them can be compared. The rest do not vary."""
         given = self._of_loss.take(values, self.needed_by_loss)
-        return partial(loss, **given | {"trial": self.values("{}")} if self._of_loss.takes_trial else given)
+        if self._of_loss.takes_trial:  # A step may ask again for what has shaped its model.
+            given["trial"] = values.typical_but_for(values.of_model if self.has_step else ())
+        return partial(loss, **given)
 
     def _build(self, request: Request, values: Values) -> tuple[nn.Module, nn.Module | None, list[Tensor], Share]:
         arguments = {name: getattr(request, name) for name in self._sizes}
@@ -294,7 +295,8 @@ class Model:
         names = [name for name in values.nested if name in self._of_build.named or name not in self.arguments]
         arguments |= self._of_build.take(values, names)
         with self._outside.building(self._behind_loss) as share:
-            module, shared = self._builder.build(arguments, values.params if self._of_build.takes_trial else arguments)
+            module, shared = self._builder.build(arguments, values.given if self._of_build.takes_trial else arguments)
+        values.of_model = set(values.used)
         if not isinstance(self._loss, nn.Module) or (self._loss_count and not self._loss._forward_hooks):
             return module, None, shared, share  # PyTorch's own losses keep no state.
         loss, of_loss = self._builder.copy(self._loss, lambda frozen: True)

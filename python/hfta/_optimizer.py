@@ -1,13 +1,13 @@
 """One trial's own optimizer and schedulers, as the engine's fused::OwnOptimizer."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 from torch.utils import _pytree as pytree
@@ -64,10 +64,18 @@ def _read_schedule(given: Any, monitor: str | None, metrics: Collection[str]) ->
     entries = {"monitor": monitor, **(given if isinstance(given, Mapping) else {"scheduler": given})}
     if not hasattr(entries.get("scheduler"), "step"):
         raise TypeError(f'"lr_scheduler" must be a scheduler, or a dict with one as "scheduler", but it is {given!r}.')
-    if unknown := entries.keys() - {"scheduler", "interval", "frequency", "monitor", "name", "strict"}:
+    if unknown := entries.keys() - {
+        "scheduler",
+        "interval",
+        "frequency",
+        "monitor",
+        "name",
+        "strict",
+        "reduce_on_plateau",
+    }:
         raise ValueError(f'"lr_scheduler" has {sorted(unknown)}, but takes scheduler, interval, frequency and monitor.')
     schedule = _Schedule(entries["scheduler"], entries.get("interval", "epoch"), entries.get("frequency", 1))
-    follows_metric = isinstance(schedule.scheduler, ReduceLROnPlateau)
+    follows_metric = isinstance(schedule.scheduler, ReduceLROnPlateau) or entries.get("reduce_on_plateau")
     if schedule.interval not in ("step", "epoch"):
         raise ValueError(f'a scheduler\'s "interval" must be "step" or "epoch", but it is {schedule.interval!r}.')
     if schedule.interval == "step" and (follows_metric or schedule.frequency != 1):
@@ -117,6 +125,8 @@ def _fused_kind(optimizers: list[Optimizer]) -> int | None:
     kind = _KINDS.get(type(first))
     if kind is None or len(optimizers) > 1 or first._optimizer_step_pre_hooks or first._optimizer_step_post_hooks:
         return None
+    if "step" in vars(first) and getattr(first.step, "__wrapped__", None) is not type(first).step:
+        return None  # A scheduler wraps it too, but only to count.
     groups = first.param_groups
     is_plain = not any(group.get(name) for group in groups for name in _NOT_IN_FORMULAS)
     # PyTorch skips a momentum of 0, and a cycle may pass through that.
@@ -135,19 +145,60 @@ def _plain_entries(entries: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
+class _Unchanged:
+    """An optimizer gets a module that never runs, so whatever it does to that, but for its steps, would be lost."""
+
+    def __init__(self, module: nn.Module, trained: Collection[Tensor]) -> None:
+        self._module, self._trained = module, set(trained)
+        self._settings, self._values = self._read_settings(), self._read_values()
+
+    def check_made(self) -> None:
+        self._refuse(self._values, self._read_values())
+        self.check_settings()
+
+    def check_settings(self) -> None:
+        self._refuse(self._settings, self._read_settings())
+
+    def _read_settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = {}
+        for path, part in self._module.named_modules():
+            for name, one in vars(part).items():
+                if isinstance(one, int | float | str) or name.endswith("_hooks"):
+                    settings[f"{path}.{name}".strip(".")] = len(one) if isinstance(one, dict) else repr(one)
+            for name, one in [*part._parameters.items(), *part._buffers.items()]:
+                if one is not None and one not in self._trained:
+                    settings[f"{path}.{name}".strip(".")] = one._version
+        return settings
+
+    def _read_values(self) -> dict[str, Any]:
+        named = [(name, one) for name, one in self._module.named_parameters() if one in self._trained]
+        return {name: (repr(one.detach().sum().item()), len(one._backward_hooks or ())) for name, one in named}
+
+    def _refuse(self, before: dict[str, Any], now: dict[str, Any]) -> None:
+        for name in (name for name, one in before.items() if now.get(name) != one):
+            raise ValueError(
+                f'the optimizer, its function or a scheduler changes the model\'s "{name}", which training would not '
+                "see. Do that where the model is built, or in its forward pass."
+            )
+
+
 class TrialOptimizer:
     """If it is fused, the user's optimizer never steps: it only holds the settings that the schedulers change."""
 
     def __init__(
         self,
-        made: Any,
+        make: Callable[[nn.Module], Any],
+        module: nn.Module,
         weights: Mapping[str, Tensor],
         metrics: Collection[str],
         updates_per_epoch: int,
         device: torch.device,
     ) -> None:
-        """`weights` are those that require a gradient in the module that `made` was made for."""
-        self._optimizers, self._schedules = _read(made, metrics)
+        """`weights` are those of the module that require a gradient."""
+        self._unchanged = _Unchanged(module, weights.values())
+        with torch.enable_grad():
+            self._optimizers, self._schedules = _read(make(module), metrics)
+        self._unchanged.check_made()
         self._kind = _fused_kind(self._optimizers)
         self._updates_per_epoch, self._device = updates_per_epoch, device
         self._by_step = [one.scheduler for one in self._schedules if one.interval == "step"]
@@ -161,14 +212,12 @@ class TrialOptimizer:
         self._places = {names[one]: place for place, one in every if one.requires_grad}
         if not self._places:
             raise ValueError("the optimizer has no parameter that requires a gradient.")
-        self.own_weights: list[tuple[str, Tensor]] = []
-        self.group_of = dict.fromkeys(weights, 0)
-        if self._kind is None:
-            self.own_weights = [(name, weights[name]) for name in self._places]
-            if any(one.is_complex() for _, one in self.own_weights):
+        self.group_of = {} if self._kind is None else self._places
+        self.own_weights = list(weights.items()) if self._kind is None else []
+        for name, one in self.own_weights:
+            if one.requires_grad_(name in self._places).is_complex():
                 raise TypeError("complex weights need SGD, Adam, AdamW, RMSprop or Adadelta, with the usual settings.")
-        else:  # The weights that it lacks are a last group, which stands still.
-            self.group_of = {name: self._places.get(name, len(self._groups())) for name in weights}
+        if self._kind is not None:
             self._optimizers[0]._opt_called = True  # type: ignore[attr-defined]  # Or a scheduler would warn.
         self._has_momentum = [bool(group.get("momentum")) for group in self._groups()]
 
@@ -179,8 +228,8 @@ class TrialOptimizer:
                 own.add(one, f"weight {name}")
             own.add((self._optimizers, self._schedules), "optimizer")
             self._reaches, self._as_made = [own, common], _state.Watch(own.holders.values())
-        for name, one in weights.items():
-            one.data = one.data.to(device) if self._kind is None and name in self._places else one.new_empty(0)
+        for one in weights.values():
+            one.data = one.data.to(device) if self._kind is None else one.new_empty(0)
         self._move_state()
 
     def groups(self) -> list[Settings]:
@@ -189,8 +238,6 @@ class TrialOptimizer:
         groups = [_settings_of(self._kind, group) for group in self._optimizers[0].param_groups]
         if [bool(group.momentum) for group in groups] != self._has_momentum:
             raise ValueError("a scheduler moves momentum to or from 0, or adds a group. Keep momentum above 0.")
-        if len(self._places) < len(self.group_of):
-            groups.append(groups[0]._replace(lr=0.0, weight_decay=0.0))
         return groups
 
     def step(self) -> None:
@@ -213,6 +260,7 @@ class TrialOptimizer:
                 schedule.scheduler.step(metrics[schedule.monitor])
             else:
                 raise ValueError(f"the scheduler follows {schedule.monitor}, but there is only {sorted(metrics)}.")
+        self._unchanged.check_settings()
         return self.groups()
 
     def save_state(self) -> list[tuple[str, Tensor]]:
@@ -238,6 +286,7 @@ class TrialOptimizer:
                     self.end_update()
                 self.end_epoch({one.monitor: 1.0 for one in self._schedules if one.monitor})
                 parts += map(_plain_entries, self._groups())
+        self._unchanged.check_settings()
         return repr(parts)
 
     def _groups(self) -> list[dict[str, Any]]:

@@ -123,14 +123,18 @@ class Search:
             trial.set_user_attr(_SWEEP, self._name)
             trial.set_user_attr(_NUMBER, number)
             self._stored[number], self._reported[number] = self._study._storage.get_trial(trial._trial_id), 0
-        trial = self._trial(number) or self._optuna.trial.FixedTrial(self._stored[number].params)
+        if (trial := self._trial(number)) is None:
+            raise ValueError(
+                f'the study has ended trial {number} of the sweep "{self._name}", but the database does not have it. '
+                'Pass the `db` that the sweep had, or start another sweep with `sweep={"name": ...}`.'
+            )
         values = self._model.values_for(trial)
         error = self._error_of(values)
         # The engine meets an error of the user's code again, and fails the trial. Any other, such as the storage's, it
         # would not.
-        if error and repr(error) != repr(self._error_of(self._model.values(json.dumps(values.params)))):
+        if error and repr(error) != repr(self._error_of(self._model.values(json.dumps(values.given)))):
             raise error
-        suggested = {name: value for name, value in values.params.items() if name not in self._parameters}
+        suggested = {name: value for name, value in values.given.items() if name not in self._parameters}
         return json.dumps(suggested), not isinstance(error, self._optuna.TrialPruned)
 
     def _error_of(self, values: Values) -> Exception | None:

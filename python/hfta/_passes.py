@@ -11,9 +11,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset, default_collate
+from torch.utils import data
+from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset, default_collate, get_worker_info
 
 from hfta._dataset import Draws
+from hfta._holders import Entries, Holder, Items
+from hfta._reach import Reach
+
+_MOST_BATCHES = 1_000_000  # A longer sampler is as good as endless, and is not listed.
+_MIXING_SAMPLERS = data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler
 
 
 def _key(*words: int) -> int:
@@ -22,12 +28,42 @@ def _key(*words: int) -> int:
 
 def _start_worker(users: Callable[[int], None] | None, number: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # After Ctrl-C, the sweep still reads up to its checkpoint.
+    info: Any = get_worker_info()
+    fetcher = info.dataset if isinstance(info.dataset, _Fetcher) else None
+    if fetcher:
+        object.__setattr__(info, "dataset", fetcher.dataset)
     if users:
         users(number)
+    if fetcher:
+        fetcher.draws = Draws(fetcher.dataset)  # With any generator that it has just been given.
 
 
 def _same(batch: Any) -> Any:
     return batch
+
+
+State = dict[Holder, Any]
+
+
+class _Turns:
+    """What an iterable keeps from pass to pass, such as a count of them. Each reading has its own."""
+
+    def __init__(self, source: Any) -> None:
+        reach = Reach(Reach(), into_libraries=True)
+        reach.add(source, "data")
+        self._holders = [one for one in reach.holders.values() if isinstance(one, Entries | Items)]
+        self._owner: State = {}
+
+    def now(self) -> State:
+        return {holder: holder.content() for holder in self._holders}
+
+    def give_to(self, state: State) -> None:
+        if state is not self._owner:
+            self._owner.update(self.now())
+            for holder, content in state.items():
+                if holder.differs_from(content, thoroughly=False):
+                    holder.fill(content)
+            self._owner = state
 
 
 class Passes:
@@ -36,6 +72,8 @@ class Passes:
     def __init__(self, source: Any, seed: int) -> None:
         self._source, self._seed = source, seed
         self.lengths: list[int] = []  # Of the first passes, as far as they are known.
+        self._turns: _Turns | None = None
+        self._starts: list[State] = []  # Of those passes, and of the next.
 
     def find(self, position: int) -> tuple[int, int]:
         """The pass, and the place in it, of the last batch up to `position` at which reading can start."""
@@ -46,20 +84,31 @@ class Passes:
         return len(self.lengths), 0
 
     def read(self, number: int, first: int) -> Iterator[Any]:
-        source = self._source
+        if self._turns is None:
+            self._turns = _Turns(self._source)
+            self._starts = [self._turns.now()]
+        source, state = self._source, dict(self._starts[number])
+        self._turns.give_to(state)
         if isinstance(source, DataLoader):  # Workers that outlive a pass would go on with their own draws.
             source = copy.copy(source)
             start = partial(_start_worker, source.worker_init_fn)
             vars(source).update(persistent_workers=False, _iterator=None, worker_init_fn=start)
         draws, batches = Draws(source), None
         for index in count():
+            self._turns.give_to(state)
             with draws.kept():
                 draws.seed(_key(self._seed, number, index))
                 batches = iter(source) if batches is None else batches
                 batch = next(batches, self)
             if batch is self:
+                self._starts[number + 1 : number + 2] = [self._turns.now()]
                 return
             yield batch
+
+    def close(self) -> None:
+        """Leaves the iterable as it was."""
+        if self._turns:
+            self._turns.give_to(dict(self._starts[0]))
 
 
 class _Fetcher:
@@ -113,11 +162,17 @@ class IndexedPasses(Passes):
     @staticmethod
     def can_read(source: Any) -> bool:
         is_usual = isinstance(source, DataLoader) and type(source).__iter__ is DataLoader.__iter__
-        return is_usual and not isinstance(source.dataset, IterableDataset)
+        try:
+            return is_usual and not isinstance(source.dataset, IterableDataset) and len(source) <= _MOST_BATCHES
+        except TypeError:  # Its sampler has no length.
+            return False
 
     def stacked_rows(self) -> list[int] | None:
-        """The rows of each batch of the first pass, if PyTorch stacks its items, which must then have one shape."""
-        if self._source.batch_sampler is None or self._source.collate_fn is not default_collate:
+        """The rows of each batch of the first pass, if PyTorch stacks items at random, which shows one shape."""
+        mixes = type(getattr(self._source.batch_sampler, "sampler", None)) in _MIXING_SAMPLERS
+        if not self._gather and not (
+            mixes and type(self._sampler) is data.BatchSampler and self._source.collate_fn is default_collate
+        ):
             return None
         rows = [len(batch) for batch in self.order(0)]
         return rows if max(rows, default=0) > 1 else None
@@ -151,6 +206,7 @@ class IndexedPasses(Passes):
         with self._fetcher.draws.kept():
             batches: Iterator[Any] = map(self._fetcher.__getitem__, jobs)
             if loader.num_workers > 0:
+                Draws(None).seed(_key(self._seed, number))  # For the workers' own seeds.
                 options = {
                     name: getattr(loader, name) for name in ("timeout", "multiprocessing_context", "prefetch_factor")
                 }

@@ -53,6 +53,12 @@ def names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(one.argval for one in uses), frozenset(words)
 
 
+def _is_common(value: Any) -> bool:
+    """A wrapper of one object's method has the name of a class's function, but belongs to that object."""
+    is_named = isinstance(value, type | FunctionType) and "<locals>" not in value.__qualname__
+    return is_named and not isinstance(getattr(value, "__wrapped__", None), MethodType)
+
+
 def _joined(path: str, key: Any) -> str:
     if key in ("", "_modules", "_buffers", "_parameters"):
         return path
@@ -81,7 +87,7 @@ class Reach:
             value, path = waiting.popleft()
             if isinstance(value, ATOMS) or id(value) in self.paths or (self._outer and id(value) in self._outer.paths):
                 continue
-            if self._outer and isinstance(value, type | FunctionType) and "<locals>" not in value.__qualname__:
+            if self._outer and _is_common(value):
                 self._outer.add(value, value.__qualname__)
                 continue
             unique = path

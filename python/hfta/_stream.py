@@ -16,6 +16,8 @@ from hfta._passes import IndexedPasses, Passes
 
 Batch = list[Tensor]
 
+NEW_SHAPE = "gave a batch of a shape that no array has a graph for"  # The sweep then goes on with `shapes_vary`.
+
 _MOST_SIZES = 4  # Each takes a recording of every model.
 _MOST_CURSORS = 2 * (os.cpu_count() or 1) + 2  # Each may have worker processes, and each array may need two.
 _MOST_COUNTED = 200_000
@@ -80,7 +82,6 @@ class Stream:
     ) -> None:
         """It reads an epoch to learn the shapes of the batches, unless the sampler tells them."""
         self._passes, self._flatten, self._what, self._cache = passes, flatten, what, cache
-        self._skips_short = False
         rows = passes.stacked_rows() if isinstance(passes, IndexedPasses) and what == "data" else None
         sizes: Counter[int] = Counter(rows)
         self.shapes_vary = False
@@ -99,7 +100,6 @@ class Stream:
             raise ValueError(f"{what} does not seem to end. Make it end or, for training, set `steps_per_epoch`.")
         if rows is None and passes.lengths and passes.lengths[0] > len(digests) and steps_per_epoch:
             sizes[len(next(self._read_pass(0, passes.lengths[0] - 1))[0])] += 1
-        self._skips_short = not passes.lengths  # Then no batch has shown how a pass ends.
         cache.cursors.append(_Cursor(self, len(digests), self._read_from(1, 0, first_pass)))
 
         self.steps_per_epoch = steps_per_epoch or passes.lengths[0]
@@ -125,16 +125,16 @@ class Stream:
             cursor = _Cursor(self, start, self._read_from(number, index))
         while cursor.position <= position:
             batch = next(cursor.batches)
+            if not self.shapes_vary and (len(batch[0]) not in self.sizes or _row_of(batch) != self._row):
+                raise ValueError(f"{self._what} {NEW_SHAPE}.")
             self._cache.put((self, cursor.position), batch)
             cursor.position += 1
         self._cache.cursors.append(cursor)  # Only now, since one that has raised is at its end.
         assert batch is not None
-        if not self.shapes_vary and (len(batch[0]) not in self.sizes or _row_of(batch) != self._row):
-            raise ValueError(
-                f"{self._what} gave a batch of the shapes {[list(one.shape) for one in batch]}, unlike any in its "
-                "first epoch. Pad its batches to one shape, and give the sweep another `name`."
-            )
         return batch
+
+    def close(self) -> None:
+        self._passes.close()
 
     def _read_from(self, number: int, index: int, before: Iterator[Batch] | None = None) -> Iterator[Batch]:
         yield from before or ()
@@ -146,8 +146,6 @@ class Stream:
     def _read_pass(self, number: int, first: int) -> Iterator[Batch]:
         length = first
         for batch in map(self._flatten, self._passes.read(number, first)):
-            if self._skips_short and not self.shapes_vary and len(batch[0]) < min(self.sizes):
-                continue
             length += 1
             yield batch
         if len(self._passes.lengths) == number:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from hfta import _core
+from hfta import _core, _lightning
 from hfta._objectives import Measure, as_loss, as_metric
 from hfta._outputs import call_in_fixed_batches
 from hfta._outside import Outside, Share
@@ -67,6 +67,8 @@ class Task:
             (part, name, buffer) for part in module.modules() for name, buffer in part.named_buffers(recurse=False)
         ]
         self._in_evaluation = [part for one in self._modules for part in _kept_in_evaluation(one)]
+        if _lightning.is_module(type(module)):  # Its Trainer leaves every part as it is.
+            self._in_evaluation = [part for part in module.modules() if not any(one.training for one in part.modules())]
         self._trains: bool | None = None
         self._reads: HostReads | None = None
         self._versions: list[int] = []

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -9,12 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from hfta import _core, _lightning, _workers
-from hfta._arguments import Values
 from hfta._code import Code
 from hfta._data import Data
 from hfta._model import Model
 from hfta._progress import Caller, Listener, engine_lock, wait_for
 from hfta._result import Result, result_of
+from hfta._stream import NEW_SHAPE
 from hfta._watch import plain_pytorch
 
 Sweep = Mapping[str, Any] | str | os.PathLike[str]
@@ -164,7 +165,7 @@ def run(code: Code, sweep: Sweep, options: Options, search: Callable[[Model], An
         return _core.first_arguments(lenient, source, is_file)
 
     with engine_lock, plain_pytorch():
-        whole = code.completed(lambda: Values(first_arguments(), code.listed))
+        whole = code.completed(first_arguments)
     # In this thread, since pickling imports modules, and this may be importing one.
     given, model = options.for_engine(whole), Model(whole)
     if search:
@@ -179,4 +180,10 @@ def run(code: Code, sweep: Sweep, options: Options, search: Callable[[Model], An
             finally:
                 model.finish()
 
-    return wait_for(work)
+    try:
+        return wait_for(work)
+    except RuntimeError as error:  # It may come from another process, as text.
+        if NEW_SHAPE not in str(error) or code.data.shapes_vary:
+            raise
+    code.data.shapes_vary = True
+    return run(code, sweep, dataclasses.replace(options, replace=False), search)

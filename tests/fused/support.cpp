@@ -86,7 +86,7 @@ Recipe recipe_of(const Design& design, int64_t trial, at::ScalarType dtype) {
   return {build, std::to_string(trial), static_cast<uint64_t>(50 + trial), {settings_of(OptimizerKind::kSgd, trial)}};
 }
 
-Sweep::Sweep(std::vector<Recipe> all, FuserOptions options, at::ScalarType dtype)
+Sweep::Sweep(std::vector<Recipe> all, const FuserOptions& options, at::ScalarType dtype)
     : recipes(std::move(all)), device(options.device), places_(recipes.size()) {
   use_one_core();
   Fuser fuser(options, examples(dtype, device));

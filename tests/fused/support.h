@@ -66,7 +66,7 @@ Recipe recipe_of(const Design& design, int64_t trial, at::ScalarType dtype = at:
 // Recipes in whatever arrays a Fuser plans for them.
 class Sweep {
  public:
-  Sweep(std::vector<Recipe> recipes, FuserOptions options, at::ScalarType dtype = at::kFloat);
+  Sweep(std::vector<Recipe> recipes, const FuserOptions& options, at::ScalarType dtype = at::kFloat);
 
   // All the recipes in one array, whatever a Fuser would plan.
   Sweep(const Target& target, std::vector<Recipe> recipes, at::ScalarType dtype = at::kFloat);

@@ -12,7 +12,8 @@ from torch.utils.data import DataLoader
 
 import hfta
 
-L, peft, transformers = map(optional, ["lightning", "peft", "transformers"])
+L, peft, torchmetrics, transformers = map(optional, ["lightning", "peft", "torchmetrics", "transformers"])
+QUIET = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
 
 
 class Classifier(L.LightningModule):
@@ -56,8 +57,7 @@ class Rows(L.LightningDataModule):
 def under_lightning(params, epochs):
     torch.manual_seed(0)
     module = Classifier(params["lr"])
-    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
-    trainer = L.Trainer(accelerator="cpu", max_epochs=epochs, accumulate_grad_batches=2, **quiet)
+    trainer = L.Trainer(accelerator="cpu", max_epochs=epochs, accumulate_grad_batches=2, **QUIET)
     trainer.fit(module, Rows(params["batch_size"]))
     return {
         "val_loss": trainer.callback_metrics["val/loss"].item(),
@@ -76,6 +76,24 @@ def test_a_lightning_module_gets_the_numbers_of_its_trainer_across_rungs_and_a_k
         assert {name: trial["metrics"][name] for name in expected} == pytest.approx(expected, rel=2e-4)
     assert complete and "unfused" not in backends()
     assert isinstance(result.model, Classifier) and "log" not in vars(result.model)
+
+
+def test_a_metric_object_of_each_trial_and_a_part_in_evaluation_mode():
+    class Measured(Classifier):
+        def __init__(self, lr):
+            super().__init__(lr)
+            self.f1 = torchmetrics.F1Score("multiclass", num_classes=3, average="macro")
+            self.net.append(torch.nn.Dropout().eval())
+
+        def validation_step(self, batch, batch_idx):
+            self.log("val_f1", self.f1(self.net(batch[0]), batch[1]))
+
+    sweep = sweep_of({"lr": [0.02, 0.05, 0.1]}, metric={"name": "val_f1", "goal": "maximize"}, **RUNGS)
+    best = hfta.tune(Measured, sweep, Rows(), device="cpu").leaderboard[0]
+    torch.manual_seed(0)
+    module, trainer = Measured(best["params"]["lr"]), L.Trainer(accelerator="cpu", max_epochs=EPOCHS, **QUIET)
+    trainer.fit(module, Rows())
+    assert best["value"] == pytest.approx(trainer.callback_metrics["val_f1"].item())
 
 
 def changed(**methods):

@@ -1,5 +1,6 @@
 """DataLoaders and other sources of batches, and `step`."""
 
+import itertools
 import random
 
 import numpy as np
@@ -38,7 +39,35 @@ def doubled(items):
     return 2 * x, y
 
 
+class Counting:
+    """It shuffles by its own count of passes, and in place."""
+
+    def __init__(self):
+        self.passes, self.batches = 0, list(loaders()[0])[:-1]
+
+    def __iter__(self):
+        self.passes += 1
+        random.Random(self.passes).shuffle(self.batches)
+        yield from self.batches
+
+
+class Scaled(Dataset):
+    scale = 1
+
+    def __len__(self):
+        return len(TRAINING)
+
+    def __getitem__(self, row):
+        return self.scale * TRAINING[row][0], TRAINING[row][1]
+
+
+def triple(worker):
+    torch.utils.data.get_worker_info().dataset.scale = 3
+
+
 LOADERS = {
+    "with a count of its own": Counting,
+    "set up in its workers": lambda: DataLoader(Scaled(), 8, num_workers=1, worker_init_fn=triple),
     "shuffled": lambda: DataLoader(TRAINING, 8, shuffle=True, generator=seeded(), drop_last=True),
     "weighted": lambda: DataLoader(TRAINING, 8, sampler=WeightedRandomSampler(range(52), 30, generator=seeded())),
     "collated by workers": lambda: DataLoader(TRAINING, 10, collate_fn=doubled, num_workers=1),
@@ -136,6 +165,40 @@ def test_batches_whose_shapes_vary_train_through_the_module(capsys):
     result = tune(RATES, build=Tagger, data=pair[0], validation=pair[1], step=tag)
     check(result, alone(Tagger, data=lambda: pair, step=tag), is_fused=False)
     assert "the shapes of their batches vary" in capsys.readouterr().err
+
+
+def test_a_shape_that_first_comes_in_a_later_epoch():
+    class Growing:
+        passes = 0
+
+        def __iter__(self):
+            self.passes += 1
+            return iter(DataLoader(TRAINING, 8 if self.passes < 3 else 9))
+
+    result = tune(RATES, {}, data=Growing())
+    stream = Growing()
+    endless = (batch for _ in itertools.count() for batch in stream)
+    batches = [[next(endless) for _ in range(7)] for _ in range(5)]
+
+    class InTurn:
+        def __init__(self):
+            self.epochs = iter(batches)
+
+        def __iter__(self):
+            return iter(next(self.epochs))
+
+    for trial in result.leaderboard:
+        curve, _ = alone(data=lambda: (InTurn(), loaders()[1]))(trial["params"])
+        assert result.curves[trial["number"]]["val_loss"] == pytest.approx(curve, rel=2e-4)
+
+
+def test_an_endless_sampler_and_a_list_from_a_function():
+    class Endless(torch.utils.data.Sampler):
+        def __iter__(self):
+            return itertools.cycle(range(48))
+
+    endless = tune(RATES, {"steps_per_epoch": 6}, data=DataLoader(TRAINING, 8, sampler=Endless()))
+    assert tune(RATES, {}, data=lambda: list(loaders()[0])[:6], db="list.db").curves == endless.curves
 
 
 def test_a_loader_that_fails_stops_the_sweep_and_loses_no_trial():

@@ -1,8 +1,11 @@
 """hfta.optimize, with real studies. It runs on the Optuna that is first on the path."""
 
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import optuna
@@ -89,11 +92,45 @@ def test_a_killed_run_goes_on_with_the_same_trials_and_more_can_follow():
         optimize(optuna.create_study(study_name="s"), 14)
 
 
-def test_a_study_that_is_ahead_of_the_database_is_followed():
-    first = optimize(stored_study())
-    again = optimize(stored_study(), db="lost.db")
+def test_a_study_that_is_ahead_of_the_database_is_followed(tmp_path_factory):
+    optimize(stored_study(), 4)
+    shutil.copytree(".", earlier := tmp_path_factory.mktemp("earlier"), dirs_exist_ok=True)
+    first = optimize(stored_study(), 8)
+    with pytest.raises(ValueError, match="but the database does not have it"):
+        optimize(stored_study(), 8, db=earlier / "hfta-tune.db")
+    with closing(sqlite3.connect("hfta-tune.db")) as database, database:  # As a kill leaves it before a commit.
+        database.execute("DELETE FROM metrics WHERE trial >= 4")
+        database.execute("UPDATE runs SET state = 'WAITING', steps = 0, checkpoint = NULL WHERE trial >= 4")
+        database.execute("UPDATE trials SET state = 'WAITING', epochs = 0, value = NULL WHERE trial >= 4")
+    again = optimize(stored_study(), 8)
     assert again.curves == first.curves
     check_agreement(stored_study(), again)
+
+
+@pytest.mark.filterwarnings("ignore:Choices for a categorical")
+def test_code_that_refuses_the_middle_chooses_among_lambdas_and_reads_params():
+    activations = [lambda: nn.Tanh(), lambda: nn.ReLU()]
+
+    def picky(trial):
+        if (units := trial.suggest_int("units", 2, 4)) == 3:
+            raise optuna.TrialPruned()
+        trial.suggest_float("lr", 0.01, 0.1)
+        return nn.Sequential(nn.Linear(6, units), trial.suggest_categorical("f", activations)(), nn.Linear(units, 3))
+
+    def its_step(model, batch, trial):
+        assert trial.suggest_int("units", 2, 4) == model[0].out_features
+        return F.cross_entropy(model(batch[0]), batch[1])
+
+    def sgd(model, trial):
+        return optim.SGD(model.parameters(), trial.params["lr"])
+
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0), pruner=optuna.pruners.NopPruner())
+    sweep = {"checkpoints": {"keep": "all"}}
+    result = optimize(study, build=picky, step=its_step, optimizer=sgd, sweep=sweep)
+    complete = study.get_trials(states=[TrialState.COMPLETE])
+    assert len({trial.params["f"] for trial in complete}) == 2
+    for trial in complete:
+        assert type(result.model_of(trial.number)[1]) is type(trial.params["f"]())
 
 
 def test_several_objectives():

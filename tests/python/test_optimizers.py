@@ -50,7 +50,15 @@ def warm_then_cosine(optimizer):
     return lrs.SequentialLR(optimizer, parts, [9])
 
 
+def patched(model, lr):
+    optimizer = optim.SGD(model[3].parameters(), lr)
+    plain_step = optimizer.step
+    optimizer.step = lambda: (plain_step(), model[0].weight.detach().mul_(0.99))
+    return [optimizer], []
+
+
 RECIPES = {
+    "a step of its own": patched,
     "groups": lambda m, lr: (
         [optim.AdamW(by_shape(m, weight_decay=0, lr=2 * lr), lr, (0.8, 0.95), weight_decay=1)],
         [],
@@ -106,6 +114,14 @@ def test_it_takes_the_steps_of_the_plain_loop_across_rungs(name):
 @pytest.mark.parametrize("name", ["groups", "one cycle", "any of three"])
 def test_on_every_back_end(name, kernels):
     check(tune(RATES, optimizer=as_lightning_has_it(RECIPES[name]), kernels=kernels), alone(RECIPES[name]))
+
+
+def test_weights_that_the_function_freezes_are_not_clipped():
+    def recipe(model, lr):
+        model[0].requires_grad_(False)
+        return [optim.SGD(model.parameters(), 10 * lr)], []
+
+    check(tune(RATES | {"clip_norm": 0.1}, optimizer=as_lightning_has_it(recipe)), alone(recipe, clip_norm=0.1))
 
 
 def test_muon_beside_adamw():
@@ -207,6 +223,15 @@ def test_another_optimizer_is_other_code():
         tune(RATES, optimizer=lambda model, lr: optim.Adam(model.parameters(), lr, eps=1e-3), extend=True)
 
 
+def after(change):
+    return lambda model: (change(model), optim.Adam(model.parameters()))[1]
+
+
+def meddling(model):
+    adam = optim.Adam(model.parameters())
+    return [adam], [lrs.LambdaLR(adam, lambda epoch: epoch and setattr(model[1], "eps", 0.1) or 1)]
+
+
 def plateau(model, monitor):
     optimizer = optim.SGD(model.parameters(), 0.1)
     return {"optimizer": optimizer, "lr_scheduler": lrs.ReduceLROnPlateau(optimizer), "monitor": monitor}
@@ -217,6 +242,9 @@ def plateau(model, monitor):
     [
         ({}, optim.Adam, "must be a function of the model"),
         (RATES, lambda model: optim.Adam(model.parameters()), "The optimizer is your own"),
+        ({}, after(lambda model: model[3].bias.data.zero_()), 'changes the model.s "3.bias"'),
+        ({}, after(lambda model: model[3].bias.register_hook(abs)), 'changes the model.s "3.bias"'),
+        ({}, meddling, 'changes the model.s "1.eps"'),
         ({}, lambda model: None, "must return a torch.optim.Optimizer"),
         ({}, lambda model: optim.LBFGS(model.parameters()), "LBFGS needs a closure"),
         ({}, lambda model: optim.Adam(net().parameters()), "not in the model"),

@@ -56,7 +56,7 @@ class GroupedOptimizer final : public fused::OwnOptimizer {
     return groups;
   }
 
-  [[nodiscard]] size_t group_of(const fused::WeightInfo& weight) const override {
+  [[nodiscard]] std::optional<size_t> group_of(const fused::WeightInfo& weight) const override {
     return !trial_.decay_biases && weight.sizes.size() < 2 ? 1 : 0;
   }
 

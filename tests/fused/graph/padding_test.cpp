@@ -37,7 +37,7 @@ using Middle = std::function<at::Tensor(const at::Tensor&, const Batch&, const L
 Design around(const Middle& middle, int64_t units, at::ScalarType dtype) {
   return [=](torch::nn::Module& module) -> Loss {
     const auto tensors = std::make_shared<std::vector<at::Tensor>>();
-    const auto loss = [=, &module](const Batch& batch) {
+    auto loss = [=, &module](const Batch& batch) {
       size_t next = 0;
       const auto take = [&](bool is_trained, at::IntArrayRef sizes) {
         if (const std::string name = std::to_string(next); next == tensors->size()) {
