@@ -17,9 +17,8 @@ install(FILES LICENSE DESTINATION share/hfta)
 
 # hfta::hfta. Its public headers are the first two, and the rest are what those include.
 foreach(header tuner/model.h fused/fuser.h models/network.h search/value.h fused/backend/rule.h fused/core/device.h
-               fused/core/own_optimizer.h fused/core/portable.h
-               fused/core/recipe.h fused/core/settings.h fused/core/task.h fused/exec/array.h
-               fused/plan/array_plan.h)
+               fused/core/own_optimizer.h fused/core/portable.h fused/core/recipe.h fused/core/settings.h
+               fused/core/task.h fused/exec/array.h fused/plan/array_plan.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION include/hfta/${folder})
 endforeach()
