@@ -13,7 +13,8 @@ from torch.utils.data import DataLoader, Dataset
 from hfta import _lightning
 from hfta._arguments import NOT_GIVEN, Signature, Values
 from hfta._dataset import DatasetReader, Draws
-from hfta._passes import IndexedPasses, Passes
+from hfta._passes import IndexedPasses, Passes, holders_in
+from hfta._state import Watch, differences
 from hfta._stream import Cache, Stream
 from hfta._tensors import Layout, is_array, read_columns
 
@@ -56,11 +57,19 @@ class _Source:
             ):
                 values.used.update(used)
                 return loaders
+        earlier = Watch(holders_in([getattr(one, "dataset", None) for one in self._made[-1][1]]) if self._made else ())
         with Draws(self._given if _is_function(self._given) else None).kept():
             Draws(None).seed(0)  # So that a random split is the same for every trial, and after a resume.
             made = self._given(**keywords) if _is_function(self._given) else self._given
             if _lightning.is_data_module(type(made)):
                 made = _lightning.loaders_of(made)
+        for holder in earlier.changed():
+            for path, _, _ in differences(holder, earlier.before[holder]):
+                name = path.split(".", 2)[-1]
+                raise ValueError(
+                    f'the function for {self._what} changes "{name}" of a dataset that other trials read, but they '
+                    "train at the same time. Make the dataset in the function, or copy it there."
+                )
         is_pair = isinstance(made, tuple | list) and len(made) == 2 and (type(made) is tuple or _gives_batches(made[0]))
         loaders = list(made) if is_pair else [made, None]
         for place, loader in enumerate(loaders):

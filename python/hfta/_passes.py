@@ -45,13 +45,18 @@ def _same(batch: Any) -> Any:
 State = dict[Holder, Any]
 
 
+def holders_in(source: Any) -> list[Holder]:
+    """Its attributes and containers, and theirs, but no globals."""
+    reach = Reach(Reach(), into_libraries=True)
+    reach.add(source, "data")
+    return [one for one in reach.holders.values() if isinstance(one, Entries | Items)]
+
+
 class _Turns:
     """What an iterable keeps from pass to pass, such as a count of them. Each reading has its own."""
 
     def __init__(self, source: Any) -> None:
-        reach = Reach(Reach(), into_libraries=True)
-        reach.add(source, "data")
-        self._holders = [one for one in reach.holders.values() if isinstance(one, Entries | Items)]
+        self._holders = holders_in(source)
         self._owner: State = {}
 
     def now(self) -> State:

@@ -126,6 +126,17 @@ def test_a_function_of_parameters_makes_the_loaders():
     check(result, lambda params: alone(data=lambda: data(params["batch_size"]))(params))
 
 
+def test_a_function_that_changes_a_dataset_of_other_trials_is_refused():
+    dataset = Scaled()
+
+    def data(scale):
+        dataset.scale = scale
+        return DataLoader(dataset, 8)
+
+    with pytest.raises(ValueError, match='changes "scale" of a dataset'):
+        tune({"scale": [1, 2]}, data=data)
+
+
 def test_an_endless_generator_goes_on_from_epoch_to_epoch(no_cache):
     def batches():
         while True:
