@@ -78,6 +78,8 @@ class Code:
                 code = replace(code, optimizer=_lightning.optimizer)
         if code.step is None and 0 in self.data.loaded_parts:
             self.data.peek(Values(first_arguments(), self.listed, probe=code.probe))
+        if code.loss is not None or code.metrics:
+            self.data.layout.check_target()
         if code.step is None and code.loss is None and self.data.layout.is_dict:
             return replace(code, loss=_step.own_loss) if code.metrics else replace(code, step=_step.keyword_step)
         return code

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import data
 from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset, default_collate, get_worker_info
 
 from hfta._dataset import Draws
@@ -19,7 +18,6 @@ from hfta._holders import Entries, Holder, Items
 from hfta._reach import Reach
 
 _MOST_BATCHES = 1_000_000  # A longer sampler is as good as endless, and is not listed.
-_MIXING_SAMPLERS = data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler
 
 
 def _key(*words: int) -> int:
@@ -171,16 +169,6 @@ class IndexedPasses(Passes):
             return is_usual and not isinstance(source.dataset, IterableDataset) and len(source) <= _MOST_BATCHES
         except TypeError:  # Its sampler has no length.
             return False
-
-    def stacked_rows(self) -> list[int] | None:
-        """The rows of each batch of the first pass, if PyTorch stacks items at random, which shows one shape."""
-        mixes = type(getattr(self._source.batch_sampler, "sampler", None)) in _MIXING_SAMPLERS
-        if not self._gather and not (
-            mixes and type(self._sampler) is data.BatchSampler and self._source.collate_fn is default_collate
-        ):
-            return None
-        rows = [len(batch) for batch in self.order(0)]
-        return rows if max(rows, default=0) > 1 else None
 
     def order(self, number: int) -> list[Any]:
         """The sampler runs once for each pass, in turn, as in a plain loop."""

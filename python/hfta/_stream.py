@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hfta._passes import IndexedPasses, Passes
+from hfta._passes import Passes
 
 Batch = list[Tensor]
 
@@ -21,7 +21,6 @@ NEW_SHAPE = "gave a batch of a shape that no array has a graph for"  # The sweep
 _MOST_SIZES = 4  # Each takes a recording of every model.
 _MOST_CURSORS = 2 * (os.cpu_count() or 1) + 2  # Each may have worker processes, and each array may need two.
 _MOST_COUNTED = 200_000
-_BATCHES_TO_COMPARE = 8
 
 
 @dataclass(eq=False)
@@ -80,14 +79,13 @@ class Stream:
     def __init__(
         self, passes: Passes, flatten: Callable[[Any], Batch], what: str, steps_per_epoch: int, cache: Cache
     ) -> None:
-        """It reads an epoch to learn the shapes of the batches, unless the sampler tells them."""
+        """It reads an epoch for its fingerprint, and to learn the shapes of the batches."""
         self._passes, self._flatten, self._what, self._cache = passes, flatten, what, cache
-        rows = passes.stacked_rows() if isinstance(passes, IndexedPasses) and what == "data" else None
-        sizes: Counter[int] = Counter(rows)
+        sizes: Counter[int] = Counter()
         self.shapes_vary = False
         digests: list[bytes] = []
         first_pass = self._read_pass(0, 0)
-        for batch in islice(first_pass, _BATCHES_TO_COMPARE if rows else steps_per_epoch or _MOST_COUNTED):
+        for batch in islice(first_pass, steps_per_epoch or _MOST_COUNTED):
             if not digests:
                 self.sample, self._row = batch, _row_of(batch)
             cache.put((self, len(digests)), batch)
@@ -98,7 +96,7 @@ class Stream:
             raise ValueError(f"{what} gives no batches.")
         if len(digests) == _MOST_COUNTED and not passes.lengths and not steps_per_epoch:
             raise ValueError(f"{what} does not seem to end. Make it end or, for training, set `steps_per_epoch`.")
-        if rows is None and passes.lengths and passes.lengths[0] > len(digests) and steps_per_epoch:
+        if passes.lengths and passes.lengths[0] > len(digests):  # The pass's last batch may be shorter.
             sizes[len(next(self._read_pass(0, passes.lengths[0] - 1))[0])] += 1
         cache.cursors.append(_Cursor(self, len(digests), self._read_from(1, 0, first_pass)))
 

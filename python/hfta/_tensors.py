@@ -45,6 +45,15 @@ class Layout:
     def is_dict(self) -> bool:
         return self._spec is not None and self._spec.type is dict
 
+    def check_target(self) -> None:
+        """Raises unless `unpack` can tell which entry of a dict is the target."""
+        keys = list(self._spec.context) if self.is_dict else []
+        if len(keys) > 1 and sum(key in _TARGET_KEYS for key in keys) != 1:
+            raise ValueError(
+                f'a batch has {keys}, of which just one must be called "labels", "label", "target" or "y" for `loss` '
+                "and `metrics` to get it. Rename the target, or pass `step(model, batch)`."
+            )
+
     def flatten(self, columns: Any, what: str) -> list[Tensor]:
         is_lone = not isinstance(columns, tuple | list | Mapping)
         if isinstance(columns, Mapping):

@@ -235,6 +235,32 @@ def test_other_batches_are_other_data():
         tune(RATES, data=DataLoader(TRAINING, 8, collate_fn=doubled))
 
 
+def test_a_change_to_any_row_is_other_data():
+    x, y = (one.clone() for one in TRAINING.tensors)
+    data = DataLoader(torch.utils.data.TensorDataset(x, y), 2)
+    tune(RATES, data=data)
+    x[-1, 0] += 1
+    with pytest.raises(ValueError, match="data: it is not what the sweep ran on"):
+        tune(RATES, data=data)
+
+
+def test_a_dict_whose_target_is_unclear_is_refused():
+    class ByName(nn.Linear):
+        def forward(self, kind, x):
+            return super().forward(x)
+
+    x, y = TRAINING.tensors
+    with pytest.raises(ValueError, match='must be called "labels"'):
+        hfta.tune(lambda: ByName(6, 6), sweep_of({}), {"kind": y, "x": x}, loss=F.mse_loss)
+
+
+def test_a_label_beyond_the_outputs_in_a_later_batch_fails_the_trial():
+    x, y = VALIDATION.tensors
+    validation = DataLoader(torch.utils.data.TensorDataset(x, torch.cat([y[:-1], torch.tensor([255])])), 8)
+    with pytest.raises(RuntimeError, match="the label 255"):
+        tune({}, {"metric": "val_f1"}, validation=validation, loss=nn.CrossEntropyLoss(ignore_index=255))
+
+
 def test_a_step_gives_metrics_and_takes_parameters():
     def step(model, batch, penalty=0.0):
         scores = model(batch["x"])

@@ -60,7 +60,7 @@ Split split_tensors(const TensorParts& parts, TaskKind task, DataSettings settin
   return {counts, std::span(classes.const_data_ptr<double>(), classes.numel()), settings};
 }
 
-// The targets of `rows` are indices, as above.
+// The targets of `rows` are indices, as `rows_of_tensors` makes them.
 Rows reread_for_training(Rows rows, const Rereader& reread) {
   rows.prepare = [as_stored = rows.prepare, reread](const at::Tensor& chosen, const at::Tensor& indices,
                                                     const Draws& draws) {

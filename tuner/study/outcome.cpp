@@ -1,7 +1,6 @@
 #include "tuner/study/outcome.h"
 
 #include <fmt/ranges.h>
-#include <numeric>
 
 #include "fused/core/random.h"
 #include "search/scheduler.h"
@@ -56,10 +55,7 @@ void Outcome::rebuild(const search::Trial& trial, const Build& build) const {
 }
 
 void Outcome::refit(const search::Trial& trial, const Build& build) const {
-  const std::vector<int64_t> scored =
-      storage::summarize(results.runs[trial.number], results.sweep.objective).scored_epochs;
-  const auto total = static_cast<double>(std::reduce(scored.begin(), scored.end()));
-  const int64_t epochs = std::llround(total / static_cast<double>(scored.size()));
+  const int64_t epochs = refit_epochs(trial, storage::summarize(results.runs[trial.number], results.sweep.objective));
   build_with(trial, tuner::refit(sweep, trial.params, epochs, dataset).tensors, build);
 }
 

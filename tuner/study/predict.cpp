@@ -90,19 +90,10 @@ Dataset table_of_sweep(Sweep& sweep, const storage::Sweep& record, const storage
                   sweep.data->path.string(), spelling.override("data.path=FILE"), spell("refit")));
 }
 
-// For as many epochs as the trial's runs were scored at, on average.
 Predictor refitted(Sweep sweep, const Leaderboard& leaderboard, const Standing& standing,
                    const storage::Database& database, const StudyOptions& options) {
   const search::Trial& trial = *standing.trial;
-  const std::vector<int64_t>& scored = standing.summary.scored_epochs;
-  if (!search::has_result(trial) || scored.empty()) {
-    throw InputError(
-        fmt::format("trial {} has no score, so it is not known how long to train it: its state is {}.\n"
-                    "Choose another trial.",
-                    trial.number, search::to_text(trial.state)));
-  }
-  const int64_t epochs =
-      std::llround(std::reduce(scored.begin(), scored.end(), 0.0) / static_cast<double>(scored.size()));
+  const int64_t epochs = refit_epochs(trial, standing.summary);
   const Dataset table = table_of_sweep(sweep, leaderboard.sweep(), database, options);
   TensorFile file = refit(sweep, trial.params, epochs, table);
   file.metadata["model"] = export_metadata(leaderboard, standing, 0).at("model");

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "common/spelling.h"
 #include "tuner/base/console.h"
@@ -12,6 +13,17 @@
 #include "tuner/train/problem.h"
 
 namespace hfta::tuner {
+
+int64_t refit_epochs(const search::Trial& trial, const storage::Summary& summary) {
+  const std::vector<int64_t>& scored = summary.scored_epochs;
+  if (!search::has_result(trial) || scored.empty()) {
+    throw InputError(
+        fmt::format("trial {} has no score, so it is not known how long to train it: its state is {}.\n"
+                    "Choose another trial.",
+                    trial.number, search::to_text(trial.state)));
+  }
+  return std::llround(std::reduce(scored.begin(), scored.end(), 0.0) / static_cast<double>(scored.size()));
+}
 
 TensorFile refit(const Sweep& sweep, const search::Params& params, int64_t epochs, const Dataset& table) {
   if (trial_settings(sweep, params).schedule == "plateau") {

@@ -125,7 +125,6 @@ void inspect_model(Sweep& sweep, const Dataset& dataset) {
         const Batch batch = example_batch(fold.train, probe.rows, 0);
         model.metrics = metrics_of(probe, *trial, fold);
         warm_up(probe, *trial, batch);
-        (void)probe.optimizer(*trial);
         const fused::Outline first = fused::outline(probe.task(*trial), batch);
         model.scoring = scoring_of(probe, *trial, fold);
         Fingerprint made = fingerprint_of(probe, {trial, trials.end()}, first, fold.train);

@@ -90,6 +90,7 @@ class ArrayTally {
         if (!classifies) {
           slot.add_amounts(std::span(guess, each), std::span(target + row * each, each));
         } else if (const auto label = static_cast<int64_t>(target[row]); label >= 0) {  // As the loss skips -100.
+          TORCH_CHECK(label < each, "a row has the label ", label, ", but the model has ", each, " outputs");
           slot.add_logits(std::span(guess, each), label);
           if (&slot == slots_.data()) labels_.push_back(label);
         }
