@@ -208,6 +208,7 @@ FusedForward::FusedForward(std::span<const Member> members, const Batch& inputs,
   for (const Member& member : members) {
     literals.push_back(
         &recordings.emplace_back(record(with_stand_in_loss(member.run, device), inputs, member.weights)).literals);
+    if (!recordings.back().host_read.empty()) throw Unfusable(recordings.back().host_read);
     if (recordings.back().graph.text() == recordings.front().graph.text()) continue;
     throw Unfusable(c10::str("at index ", recordings.size() - 1, " makes other calls than the first"));
   }

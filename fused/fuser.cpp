@@ -39,7 +39,7 @@ std::string why_unfusable(std::span<const Recipe> recipes, const Captures& captu
 }  // namespace
 
 Fuser::Fuser(FuserOptions options, Examples examples) : options_(std::move(options)) {
-  if (examples.train_rows.empty()) throw std::invalid_argument("Examples::train_rows must list a batch size");
+  if (examples.shapes(Mode::kTrain).empty()) throw std::invalid_argument("Examples::train_rows must list a batch size");
   cache_ = std::make_unique<CaptureCache>(std::move(examples), options_.device);
 }
 

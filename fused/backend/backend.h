@@ -14,20 +14,24 @@
 namespace hfta::fused {
 
 // On an accelerator, a step cannot stop to ask whether an operator's arguments are in their domains
-// (capture/domains.h). So a guard replaces those that are not, and notes the error in the device's memory, which is
+// (capture/domains.h). So a check replaces those that are not, and notes the error in the device's memory, which is
 // read before any result.
-class Guards {
+class DomainChecks {
  public:
-  // The node's kernel, after a guard if it needs one. This object must outlive it.
+  // The node's kernel, after a check if it needs one. This object must outlive it.
   [[nodiscard]] Kernel around(Kernel kernel, const FusedGraph& graph, const Node& node, c10::Device device);
 
-  // Throws std::runtime_error if a guard has noted an error, as the operator would have on a CPU. Waits for the device.
+  // Throws std::runtime_error if a check has noted an error, as the operator would have on a CPU. Waits for the device.
   void check() const;
 
  private:
   at::Tensor noted_;  // An index into `errors_`, or -1.
   std::vector<std::string> errors_;
 };
+
+// On a CPU a compiled pass may own its memory. An array keeps the latest few, and any more that fit in so many bytes.
+inline constexpr size_t kLeastKeptPasses = 4;
+inline constexpr int64_t kBytesOfKeptPasses = int64_t{256} << 20;
 
 // Consecutive nodes of a graph, all of which a back end has kernels for.
 using Nodes = std::span<const Node* const>;
@@ -64,7 +68,7 @@ class Context {
 
   [[nodiscard]] virtual std::unique_ptr<Optimizer> make_optimizer(Store& store, OptimizerOptions options);
 
-  Guards guards;
+  DomainChecks domains;
 };
 
 // A way to run arrays. This base is the ATen back end, which does a whole step on any device in LibTorch's own calls,
@@ -96,6 +100,9 @@ class Backend {
 
   // The tensors of an array at their peak, without copies of its state.
   [[nodiscard]] virtual int64_t estimate_bytes(const Structure& structure, int64_t width, c10::Device device) const;
+
+  // The part of that which a compiled pass keeps between its runs. One that keeps any must not be replayed.
+  [[nodiscard]] virtual int64_t bytes_kept_by(const Structure::Pass& /*pass*/, int64_t /*width*/) const { return 0; }
 
   // See random.h.
   [[nodiscard]] virtual DropoutFactors dropout_factors() const { return fused::dropout_factors; }

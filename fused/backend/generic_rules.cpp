@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "fused/backend/rules.h"
-#include "fused/capture/devices.h"
+#include "fused/capture/node_calls.h"
 #include "fused/core/errors.h"
 #include "fused/core/random.h"
 #include "fused/core/tensors.h"
@@ -18,26 +18,6 @@
 
 namespace hfta::fused {
 namespace {
-
-// Gives a tensor for each of the node's results. `copy_of` gives a value that the operator may write to.
-std::vector<at::Tensor> call(const c10::OperatorHandle& op, const Node& node, std::vector<c10::IValue> stack,
-                             const std::function<at::Tensor(ValueId)>& copy_of) {
-  std::vector<at::Tensor> written;
-  for (const size_t place : node.writes) stack[place] = written.emplace_back(copy_of(node.tensor(place)));
-  const c10::Device device = device_of(stack);
-  call_on(device, op, /*draws=*/false, stack);
-  std::vector<at::Tensor> results = tensors_in(stack);
-  results.insert(results.end(), written.begin(), written.end());
-  TORCH_CHECK(results.size() == node.results.size(), node.name, " gave ", results.size(), " tensors, not ",
-              node.results.size(), " as when it was captured");
-  return results;
-}
-
-void keep(Frame& frame, const Node& node, const std::vector<at::Tensor>& results) {
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (node.results[i] != kNoValue) frame.values[node.results[i]] = results[i];
-  }
-}
 
 void run_batched(const c10::OperatorHandle& op, const FusedGraph& graph, const Node& node, Frame& frame) {
   namespace functorch = at::functorch;
@@ -53,8 +33,8 @@ void run_batched(const c10::OperatorHandle& op, const FusedGraph& graph, const N
     const auto batched = [&](ValueId id) {
       return graph.is_per_trial(id) ? functorch::makeBatched(frame.values[id], 0, level) : frame.values[id];
     };
-    results = call(op, node, graph.arguments(node, 0, batched),
-                   [&](ValueId id) { return functorch::makeBatched(copies[id], 0, level); });
+    results = call_node(op, node, graph.arguments(node, 0, batched),
+                        [&](ValueId id) { return functorch::makeBatched(copies[id], 0, level); });
   }
   for (at::Tensor& result : results) {
     if (!result.defined()) continue;
@@ -64,7 +44,7 @@ void run_batched(const c10::OperatorHandle& op, const FusedGraph& graph, const N
       result = result.expand(with_trials(graph.width(), result.sizes()));
     }
   }
-  keep(frame, node, results);
+  keep_results(frame, node, results);
 }
 
 // No table says which calls have a rule, since an operator may be made of others. So try it on zeros, with LibTorch's
@@ -107,11 +87,7 @@ bool has_batching_rule(const c10::OperatorHandle& op, const FusedGraph& graph, c
 }  // namespace
 
 Kernel shared_kernel(const FusedGraph& graph, const Node& node) {
-  return [&graph, &node, op = operator_named(node.name)](Frame& frame) {
-    const auto value_of = [&](ValueId id) { return frame.values[id]; };
-    const auto copy_of = [&](ValueId id) { return frame.values[id].clone(at::MemoryFormat::Contiguous); };
-    keep(frame, node, call(op, node, graph.arguments(node, 0, value_of), copy_of));
-  };
+  return [&graph, &node, op = operator_named(node.name)](Frame& frame) { run_shared(op, graph, node, frame); };
 }
 
 Kernel batching_kernel(const FusedGraph& graph, const Node& node, c10::Device device) {
@@ -132,7 +108,7 @@ Kernel loop_kernel(const FusedGraph& graph, const Node& node) {
       const auto copy_of = [&](ValueId id) { return value_of(id).clone(at::MemoryFormat::Contiguous); };
       const std::vector<c10::IValue> stack = graph.arguments(node, slot, value_of);
       const auto run = [&] {
-        const std::vector<at::Tensor> results = call(op, node, stack, copy_of);
+        const std::vector<at::Tensor> results = call_node(op, node, stack, copy_of);
         for (size_t i = 0; i < results.size(); ++i) parts[i].push_back(results[i]);
       };
       if (node.random_site < 0) {

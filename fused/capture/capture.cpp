@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "fused/capture/devices.h"
 #include "fused/capture/record.h"
@@ -18,42 +19,80 @@
 namespace hfta::fused {
 namespace {
 
-struct Recordings {
+// How many examples are asked for their branches, and how many of those a pass may have.
+constexpr int64_t kExamplesToAsk = 8;
+constexpr size_t kMostBranches = 3;
+
+class Recordings {
+ public:
   struct Pass {
     int64_t phase = 0;
-    int64_t rows = 0;
+    size_t shape = 0;
+    int64_t variant = 0;
     Recording recording;
   };
 
+  Recordings(const Task& task, const Examples& examples, int64_t variant) : task_(task) {
+    task.set_mode(Mode::kTrain);
+    for (size_t shape = 0; const Examples::Shape& make : examples.shapes(Mode::kTrain)) {
+      for (int64_t phase = 0; phase < std::ssize(task.phases); ++phase) add_branches({phase, shape, variant}, make);
+      ++shape;
+    }
+    task.set_mode(Mode::kEvaluate);
+    for (size_t shape = 0; const Examples::Shape& make : examples.shapes(Mode::kEvaluate))
+      add_branches({kEvaluation, shape++, variant}, make);
+  }
+
   std::vector<Pass> passes;
   bool has_left_tensors = false;
-};
 
-Recordings record_passes(const Task& task, const Examples& examples, int64_t variant) {
-  Recordings all;
-  const auto add = [&](const StepFunction& function, int64_t phase, int64_t rows) {
+ private:
+  void add_branches(Pass pass, const Examples::Shape& make) {
+    const size_t first = passes.size();
+    for (const int64_t end = pass.variant + kExamplesToAsk; pass.variant < end; ++pass.variant) {
+      const Batch batch = make(pass.variant);
+      const std::span known = std::span(passes).subspan(first);
+      if (std::ranges::any_of(known, [&](const Pass& one) { return one.recording.guards.of_batch.holds(batch); }))
+        continue;
+      if (known.size() == kMostBranches) throw Unfusable(known[0].recording.host_read + ", and it differs too often");
+      passes.push_back({pass.phase, pass.shape, pass.variant, record_usual_path(pass.phase, batch, pass.variant)});
+      if (passes.back().recording.guards.of_batch.is_empty()) return;
+    }
+  }
+
+  // Where draws may choose the path, as LayerDrop's do, it is the first that comes twice.
+  Recording record_usual_path(int64_t phase, const Batch& batch, int64_t key) {
+    const auto draws = [](const Node& node) { return node.random_site >= 0 && !node.as<op::Dropout>(); };
+    for (std::set<std::string> paths;; ++key) {
+      Recording recording = record_once(phase, batch, key);
+      if (!recording.guards.ends_graph || std::ranges::none_of(recording.graph.nodes, draws)) return recording;
+      if (!paths.insert(recording.graph.text()).second) return recording;
+      if (paths.size() == kExamplesToAsk) throw Unfusable(recording.host_read + ", and it differs too often");
+    }
+  }
+
+  Recording record_once(int64_t phase, const Batch& batch, uint64_t key) {
     const c10::AutoGradMode mode(phase != kEvaluation);
-    const auto pass = [&](const Batch& batch) {
-      std::vector<at::Tensor> outputs = function(batch);
+    const auto pass = [&](const Batch& own) {
+      std::vector<at::Tensor> outputs = phase == kEvaluation ? task_.evaluate(own) : task_.phases[phase].run(own);
       check_outputs(outputs);
-      if (task.after_pass) task.after_pass();
+      if (task_.after_pass) task_.after_pass();
       return outputs;
     };
-    const Batch batch = examples.make(rows, variant);
-    const Findings findings = task.around_pass(variant, /*is_watched=*/true, [&] {
-      all.passes.push_back({phase, rows, record(pass, batch, task.weights, task.shared)});
-    });
+    Recording recording;
+    const Findings findings = task_.around_pass(
+        key, /*is_watched=*/true, [&] { recording = record(pass, batch, task_.weights, task_.shared, key); });
     if (!findings.refusal.empty()) throw Unfusable(findings.refusal);
-    all.has_left_tensors |= findings.has_left_tensors;
-  };
-  task.set_mode(Mode::kTrain);
-  for (const int64_t rows : examples.train_rows) {
-    for (int64_t phase = 0; phase < std::ssize(task.phases); ++phase) add(task.phases[phase].run, phase, rows);
+    has_left_tensors |= findings.has_left_tensors;
+    if (host_read_.empty()) host_read_ = recording.host_read;
+    // Another branch might read what this one keeps, and a graph keeps nothing.
+    if (!host_read_.empty() && (has_left_tensors || !task_.saves_all_state)) throw Unfusable(host_read_);
+    return recording;
   }
-  task.set_mode(Mode::kEvaluate);
-  for (const int64_t rows : examples.evaluate_rows) add(task.evaluate, kEvaluation, rows);
-  return all;
-}
+
+  const Task& task_;
+  std::string host_read_;
+};
 
 bool are_alike(const Recordings& first, const Recordings& second) {
   return std::ranges::equal(first.passes, second.passes, [](const Recordings::Pass& a, const Recordings::Pass& b) {
@@ -68,7 +107,8 @@ bool are_alike(const Recordings& first, const Recordings& second) {
 std::string Structure::text() const {
   std::string text = fmt::format("precision {}\n", static_cast<int>(precision));
   for (const WeightInfo& weight : weights) text += fmt::format("{} of phase {}\n", weight.name, weight.phase);
-  for (const Pass& pass : passes) text += fmt::format("phase {}\n{}", pass.phase, pass.graph.text());
+  for (const Pass& pass : passes)
+    text += fmt::format("phase {} guard {}\n{}", pass.phase, pass.ends_in_guard, pass.graph.text());
   return text;
 }
 
@@ -98,21 +138,23 @@ Task build_task(const Recipe& recipe, c10::Device device) {
 }
 
 Capture capture(const Recipe& recipe, const Examples& examples, c10::Device device) {
-  Capture result{.refusal = examples.why_unfusable};
-  if (!result.refusal.empty()) return result;
+  Capture result;
   try {
     const DeviceLock device_lock(device, Precision::kFp32);
     const Task task = build_task(recipe, device);
     Structure structure{.weights = describe_weights(task), .precision = recipe.precision};
     for (const WeightInfo& weight : structure.weights) result.weight_count += weight.count();
 
-    Recordings recordings = record_passes(task, examples, 0);
-    if (recordings.has_left_tensors && !are_alike(recordings, record_passes(task, examples, 1))) {
+    result.may_detour = task.saves_all_state;
+
+    Recordings recordings(task, examples, 0);
+    if (recordings.has_left_tensors && !are_alike(recordings, Recordings(task, examples, 1))) {
       throw Unfusable("keeps tensors from one step for the next");
     }
-    for (auto& [phase, rows, recording] : recordings.passes) {
+    for (auto& [phase, shape, variant, recording] : recordings.passes) {
       if (const auto type = half_type_of(recipe.precision)) add_casts(recording.graph, *type);
-      structure.passes.push_back({phase, rows, std::move(recording.graph)});
+      structure.passes.push_back({phase, shape, std::move(recording.graph), recording.guards.ends_graph});
+      result.branches.push_back({recording.guards.of_batch, variant});
       result.literals.push_back(std::move(recording.literals));
       result.may_depend_on_seed |= recording.may_depend_on_seed;
     }

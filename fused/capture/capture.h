@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "fused/capture/guards.h"
 #include "fused/core/recipe.h"
 #include "fused/core/task.h"
 #include "fused/graph/graph.h"
@@ -17,13 +18,14 @@ inline constexpr int64_t kEvaluation = -1;
 struct Structure {
   struct Pass {
     int64_t phase = 0;
-    int64_t rows = 0;
+    size_t shape = 0;  // Its batch's place in Examples::shapes.
     Graph graph;
+    bool ends_in_guard = false;  // See Guards.
   };
 
   std::vector<WeightInfo> weights;
   Precision precision = Precision::kFp32;  // The graphs have its casts.
-  std::vector<Pass> passes;                // One per phase and batch size, the usual training step first.
+  std::vector<Pass> passes;                // One per phase, shape and branch, the usual training step first.
 
   // Two structures have the same text if, and only if, they are the same.
   [[nodiscard]] std::string text() const;
@@ -33,11 +35,18 @@ struct Structure {
 
 // One trial's code as graphs, or the reason why it cannot be.
 struct Capture {
+  struct Branch {
+    BatchGuard guard;
+    int64_t variant = 0;  // Of an example that takes it.
+  };
+
   std::shared_ptr<const Structure> structure;  // Null if there is a refusal.
   std::vector<Literals> literals;              // One per pass.
+  std::vector<Branch> branches;                // The same.
   std::shared_ptr<const Structure> unpadded;   // The trial's own, if `structure` is padded.
   std::string refusal;
   int64_t weight_count = 0;
+  bool may_detour = false;          // As Task::saves_all_state.
   bool may_depend_on_seed = false;  // If not, it holds for every recipe with the same key.
 
   [[nodiscard]] const Structure& own_structure() const { return unpadded ? *unpadded : *structure; }

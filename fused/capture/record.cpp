@@ -23,6 +23,16 @@ std::string reads_on_host(const std::string& how) {
   return "reads a tensor's value on the host (" + how + "), so its code may branch on it";
 }
 
+// Whether the call reads a truth or a whole number. A real one would hardly be the same at the next step.
+bool can_guard(const Call& call) {
+  const std::string_view name = base_name(call.op.schema().name());
+  if (name == "equal" || name == "allclose") {
+    return call.arguments[0].toTensor().sizes() == call.arguments[1].toTensor().sizes();
+  }
+  return name == "is_nonzero" || ((name == "item" || name == "_local_scalar_dense") &&
+                                  at::isIntegralType(call.arguments[0].toTensor().scalar_type(), /*includeBool=*/true));
+}
+
 class Recorder {
  public:
   Recorder(const Batch& batch, std::span<const NamedTensor> weights, std::span<const at::Tensor> shared,
@@ -51,8 +61,10 @@ class Recorder {
   Recording finish(const std::vector<at::Tensor>& outputs) && {
     if (refusal_) throw Unfusable(*refusal_);
     for (const at::Tensor& output : outputs) recording_.graph.outputs.push_back(tracker_.read(output));
+    std::ranges::copy(conditions_, std::back_inserter(recording_.graph.outputs));
     tracker_.finish();
     simplify(recording_.graph, recording_.literals);
+    recording_.guards = split_off_guards(recording_.graph, recording_.literals, conditions_.size());
     return std::move(recording_);
   }
 
@@ -67,7 +79,7 @@ class Recorder {
       throw Unfusable("draws from a generator of its own");
     }
     if (constant) return;
-    if (reads_to_host(call.op, call.arguments)) throw Unfusable(reads_on_host(short_name(call)));
+    if (reads_to_host(call.op, call.arguments) && !can_guard(call)) throw Unfusable(reads_on_host(short_name(call)));
     if (!all_constant(shape_deciders(call.op, call.arguments))) {
       throw Unfusable("makes a tensor whose shape depends on the data (" + short_name(call) + ")");
     }
@@ -100,12 +112,34 @@ class Recorder {
     return id;
   }
 
+  // That a call for which `can_guard` holds gives `seen` again.
+  void add_condition(const Call& call, const c10::IValue& seen) {
+    std::vector<Argument> arguments;
+    for (const c10::IValue& argument : call.arguments) arguments.push_back(argument_of(argument));
+    const Value truths{call.arguments[0].toTensor().sizes().vec(), at::kBool}, truth{.dtype = at::kBool};
+    const std::string_view name = base_name(call.op.schema().name());
+    ValueId read = std::get<TensorArgument>(arguments[0]).id;
+    if (name == "is_nonzero") read = tracker_.add_node("aten::ne.Scalar", {arguments[0], c10::IValue(0)}, truths);
+    if (arguments.size() > 1) {
+      read = tracker_.add_node(name == "equal" ? "aten::eq.Tensor" : "aten::isclose", arguments, truths);
+      read = tracker_.add_node("aten::all", {TensorArgument{read}}, truth);
+    }
+    conditions_.push_back(
+        tracker_.add_node("aten::eq.Scalar", {TensorArgument{tracker_.reshape(read, {})}, seen}, truth));
+    if (recording_.host_read.empty()) recording_.host_read = reads_on_host(short_name(call));
+  }
+
   // Fills `results` once the call has run.
   void add(const Call& call, std::optional<std::vector<c10::IValue>>& results) {
     const std::vector<at::Tensor> inputs = tensors_in(call.arguments);
     const bool constant = call.random_site < 0 && all_constant(inputs);
     check(call, constant);
     for (const at::Tensor& input : inputs) recording_.may_depend_on_seed |= tracker_.is_from_outside(input);
+
+    if (!constant && reads_to_host(call.op, call.arguments)) {
+      results = call.run();
+      return add_condition(call, results->front());
+    }
 
     const bool reshapes = changes_metadata(call.op);
     std::vector<size_t> writes;
@@ -166,6 +200,7 @@ class Recorder {
   Recording recording_;
   Tracker tracker_;
   std::optional<Unfusable> refusal_;
+  std::vector<ValueId> conditions_;  // For the guards.
 };
 
 // A graph cannot depend on a mask's numbers, so a recording saves the time of drawing them.
@@ -178,7 +213,7 @@ thread_local Recorder* recorder_at_work = nullptr;
 }  // namespace
 
 Recording record(const StepFunction& function, const Batch& batch, std::span<const NamedTensor> weights,
-                 std::span<const at::Tensor> shared) {
+                 std::span<const at::Tensor> shared, uint64_t key) {
   Batch own;  // The function may write to it, and the caller's tensors may share memory.
   for (const at::Tensor& tensor : batch) own.push_back(tensor.clone(at::MemoryFormat::Contiguous));
   const c10::Device device = weights.empty() ? batch.at(0).device() : weights[0].tensor.device();
@@ -187,7 +222,7 @@ Recording record(const StepFunction& function, const Batch& batch, std::span<con
   {
     const auto done =
         c10::make_scope_exit([outer = std::exchange(recorder_at_work, &recorder)] { recorder_at_work = outer; });
-    const Hook hook(0, device, [&](const Call& call) { return recorder.observe(call); }, keep_all);
+    const Hook hook(key, device, [&](const Call& call) { return recorder.observe(call); }, keep_all);
     outputs = function(own);
   }
   Recording recording = std::move(recorder).finish(outputs);

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "fused/capture/guards.h"
 #include "fused/core/task.h"
 #include "fused/graph/graph.h"
 
@@ -14,13 +15,15 @@ struct Recording {
   Graph graph;
   Literals literals;
   bool may_depend_on_seed = false;  // It reads a tensor that the module holds, but has not registered.
+  Guards guards;
+  std::string host_read;  // The first of those that have a guard, as a reason not to fuse. Empty if there is none.
 };
 
 // Runs a function once, in the present grad mode, and gives the graph of what it did. Its first output must be a loss.
 // Throws Unfusable if replaying that graph might not do the same, and lets the function's own errors through. May
-// change buffers. The graph is for the weights' device.
+// change buffers. The graph is for the weights' device. `key` decides any draws.
 [[nodiscard]] Recording record(const StepFunction& function, const Batch& batch, std::span<const NamedTensor> weights,
-                               std::span<const at::Tensor> shared = {});
+                               std::span<const at::Tensor> shared = {}, uint64_t key = 0);
 
 // A step function tells with these of what ATen does not see. They do nothing unless this thread is recording it.
 

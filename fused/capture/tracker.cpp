@@ -73,8 +73,7 @@ bool Tracker::is_from_outside(const at::Tensor& tensor) const {
 }
 
 ValueId Tracker::add_value(const at::Tensor& like) {
-  graph_.values.push_back({like.sizes().vec(), like.scalar_type(), like.requires_grad()});
-  return static_cast<ValueId>(graph_.values.size() - 1);
+  return graph_.add_value({like.sizes().vec(), like.scalar_type(), like.requires_grad()});
 }
 
 ValueId Tracker::add_constant(const at::Tensor& tensor) {
@@ -86,8 +85,7 @@ ValueId Tracker::add_constant(const at::Tensor& tensor) {
 }
 
 ValueId Tracker::add_node(std::string name, std::vector<Argument> arguments, Value result) {
-  const auto id = static_cast<ValueId>(graph_.values.size());
-  graph_.values.push_back(std::move(result));
+  const ValueId id = graph_.add_value(std::move(result));
   graph_.nodes.push_back({.name = std::move(name), .arguments = std::move(arguments), .results = {id}});
   return id;
 }

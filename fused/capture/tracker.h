@@ -34,6 +34,9 @@ class Tracker {
   [[nodiscard]] ValueId read(const at::Tensor& tensor);
   // A new value with the tensor's shape and type.
   [[nodiscard]] ValueId add_value(const at::Tensor& like);
+  // These add a call that the code did not make, and give its result.
+  ValueId add_node(std::string name, std::vector<Argument> arguments, Value result);
+  ValueId reshape(ValueId id, at::IntArrayRef sizes);
   // Notes that an operator returned `tensor`, which holds `value`, or is constant if that is kNoValue.
   void bind(const at::Tensor& tensor, ValueId value, std::span<const at::Tensor> arguments);
 
@@ -62,8 +65,6 @@ class Tracker {
 
   [[nodiscard]] Memory* memory_of(const at::Tensor& tensor);
   ValueId add_constant(const at::Tensor& tensor);
-  ValueId add_node(std::string name, std::vector<Argument> arguments, Value result);
-  ValueId reshape(ValueId id, at::IntArrayRef sizes);
 
   Graph& graph_;
   Literals& literals_;

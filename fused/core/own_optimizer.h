@@ -24,6 +24,10 @@ class OwnOptimizer {
   // For a trained weight. One with no group is left alone by the fused optimizer, and by its clipping.
   [[nodiscard]] virtual std::optional<size_t> group_of(const WeightInfo& weight) const = 0;
 
+  // The same for matrices that have no such group, and take Muon's steps. They are clipped together with the others.
+  [[nodiscard]] virtual std::span<const MuonSettings> muon_groups() const { return {}; }
+  [[nodiscard]] virtual std::optional<size_t> muon_group_of(const WeightInfo& /*weight*/) const { return std::nullopt; }
+
   // These move its schedule. The first follows each update, and returns whether `groups` may have changed.
   virtual bool end_update() { return false; }
   virtual void end_epoch(const std::map<std::string, double>& /*metrics*/) {}

@@ -60,7 +60,19 @@ struct Examples {
   std::vector<int64_t> evaluate_rows;  // The same for evaluation. May be empty.
   // A batch of real data on the device. Different variants hold different rows. Called from any thread.
   std::function<Batch(int64_t rows, int64_t variant)> make;
-  std::string why_unfusable;  // Such as batches whose shapes vary. Then they may have any size.
+
+  // For batches that differ in more than their rows: one function for each further shape, which is as `make`.
+  using Shape = std::function<Batch(int64_t variant)>;
+  std::vector<Shape> train_shapes, evaluate_shapes;
+
+  // Those of the listed rows, and then the further ones.
+  [[nodiscard]] std::vector<Shape> shapes(Mode mode) const {
+    std::vector<Shape> all;
+    for (const int64_t rows : mode == Mode::kTrain ? train_rows : evaluate_rows)
+      all.emplace_back(std::bind_front(make, rows));
+    for (const Shape& shape : mode == Mode::kTrain ? train_shapes : evaluate_shapes) all.push_back(shape);
+    return all;
+  }
 };
 
 }  // namespace hfta::fused

@@ -72,4 +72,23 @@ struct OptimizerSettings {
   Schedule schedule;
 };
 
+// Of one group of matrices, as torch.optim.Muon has them.
+struct MuonSettings {
+  // The iteration that brings an update's singular values near to 1.
+  struct NewtonSchulz {
+    double a = 0, b = 0, c = 0;
+    double eps = 0;
+    int64_t steps = 0;
+
+    auto operator<=>(const NewtonSchulz&) const = default;
+  };
+
+  double lr = 0;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool nesterov = false;
+  bool matches_adamw = false;  // Whether `adjust_lr_fn` is "match_rms_adamw".
+  NewtonSchulz iteration;
+};
+
 }  // namespace hfta::fused

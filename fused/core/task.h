@@ -70,6 +70,9 @@ struct Task {
   std::function<std::vector<NamedTensor>()> save_state = [] { return std::vector<NamedTensor>(); };
   // Takes what `save_state` gave, among any other tensors.
   std::function<void(std::span<const NamedTensor>)> load_state = [](std::span<const NamedTensor> /*tensors*/) {};
+  // Whether `save_state` gives all that passes have changed, and so nothing if they have changed nothing. Only then can
+  // a fused trial take a detour through its own code (exec/detours.h), and so branch on values or take any batch.
+  bool saves_all_state = false;
 };
 
 // A task of one phase, which trains every parameter of `module` that requires a gradient.

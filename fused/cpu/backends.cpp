@@ -98,6 +98,9 @@ class LanesBackend : public RowsBackend {
                                        c10::Device /*device*/) const override {
     return bytes_on_kernels(structure, simd_for(width));
   }
+  [[nodiscard]] int64_t bytes_kept_by(const Structure::Pass& pass, int64_t width) const override {
+    return bytes_on_kernels(pass, simd_for(width));
+  }
 
  protected:
   [[nodiscard]] Simd simd_for(int64_t trials) const override { return Simd(trials); }

@@ -30,20 +30,6 @@ bool is_shared_layer(const FusedGraph& graph, const Node& node) {
   return (node.as<op::Linear>() || node.as<op::Convolution>()) && !graph.is_per_trial(node.tensor(1));
 }
 
-// A pack keeps one trial's activations, but for those that share memory, and has a few gradients at a time.
-int64_t value_bytes_on_lanes(const Structure::Pass& pass) {
-  int64_t all = 0, largest = 0;
-  for (const Node& node : pass.graph.nodes) {
-    for (const ValueId id : node.results) {
-      if (id == kNoValue || node.as<op::Reshape>()) continue;
-      all += pass.graph.values[id].count();
-      largest = std::max(largest, pass.graph.values[id].count());
-    }
-  }
-  const int64_t few = std::min(all, 3 * largest);
-  return (pass.phase == kEvaluation ? few : all + few) * static_cast<int64_t>(sizeof(float));
-}
-
 }  // namespace
 
 double time_on_kernels(const FusedGraph& graph, cpu::Simd simd, int64_t trials, bool copies_weights) {
@@ -64,10 +50,29 @@ double time_on_kernels(const FusedGraph& graph, cpu::Simd simd, int64_t trials, 
   return time * static_cast<double>(divide_up(trials, simd.lanes()));
 }
 
+// A pack keeps one trial's activations, but for those that share memory, and has a few gradients at a time.
+int64_t bytes_on_kernels(const Structure::Pass& pass, cpu::Simd simd) {
+  int64_t all = 0, largest = 0;
+  for (const Node& node : pass.graph.nodes) {
+    for (const ValueId id : node.results) {
+      if (id == kNoValue || node.as<op::Reshape>()) continue;
+      all += pass.graph.values[id].count();
+      largest = std::max(largest, pass.graph.values[id].count());
+    }
+  }
+  const int64_t few = std::min(all, 3 * largest);
+  return (pass.phase == kEvaluation ? few : all + few) * static_cast<int64_t>(sizeof(float)) * simd.lanes();
+}
+
 int64_t bytes_on_kernels(const Structure& structure, cpu::Simd simd) {
-  int64_t bytes = store_bytes(structure.weights);
-  for (const Structure::Pass& pass : structure.passes) bytes += value_bytes_on_lanes(pass);
-  return bytes * simd.lanes();
+  std::vector<int64_t> passes;
+  for (const Structure::Pass& pass : structure.passes) passes.push_back(bytes_on_kernels(pass, simd));
+  std::ranges::sort(passes, std::greater());
+  int64_t kept = 0;
+  for (size_t count = 0; const int64_t bytes : passes) {
+    kept = ++count <= kLeastKeptPasses ? kept + bytes : std::max(kept, std::min(kept + bytes, kBytesOfKeptPasses));
+  }
+  return store_bytes(structure.weights) * simd.lanes() + kept;
 }
 
 }  // namespace hfta::fused

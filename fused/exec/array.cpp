@@ -55,8 +55,11 @@ Evaluated evaluate_on_device(ArrayParts& parts, const Batch& batch, int64_t inde
 
 // `others` are valid until the next pass.
 Evaluated evaluate_batch(ArrayParts& parts, const Batch& batch, int64_t index) {
-  if (!parts.evaluation_replay) return evaluate_on_device(parts, batch, index);
-  Evaluated& lasting = parts.evaluated[batch.at(0).size(0)];
+  if (!parts.evaluation_replay || parts.executor->needs_host(kEvaluation, batch))
+    return evaluate_on_device(parts, batch, index);
+  std::string shape;
+  for (const at::Tensor& tensor : batch) shape += c10::str(tensor.scalar_type(), tensor.sizes());
+  Evaluated& lasting = parts.evaluated[shape];
   parts.evaluation_replay->run(batch, [&](const Batch& inputs) {
     const Evaluated made = evaluate_on_device(parts, inputs, index);
     if (lasting.means.defined()) {
@@ -87,12 +90,13 @@ void Array::train_step(const Batch& batch) {
   const c10::NoGradGuard no_grad;
   const DeviceLock device_lock(parts_->store->device(), parts_->precision);
   for (const auto& optimizer : parts_->optimizers) optimizer->begin_step(parts_->steps_done);
-  if (Replay* replay = parts_->replay.get()) {
+  Replay* replay = parts_->replay.get();
+  if (replay && !parts_->executor->needs_host(0, batch)) {
     replay->run(batch, [&](const Batch& inputs) { step_on_device(*parts_, inputs); });
-    if (replay->why_eager.empty()) replay->why_eager = parts_->executor->why_not_replayable();
   } else {
     step_on_device(*parts_, batch);
   }
+  if (replay && replay->why_eager.empty()) replay->why_eager = parts_->executor->why_not_replayable();
   if (parts_->updater) parts_->updater->end_step(*parts_);
   parts_->losses->count_step(batch[0].size(0));
   parts_->pacer.note_step(parts_->store->device());
@@ -105,15 +109,18 @@ void Array::end_epoch(int64_t slot, const std::map<std::string, double>& metrics
 }
 
 void Array::retire(int64_t slot) {
+  parts_->executor->retire(slot);
   if (parts_->updater) parts_->updater->retire(slot);
 }
+
+int64_t Array::detours() const { return parts_->executor->detours(); }
 
 std::string Array::why_eager() const { return parts_->replay ? parts_->replay->why_eager : ""; }
 
 const std::string& Array::why_unfused() const { return parts_->why_unfused; }
 
 std::vector<double> Array::take_train_loss() {
-  parts_->context->guards.check();
+  parts_->context->domains.check();
   const LossLog::Totals& totals = parts_->losses->totals();
   std::vector<double> means(width());
   for (int64_t slot = 0; slot < width(); ++slot) {
@@ -138,14 +145,14 @@ std::vector<std::vector<double>> Array::evaluate(int64_t count, const std::funct
   for (int64_t index = 0; index < count; ++index) {
     const Batch batch = batch_at(index);
     const Evaluated got = evaluate_batch(*parts_, batch, index);
-    if (read && !got.others.empty()) parts_->context->guards.check();
+    if (read && !got.others.empty()) parts_->context->domains.check();
     if (read) read(batch, got);
     by_batch.push_back(got.means);
     rows.push_back(static_cast<double>(batch[0].size(0)));
   }
 
   const at::Tensor all = at::stack(by_batch).cpu().to(at::kDouble);
-  parts_->context->guards.check();
+  parts_->context->domains.check();
   const auto output_at = all.accessor<double, 3>();
   for (int64_t slot = 0; slot < width(); ++slot) {
     for (int64_t i = 0; i < all.size(1); ++i) {

@@ -47,15 +47,18 @@ class Array {
   // any two steps, and changes no result.
   void set_threads(int64_t threads);
 
-  // Takes one step of every phase in every trial. The batch is on the array's device and has a size that `Examples`
-  // lists. If a model throws, the array is of no further use. On a GPU, the next call that gives a result may
-  // throw in its place.
+  // Takes one step of every phase in every trial. The batch is on the array's device and has a shape that `Examples`
+  // lists, unless the task `saves_all_state`. If a model throws, the array is of no further use. On a GPU, the next
+  // call that gives a result may throw in its place.
   void train_step(const Batch& batch);
 
   // For trials with an own optimizer. The first moves a slot's schedule. After the second, a slot's numbers are of no
   // use, and none of its code runs.
   void end_epoch(int64_t slot, const std::map<std::string, double>& metrics);
   void retire(int64_t slot);
+
+  // How many passes of single slots have gone through their own code, since no graph had their shape or their branch.
+  [[nodiscard]] int64_t detours() const;
 
   // Why a GPU runs this array's steps call by call, and does not replay them as a CUDA graph. Empty if it replays
   // them, has yet to try, or is a CPU.

@@ -127,12 +127,13 @@ ArrayParts assemble(std::span<const Recipe> recipes, Captures captures, const Ba
   parts.replay = driver.make_replay(device);
   if (parts.replay && parts.updater && parts.updater->needs_gradients()) {
     parts.replay->why_eager =
-        "it accumulates gradients, or has an optimizer that steps trial by trial or lacks some weights";
+        "it accumulates gradients, or has Muon, or an optimizer that steps trial by trial or lacks some weights";
   }
   if (!captures.empty() && std::ranges::none_of(captures, draws_in_evaluation))
     parts.evaluation_replay = driver.make_replay(device);
-  parts.executor = captures.empty() ? make_module_executor(*parts.store, std::move(tasks), parts.precision, backend)
-                                    : make_graph_executor(*parts.store, std::move(captures), backend, *parts.context);
+  parts.executor = captures.empty()
+                       ? make_module_executor(*parts.store, std::move(tasks), parts.precision, backend)
+                       : make_graph_executor(*parts.store, recipes, std::move(captures), backend, *parts.context);
   return parts;
 }
 

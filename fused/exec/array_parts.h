@@ -44,7 +44,7 @@ struct ArrayParts {
 
   std::unique_ptr<Replay> replay;  // Either may be null.
   std::unique_ptr<Replay> evaluation_replay;
-  std::map<int64_t, Evaluated> evaluated;  // Where that leaves its results, by the batch's rows.
+  std::map<std::string, Evaluated> evaluated;  // Where that leaves its results, by the batch's shape.
   Pacer pacer;
 
   // Per slot. The first two repeat the store's counters, so that the host need not ask the device.

@@ -147,7 +147,7 @@ void write(const ArrayParts& parts, ViewsOf views_of, std::span<const int64_t> a
 }  // namespace
 
 std::vector<std::vector<NamedTensor>> Array::weights(std::span<const int64_t> slots, CopyTo where) const {
-  if (!slots.empty()) parts_->context->guards.check();
+  if (!slots.empty()) parts_->context->domains.check();
   const WeightAverage::InPlace averaged = parts_->final_weights();
   std::vector<std::vector<NamedTensor>> all = read(*parts_, weights_in<Store::kWeights>, slots, where);
   for (size_t i = 0; i < slots.size(); ++i) {

@@ -24,13 +24,22 @@ class Executor {
   // Why the training passes that it has run so far need the host at every step, or an empty string.
   [[nodiscard]] virtual std::string why_not_replayable() const = 0;
 
-  // As a slot's Task. Trials that fuse have no such state.
-  [[nodiscard]] virtual std::vector<NamedTensor> save_state(int64_t /*slot*/) const { return {}; }
-  virtual void load_state(int64_t /*slot*/, std::span<const NamedTensor> /*tensors*/) {}
+  // Whether the host must decide how this pass runs, so that it cannot be replayed.
+  [[nodiscard]] virtual bool needs_host(int64_t /*phase*/, const Batch& /*batch*/) const { return false; }
+
+  // How many passes of single slots have gone through their own code, for want of a graph.
+  [[nodiscard]] virtual int64_t detours() const { return 0; }
+  // The slot's numbers are of no further use.
+  virtual void retire(int64_t /*slot*/) {}
+
+  // As a slot's Task. Trials that fuse have no such state, until a detour gives them some.
+  [[nodiscard]] virtual std::vector<NamedTensor> save_state(int64_t slot) const = 0;
+  virtual void load_state(int64_t slot, std::span<const NamedTensor> tensors) = 0;
 };
 
-// Runs the fused graphs of a capture per slot. The store has the weights of their StoreLayout.
-[[nodiscard]] std::unique_ptr<Executor> make_graph_executor(Store& store, Captures captures, const Backend& backend,
+// Runs the fused graphs of a recipe and a capture per slot. The store has the weights of their StoreLayout.
+[[nodiscard]] std::unique_ptr<Executor> make_graph_executor(Store& store, std::span<const Recipe> recipes,
+                                                            Captures captures, const Backend& backend,
                                                             Context& context);
 
 // Calls each trial's own code. It takes over the tasks' weights, which then lie in the store. Half precision is
@@ -55,5 +64,10 @@ struct Leaf {
 // gradient is the sum over its leaves. Where the backward pass reaches none of them, it has no gradient.
 void store_gradients(const at::Tensor& loss, const at::Tensor& scales, std::span<const Leaf> leaves, int64_t phase,
                      Slots slots, Store& store);
+
+// One pass of a trial's own code, with the draws of `key`. A phase stores the gradients of its `leaves` in the slot.
+[[nodiscard]] std::vector<at::Tensor> run_module(const Task& task, int64_t phase, const Batch& batch, uint64_t key,
+                                                 Precision precision, DropoutFactors factors,
+                                                 std::span<const Leaf> leaves, int64_t slot, Store& store);
 
 }  // namespace hfta::fused

@@ -61,15 +61,13 @@ class ModuleExecutor : public Executor {
 
   std::vector<at::Tensor> run(int64_t phase, const Batch& batch, const PassKeys& keys,
                               Optimizer* /*optimizer*/) override {
-    const c10::AutoGradMode mode(phase != kEvaluation);
     std::vector<std::vector<at::Tensor>> columns;
     for (int64_t slot = 0; slot < store_.width(); ++slot) {
-      std::vector<at::Tensor> outputs;
-      const uint64_t key = keys.on_host[slot];
-      tasks_[slot].around_pass(key, /*is_watched=*/false, [&] { outputs = run_slot(slot, phase, batch, key); });
+      const std::vector<at::Tensor> outputs = run_module(tasks_[slot], phase, batch, keys.on_host[slot], precision_,
+                                                         dropout_factors_, leaves_[{slot, phase}], slot, store_);
       take_back_replaced_weights(slot);
       columns.resize(outputs.size());
-      for (size_t i = 0; i < outputs.size(); ++i) columns[i].push_back(outputs[i].detach().to(store_.device()));
+      for (size_t i = 0; i < outputs.size(); ++i) columns[i].push_back(outputs[i]);
     }
     std::vector<at::Tensor> outputs(columns.size());
     std::ranges::transform(columns, outputs.begin(), [](const auto& column) { return at::stack(column); });
@@ -82,29 +80,6 @@ class ModuleExecutor : public Executor {
   void load_state(int64_t slot, std::span<const NamedTensor> tensors) override { tasks_[slot].load_state(tensors); }
 
  private:
-  std::vector<at::Tensor> run_slot(int64_t slot, int64_t phase, const Batch& batch, uint64_t key) {
-    const Task& task = tasks_[slot];
-    const bool trains = phase != kEvaluation;
-    task.set_mode(trains ? Mode::kTrain : Mode::kEvaluate);
-    Batch own;  // The model may write to it.
-    for (const at::Tensor& tensor : batch) own.push_back(tensor.clone());
-    std::vector<at::Tensor> outputs;
-    {
-      const Autocast autocast(store_.device().type(), half_type_of(precision_));
-      const Hook hook(key, store_.device(), {}, dropout_factors_);
-      outputs = trains ? task.phases[phase].run(own) : task.evaluate(own);
-    }
-    check_outputs(outputs);
-    if (trains) {
-      std::optional<Hook> moves;
-      if (!store_.device().is_cpu()) moves.emplace(Hook::ForBackward(), store_.device());
-      store_gradients(outputs[0], store_.counters().loss_scales[phase][slot], leaves_[{slot, phase}], phase, {slot, 1},
-                      store_);
-    }
-    if (task.after_pass) task.after_pass();
-    return outputs;
-  }
-
   // A model that calls `set_data` on a weight would otherwise leave the optimizer and checkpoints with the old one.
   void take_back_replaced_weights(int64_t slot) {
     for (size_t weight = 0; weight < store_.infos().size(); ++weight) {
@@ -122,6 +97,33 @@ class ModuleExecutor : public Executor {
 };
 
 }  // namespace
+
+std::vector<at::Tensor> run_module(const Task& task, int64_t phase, const Batch& batch, uint64_t key,
+                                   Precision precision, DropoutFactors factors, std::span<const Leaf> leaves,
+                                   int64_t slot, Store& store) {
+  const bool trains = phase != kEvaluation;
+  const c10::AutoGradMode mode(trains);
+  std::vector<at::Tensor> outputs;
+  task.around_pass(key, /*is_watched=*/false, [&] {
+    task.set_mode(trains ? Mode::kTrain : Mode::kEvaluate);
+    Batch own;  // The model may write to it.
+    for (const at::Tensor& tensor : batch) own.push_back(tensor.clone());
+    {
+      const Autocast autocast(store.device().type(), half_type_of(precision));
+      const Hook hook(key, store.device(), {}, factors);
+      outputs = trains ? task.phases[phase].run(own) : task.evaluate(own);
+    }
+    check_outputs(outputs);
+    if (trains) {
+      std::optional<Hook> moves;
+      if (!store.device().is_cpu()) moves.emplace(Hook::ForBackward(), store.device());
+      store_gradients(outputs[0], store.counters().loss_scales[phase][slot], leaves, phase, {slot, 1}, store);
+    }
+    if (task.after_pass) task.after_pass();
+  });
+  for (at::Tensor& output : outputs) output = output.detach().to(store.device());
+  return outputs;
+}
 
 std::unique_ptr<Executor> make_module_executor(Store& store, std::vector<Task> tasks, Precision precision,
                                                const Backend& backend) {

@@ -93,7 +93,7 @@ void Program::compile(Stage& stage, const std::vector<Choice>& choices, const Bi
     } else {
       auto [node, rule, kernel] = *next++;
       nodes.push_back(node);
-      if (store_ && !device_.is_cpu()) kernel = context_.guards.around(std::move(kernel), graph, *node, device_);
+      if (store_ && !device_.is_cpu()) kernel = context_.domains.around(std::move(kernel), graph, *node, device_);
       stage.kernels.emplace_back([&graph, node, kernel](Frame& frame) { run_node(graph, *node, kernel, frame); });
       if (rule == Rule::kLoop && node->random_site >= 0 && phase_ != kEvaluation && why_not_replayable_.empty()) {
         why_not_replayable_ = c10::str("`", base_name(node->name), "` is seeded by the host at every step");
@@ -145,6 +145,15 @@ std::vector<at::Tensor> Program::call(const Batch& batch, std::span<const at::Te
     for (const auto& [weight, id] : whole.graph->updates) weights[weight].copy_(whole.frame.values[id]);
   }
   return outputs();
+}
+
+std::vector<at::Tensor> Program::updated_buffers() const {
+  std::vector<at::Tensor> buffers;
+  for (const Stage& stage : stages_) {
+    for (const BufferUpdate& update : stage.graph->updates)
+      buffers.push_back(store_->view(Store::kWeights, update.weight));
+  }
+  return buffers;
 }
 
 void Program::release() {

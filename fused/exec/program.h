@@ -31,6 +31,9 @@ class Program {
   // Lets go of the last pass's tensors.
   void release();
 
+  // The store's views of the buffers that `run` changes.
+  [[nodiscard]] std::vector<at::Tensor> updated_buffers() const;
+
   // Why it needs the host at every step, or an empty string.
   [[nodiscard]] const std::string& why_not_replayable() const { return why_not_replayable_; }
 

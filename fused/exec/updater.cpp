@@ -34,6 +34,7 @@ Updater::Updater(const ArrayParts& parts, std::span<const Recipe> recipes, Optim
   Store& store = *parts.store;
   const int64_t width = store.width();
   std::vector<double> decays;
+  std::vector<Muon::Member> of_muon;
   options.group_of.resize(store.infos().size() * width);
   for (int64_t slot = 0; slot < width; ++slot) {
     const Recipe& recipe = recipes[slot];
@@ -51,8 +52,12 @@ Updater::Updater(const ArrayParts& parts, std::span<const Recipe> recipes, Optim
       if (infos[own].phase < 0) continue;
       const std::optional<size_t> group = own_[slot]->group_of(infos[own]);
       options.group_of[places[own] * width + slot] = static_cast<int64_t>(group.value_or(0));
-      if (!group) left_out_[slot].push_back(places[own]);
-      has_left_out_ |= !group;
+      if (const auto muon = own_[slot]->muon_group_of(infos[own])) {
+        of_muon.push_back({places[own], slot, infos[own].sizes, *muon});
+      } else if (!group) {
+        left_out_[slot].push_back(places[own]);
+        has_left_out_ = true;
+      }
     }
     for (const NamedTensor& copy : own_[slot]->own_weights()) {
       places_[slot].push_back(places.at(std::ranges::find(infos, copy.name, &WeightInfo::name) - infos.begin()));
@@ -62,6 +67,7 @@ Updater::Updater(const ArrayParts& parts, std::span<const Recipe> recipes, Optim
   if (std::ranges::any_of(intervals_, [](const UpdateInterval& one) { return one.steps > 1; })) {
     accumulator_ = std::make_unique<Accumulator>(store, intervals_);
   }
+  if (!of_muon.empty()) muon_ = std::make_unique<Muon>(store, std::move(of_muon));
   if (std::ranges::max(decays) > 0) average_ = std::make_unique<WeightAverage>(store, decays, intervals_);
 }
 
@@ -72,7 +78,33 @@ bool Updater::use_gradients(const ArrayParts& parts) {
     if (steps && !step_unfused(parts, slot)) continue;  // The fused optimizer sees that too, and lowers the loss scale.
     for (const size_t weight : left_out_[slot]) parts.store->note_gradient(weight, slot, false);
   }
+  if (muon_) step_muon(parts);
   return true;
+}
+
+void Updater::step_muon(const ArrayParts& parts) {
+  Store& store = *parts.store;
+  const bool scales_loss = parts.precision == Precision::kFp16;
+  const at::Tensor& gradients = store.plane(Store::kGradients);
+  std::vector<bool> has_overflowed(store.width());
+  if (scales_loss || std::ranges::max(first_groups_, {}, &OptimizerSettings::clip_norm).clip_norm > 0) {
+    const at::Tensor norms =
+        widened(at::linalg_vector_norm(gradients, 2, 1).div(store.counters().loss_scales[0])).contiguous();
+    std::vector<double> factors(store.width(), 1);
+    for (const Muon::Member& member : muon_->members()) {
+      const double norm = norms.const_data_ptr<double>()[member.slot];
+      has_overflowed[member.slot] = scales_loss && !std::isfinite(norm);
+      if (!has_overflowed[member.slot]) factors[member.slot] = clip_factor(first_groups_[member.slot], norm);
+    }
+    gradients.mul_(TrialNumbers(factors).like(gradients));
+  }
+  std::vector<Muon::Step> steps;
+  for (const Muon::Member& member : muon_->members()) {
+    if (!own_[member.slot] || has_overflowed[member.slot] || !store.has_gradient(member.weight, member.slot)) continue;
+    steps.push_back({&member, own_[member.slot]->muon_groups()[member.group]});
+  }
+  muon_->take(steps);
+  for (const Muon::Step& step : steps) store.note_gradient(step.member->weight, step.member->slot, false);
 }
 
 bool Updater::step_unfused(const ArrayParts& parts, int64_t slot) {
@@ -127,6 +159,7 @@ void Updater::end_epoch(const ArrayParts& parts, int64_t slot, const std::map<st
 std::vector<StateView> Updater::state_of(size_t weight) const {
   std::vector<StateView> views;
   if (accumulator_) views.push_back(accumulator_->state_of(weight));
+  if (muon_) views.push_back(muon_->state_of(weight));
   if (average_) views.push_back(average_->state_of(weight));
   return views;
 }

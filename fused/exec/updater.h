@@ -8,6 +8,7 @@
 
 #include "fused/core/recipe.h"
 #include "fused/state/average.h"
+#include "fused/state/muon.h"
 
 namespace hfta::fused {
 
@@ -24,7 +25,7 @@ class Updater {
   Updater(const ArrayParts& parts, std::span<const Recipe> recipes, OptimizerOptions& options);
 
   // Whether a backward pass must leave all its gradients in the store, and the host then takes part in the step.
-  [[nodiscard]] bool needs_gradients() const { return accumulator_ || has_left_out_; }
+  [[nodiscard]] bool needs_gradients() const { return accumulator_ || has_left_out_ || muon_; }
 
   // Between the backward pass and the fused optimizer's `finish_step`. Returns whether that is to be called.
   bool use_gradients(const ArrayParts& parts);
@@ -43,6 +44,8 @@ class Updater {
  private:
   // Returns false, and takes no step, if the gradients have overflowed.
   bool step_unfused(const ArrayParts& parts, int64_t slot);
+  // It clips the gradients of the slots that have Muon, and leaves the fused optimizer the rest of those.
+  void step_muon(const ArrayParts& parts);
 
   std::vector<UpdateInterval> intervals_;
   std::vector<std::unique_ptr<OwnOptimizer>> own_;  // By slot. Any may be null.
@@ -51,6 +54,7 @@ class Updater {
   std::vector<OptimizerSettings> first_groups_;
   bool has_left_out_ = false;
   std::unique_ptr<Accumulator> accumulator_;
+  std::unique_ptr<Muon> muon_;
   std::unique_ptr<WeightAverage> average_;
 };
 

@@ -61,6 +61,11 @@ void Node::replace(ValueId from, ValueId to) {
   }
 }
 
+ValueId Graph::add_value(Value value) {
+  values.push_back(std::move(value));
+  return static_cast<ValueId>(values.size() - 1);
+}
+
 std::vector<int> Graph::uses() const {
   std::vector<int> counts(values.size());
   for (const Node& node : nodes) {

@@ -85,6 +85,8 @@ struct Graph {
   std::vector<ValueId> outputs;
   std::vector<BufferUpdate> updates;
 
+  ValueId add_value(Value value);
+
   // How often each value is an argument, an output or an update.
   [[nodiscard]] std::vector<int> uses() const;
   // Whether any of a node's results does.

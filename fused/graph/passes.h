@@ -11,6 +11,9 @@ namespace hfta::fused {
 // then needs a gradient only if the loss, output 0, gives it one. Last, it decodes the operators.
 void simplify(Graph& graph, Literals& literals);
 
+// Drops the nodes and constants that no output or update needs.
+void remove_unused(Graph& graph, Literals& literals);
+
 // Sets each node's `op` and `half_precision` from its name and arguments. No later code reads those as ATen spells
 // them, except to call ATen.
 void decode_operators(Graph& graph);

@@ -60,6 +60,25 @@ void find_linear_layers(Graph& graph) {
   }
 }
 
+void keep_gradients_of_loss(Graph& graph) {
+  std::vector<bool> reached(graph.values.size());
+  const auto reach = [&](ValueId id) { reached[id] = graph.values[id].needs_gradient; };
+  reach(graph.outputs[0]);
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (std::ranges::none_of(node.results, [&](ValueId id) { return id != kNoValue && reached[id]; })) continue;
+    std::ranges::for_each(node.inputs(), reach);
+  }
+  for (size_t id = 0; id < reached.size(); ++id) graph.values[id].needs_gradient = reached[id];
+}
+
+bool can_follow(const Node& layer, const Node& next) {
+  if (next.as<op::Dropout>()) return layer.as<op::Linear>() && layer.epilogue.size() == 1;
+  return next.is_relu() && layer.epilogue.empty() &&
+         (layer.as<op::Linear>() || layer.as<op::Convolution>() || layer.as<op::BatchNorm>());
+}
+
+}  // namespace
+
 void remove_unused(Graph& graph, Literals& literals) {
   std::vector<int> uses = graph.uses();
   std::vector<Node> kept;
@@ -79,25 +98,6 @@ void remove_unused(Graph& graph, Literals& literals) {
     literals.constants.erase(literals.constants.begin() + index);
   }
 }
-
-void keep_gradients_of_loss(Graph& graph) {
-  std::vector<bool> reached(graph.values.size());
-  const auto reach = [&](ValueId id) { reached[id] = graph.values[id].needs_gradient; };
-  reach(graph.outputs[0]);
-  for (const Node& node : std::views::reverse(graph.nodes)) {
-    if (std::ranges::none_of(node.results, [&](ValueId id) { return id != kNoValue && reached[id]; })) continue;
-    std::ranges::for_each(node.inputs(), reach);
-  }
-  for (size_t id = 0; id < reached.size(); ++id) graph.values[id].needs_gradient = reached[id];
-}
-
-bool can_follow(const Node& layer, const Node& next) {
-  if (next.as<op::Dropout>()) return layer.as<op::Linear>() && layer.epilogue.size() == 1;
-  return next.is_relu() && layer.epilogue.empty() &&
-         (layer.as<op::Linear>() || layer.as<op::Convolution>() || layer.as<op::BatchNorm>());
-}
-
-}  // namespace
 
 void simplify(Graph& graph, Literals& literals) {
   forget_layouts(graph);

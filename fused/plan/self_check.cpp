@@ -9,6 +9,7 @@
 #include <cmath>
 #include <span>
 
+#include "fused/capture/tracker.h"
 #include "fused/core/device.h"
 #include "fused/core/errors.h"
 #include "fused/core/tensors.h"
@@ -17,7 +18,8 @@
 namespace hfta::fused {
 namespace {
 
-constexpr int kMostRounds = 2;
+constexpr int kMostRounds = 2, kMostAttempts = 2, kMostTries = 8;
+constexpr size_t kShapesInLaterRounds = 4;  // Those rounds only look for state.
 
 // Rounding moves a result by a few parts in ten million.
 constexpr double kValueTolerance = 2e-4;
@@ -115,15 +117,26 @@ std::string attempt_check(const Recipe& recipe, const std::shared_ptr<const Capt
   for (int round = 0; round < rounds; ++round) {
     perturb(*arrays[0].store, generator);
     share_weights(arrays, generator);
-    const int variant = 1 + attempt * kMostRounds + round;  // Capture had variant 0.
-    for (const Structure::Pass& pass : capture->structure->passes) {
-      const Batch batch = examples.make(pass.rows, variant);
-      std::vector<Outcome> outcomes;
-      for (const ArrayParts& array : arrays)
-        outcomes.push_back(outcome_of(array, *arrays[1].store, pass.phase, batch, arrays[0].keys(variant)));
-      std::string difference =
-          first_difference(outcomes[1], outcomes[0], kValueTolerance, std::span(outcomes).subspan(2));
-      if (!difference.empty()) return difference;
+    for (size_t index = 0; const Structure::Pass& pass : capture->structure->passes) {
+      const Capture::Branch& branch = capture->branches[index++];
+      if (round > 0 && pass.shape >= kShapesInLaterRounds) continue;
+      const Examples::Shape make =
+          examples.shapes(pass.phase == kEvaluation ? Mode::kEvaluate : Mode::kTrain)[pass.shape];
+      // A detour compares the module with itself, so look for a batch and draws that take the recorded branch.
+      for (int tries = 0;; ++tries) {
+        if (tries == kMostTries) throw Unfusable("branches on a tensor's value, and seldom twice in the same way");
+        const int variant = 1 + (tries * kMostAttempts + attempt) * kMostRounds + round;  // Capture began with 0.
+        Batch batch = make(variant);
+        if (!branch.guard.holds(batch)) batch = make(branch.variant);
+        const int64_t detours = arrays[1].executor->detours();
+        std::vector<Outcome> outcomes;
+        for (const ArrayParts& array : arrays)
+          outcomes.push_back(outcome_of(array, *arrays[1].store, pass.phase, batch, arrays[0].keys(variant)));
+        std::string difference =
+            first_difference(outcomes[1], outcomes[0], kValueTolerance, std::span(outcomes).subspan(2));
+        if (!difference.empty()) return difference;
+        if (arrays[1].executor->detours() == detours) break;
+      }
     }
   }
   return {};
@@ -167,6 +180,8 @@ std::string self_check(const Recipe& recipe, const std::shared_ptr<const Capture
     return fmt::format(
         "the model and its recording differ in {}, so it may keep state or draw numbers outside its tensors",
         difference);
+  } catch (const Unfusable& refusal) {
+    return fmt::format("the model {}", refusal.what());
   } catch (const std::exception& error) {
     rethrow_if_out_of_memory(error);
     return fmt::format("the model fails in its first steps: {}", first_line_of(error));

@@ -21,8 +21,7 @@ tuner::Loader open_loader(const Held& model, size_t part, const search::Params& 
     const Held stream = hold(model->attr("open_loader")(part, tuner::to_json(arguments), sweep.search.seed,
                                                         part == 0 ? sweep.steps_per_epoch.value_or(0) : 0, memory));
     return tuner::Loader{.steps_per_epoch = stream->attr("steps_per_epoch").cast<int64_t>(),
-                         .sizes = stream->attr("sizes").cast<std::vector<int64_t>>(),
-                         .shapes_vary = stream->attr("shapes_vary").cast<bool>(),
+                         .shapes = stream->attr("shapes").cast<decltype(tuner::Loader::shapes)>(),
                          .sample = stream->attr("sample").cast<tuner::Batch>(),
                          .fingerprint = stream->attr("fingerprint").cast<std::string>(),
                          .at = std::bind_front(batch_at, stream)};

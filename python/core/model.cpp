@@ -90,7 +90,8 @@ fused::Task task_of(py::object object) {
       .after_pass = [held] { in_python([&] { held->attr("take_back_buffers")(); }); },
       .around_pass = std::bind_front(around_pass, held),
       .save_state = std::bind_front(save_state, held),
-      .load_state = std::bind_front(load_state, held)};
+      .load_state = std::bind_front(load_state, held),
+      .saves_all_state = true};
   for (auto& [name, tensor] : named_tensors(held->attr("weights"))) {
     if (tensor.requires_grad()) task.phases[0].trains.push_back(name);
     task.weights.push_back({std::move(name), std::move(tensor)});

@@ -101,7 +101,6 @@ class Data:
         self.layout = Layout()
         self.tensors: list[list[Tensor]] = [[], [], []]
         self.example: list[Tensor] = []  # Some rows, once any are known.
-        self.shapes_vary = False  # Set once a loader has proved to, after its first epoch.
         self._reader: DatasetReader | None = None
         self._sources: dict[int, tuple[_Source, int]] = {}  # By part, with the place of its loader.
         self._streams: dict[tuple[int, int], Stream] = {}
@@ -151,7 +150,6 @@ class Data:
             self._cache.room = memory
             passes = self._passes(loader, seed if part == 0 else 0)
             stream = Stream(passes, partial(self._flatten, _NAMES[part]), _NAMES[part], steps_per_epoch, self._cache)
-            stream.shapes_vary |= self.shapes_vary
             self._streams[part, id(loader)] = stream
             self.example = self.example or stream.sample
         return self._streams[part, id(loader)]
@@ -159,7 +157,7 @@ class Data:
     def usual_rows(self, values: Values) -> int:
         """Of a training batch from a loader."""
         stream = self._streams.get((0, id(self._loader(0, values))))
-        return stream.sizes[0] if stream else len(self.example[0])
+        return len((stream.shapes[0][0] if stream else self.example)[0])
 
     def close(self) -> None:
         self._cache.clear()

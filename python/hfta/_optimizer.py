@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,41 +14,12 @@ from torch.utils import _pytree as pytree
 
 from hfta import _state
 from hfta._reach import Reach
+from hfta._settings import FusedSettings
 from hfta._step import metric_name
 
-_SGD, _ADAM, _ADAMW, _RMSPROP, _ADADELTA = range(5)  # As fused::OptimizerKind.
-_KINDS: dict[type, int] = {
-    torch.optim.SGD: _SGD,
-    torch.optim.Adam: _ADAM,
-    torch.optim.AdamW: _ADAM,
-    torch.optim.RMSprop: _RMSPROP,
-    torch.optim.Adadelta: _ADADELTA,
-}
-_NOT_IN_FORMULAS = "maximize", "amsgrad", "dampening", "centered"
 _EPOCHS_TO_DESCRIBE = 2
 
-
-class Settings(NamedTuple):
-    """Of one group, as fused::OptimizerSettings."""
-
-    kind: int = _SGD
-    lr: float = 0.0
-    weight_decay: float = 0.0
-    momentum: float = 0.0
-    nesterov: bool = False
-    beta1: float = 0.0
-    beta2: float = 0.0
-    alpha: float = 0.0
-    rho: float = 0.0
-    eps: float = 0.0
-
-
-def _settings_of(kind: int, group: Mapping[str, Any]) -> Settings:
-    get = group.get
-    beta1, beta2 = get("betas", (0.0, 0.0))
-    kind = _ADAMW if get("decoupled_weight_decay") else kind
-    rates = float(get("lr", 0)), get("weight_decay", 0.0), get("momentum", 0.0), get("nesterov", False)
-    return Settings(kind, *rates, float(beta1), float(beta2), get("alpha", 0.0), get("rho", 0.0), get("eps", 0.0))
+_MOST_STEPS_AHEAD = 256
 
 
 @dataclass
@@ -58,6 +29,7 @@ class _Schedule:
     frequency: int = 1
     monitor: str | None = None
     epochs: int = 0  # That have ended.
+    steps: int = 0  # That it has taken, if it moves by step.
 
 
 def _read_schedule(given: Any, monitor: str | None, metrics: Collection[str]) -> _Schedule:
@@ -117,21 +89,6 @@ def _read(made: Any, metrics: Collection[str]) -> tuple[list[Optimizer], list[_S
                 "with dense gradients. Choose another optimizer."
             )
     return optimizers, schedules
-
-
-def _fused_kind(optimizers: list[Optimizer]) -> int | None:
-    """The formula of ours that takes the same steps, if there is one."""
-    first = optimizers[0]
-    kind = _KINDS.get(type(first))
-    if kind is None or len(optimizers) > 1 or first._optimizer_step_pre_hooks or first._optimizer_step_post_hooks:
-        return None
-    if "step" in vars(first) and getattr(first.step, "__wrapped__", None) is not type(first).step:
-        return None  # A scheduler wraps it too, but only to count.
-    groups = first.param_groups
-    is_plain = not any(group.get(name) for group in groups for name in _NOT_IN_FORMULAS)
-    # PyTorch skips a momentum of 0, and a cycle may pass through that.
-    is_plain &= not any(group.get("base_momentum") == 0 for group in groups)
-    return kind if is_plain and len({_settings_of(kind, group).kind for group in groups}) == 1 else None
 
 
 def _plain_entries(entries: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -199,11 +156,9 @@ class TrialOptimizer:
         with torch.enable_grad():
             self._optimizers, self._schedules = _read(make(module), metrics)
         self._unchanged.check_made()
-        self._kind = _fused_kind(self._optimizers)
         self._updates_per_epoch, self._device = updates_per_epoch, device
-        self._by_step = [one.scheduler for one in self._schedules if one.interval == "step"]
+        self._by_step = [one for one in self._schedules if one.interval == "step"]
         self.moves_by_step = bool(self._by_step)
-        self.has_state = bool(self._schedules) or self._kind is None
 
         names = {one: name for name, one in weights.items()}
         every = [(place, one) for place, group in enumerate(self._groups()) for one in group["params"]]
@@ -212,14 +167,16 @@ class TrialOptimizer:
         self._places = {names[one]: place for place, one in every if one.requires_grad}
         if not self._places:
             raise ValueError("the optimizer has no parameter that requires a gradient.")
-        self.group_of = {} if self._kind is None else self._places
-        self.own_weights = list(weights.items()) if self._kind is None else []
+        self._fused = fused = FusedSettings(self._optimizers, names)
+        self.has_state = bool(self._schedules) or not fused.are_fused
+        self.formula_groups, self.muon_groups = fused.formula_groups, fused.muon_groups
+        self.group_of, self.muon_group_of = fused.group_of, fused.muon_group_of
+        self.own_weights = [] if fused.are_fused else list(weights.items())
         for name, one in self.own_weights:
             if one.requires_grad_(name in self._places).is_complex():
                 raise TypeError("complex weights need SGD, Adam, AdamW, RMSprop or Adadelta, with the usual settings.")
-        if self._kind is not None:
-            self._optimizers[0]._opt_called = True  # type: ignore[attr-defined]  # Or a scheduler would warn.
-        self._has_momentum = [bool(group.get("momentum")) for group in self._groups()]
+        for optimizer in self._optimizers if fused.are_fused else ():
+            optimizer._opt_called = True  # type: ignore[attr-defined]  # Or a scheduler would warn.
 
         if self.has_state:
             common = Reach()  # Functions, classes and globals, which a checkpoint names but does not hold.
@@ -229,27 +186,29 @@ class TrialOptimizer:
             own.add((self._optimizers, self._schedules), "optimizer")
             self._reaches, self._as_made = [own, common], _state.Watch(own.holders.values())
         for one in weights.values():
-            one.data = one.data.to(device) if self._kind is None else one.new_empty(0)
+            one.data = one.new_empty(0) if fused.are_fused else one.data.to(device)
         self._move_state()
 
-    def groups(self) -> list[Settings]:
-        if self._kind is None:
-            return [Settings()]
-        groups = [_settings_of(self._kind, group) for group in self._optimizers[0].param_groups]
-        if [bool(group.momentum) for group in groups] != self._has_momentum:
-            raise ValueError("a scheduler moves momentum to or from 0, or adds a group. Keep momentum above 0.")
-        return groups
+    def settings(self) -> list[float]:
+        self._fused.refresh()
+        self._fused.add_to(numbers := list[float]())
+        return numbers
 
     def step(self) -> None:
         for optimizer in self._optimizers:
             optimizer.step()
 
-    def end_update(self) -> list[Settings]:
-        for scheduler in self._by_step:
-            scheduler.step()
-        return self.groups()
+    def run_ahead(self) -> list[float]:
+        """The settings after this update, and after more of this epoch's: a call costs less among many."""
+        left = self._updates_per_epoch - self._by_step[0].steps % self._updates_per_epoch
+        numbers: list[float] = []
+        for _ in range(min(left, _MOST_STEPS_AHEAD) if self._fused.are_fused else 1):
+            self._end_update()
+            self._fused.add_to(numbers)
+        self._fused.refresh()
+        return numbers
 
-    def end_epoch(self, metrics: Mapping[str, float]) -> list[Settings]:
+    def end_epoch(self, metrics: Mapping[str, float]) -> list[float]:
         for schedule in self._schedules:
             schedule.epochs += 1
             if schedule.interval != "epoch" or schedule.epochs % schedule.frequency:
@@ -261,16 +220,16 @@ class TrialOptimizer:
             else:
                 raise ValueError(f"the scheduler follows {schedule.monitor}, but there is only {sorted(metrics)}.")
         self._unchanged.check_settings()
-        return self.groups()
+        return self.settings()
 
     def save_state(self) -> list[tuple[str, Tensor]]:
         return _state.save({holder: holder.content() for holder in self._as_made.changed()}, self._reaches)
 
-    def load_state(self, tensors: Mapping[str, Tensor]) -> list[Settings]:
+    def load_state(self, tensors: Mapping[str, Tensor]) -> None:
         for holder, content in _state.load(tensors, self._reaches).items():
             holder.fill(content)
         self._move_state()
-        return self.groups()
+        self._fused.refresh()
 
     def describe(self) -> str:
         """Text that changes with what it does. It is of no further use."""
@@ -283,11 +242,16 @@ class TrialOptimizer:
         with suppress(ValueError, IndexError, ZeroDivisionError):  # A schedule may be shorter than these epochs.
             for _ in range(_EPOCHS_TO_DESCRIBE if self._schedules else 0):
                 for _ in range(self._updates_per_epoch if self.moves_by_step else 0):
-                    self.end_update()
+                    self._end_update()
                 self.end_epoch({one.monitor: 1.0 for one in self._schedules if one.monitor})
                 parts += map(_plain_entries, self._groups())
         self._unchanged.check_settings()
         return repr(parts)
+
+    def _end_update(self) -> None:
+        for schedule in self._by_step:
+            schedule.scheduler.step()
+            schedule.steps += 1
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for optimizer in self._optimizers for group in optimizer.param_groups]

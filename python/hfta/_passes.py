@@ -18,6 +18,7 @@ from hfta._holders import Entries, Holder, Items
 from hfta._reach import Reach
 
 _MOST_BATCHES = 1_000_000  # A longer sampler is as good as endless, and is not listed.
+_PASSES_TO_COMPARE, _LEAST_ROWS_TO_COMPARE = 8, 2048
 
 
 def _key(*words: int) -> int:
@@ -108,6 +109,10 @@ class Passes:
                 return
             yield batch
 
+    def left_out(self, batches: int) -> Iterator[Any]:
+        """Batches of rows that later passes may have, but so many of the first do not, as far as those can be had."""
+        return iter(())
+
     def close(self) -> None:
         """Leaves the iterable as it was."""
         if self._turns:
@@ -189,6 +194,24 @@ class IndexedPasses(Passes):
             self.order(len(self.lengths))
         number = super().find(position)[0]
         return number, position - sum(self.lengths[:number])
+
+    def left_out(self, batches: int) -> Iterator[Any]:
+        """All of them, or an even sample of as many as those batches have."""
+        jobs, is_batched = self.order(0)[:batches], self._source.batch_sampler is not None
+        seen = [row for job in jobs for row in (job if is_batched else [job])]
+        if not all(isinstance(row, int) for row in seen):
+            return
+        size = len(jobs[0]) if is_batched else 1
+        # A sampler may keep to a part of its dataset, whose other rows need not even exist.
+        passes = range(min(_PASSES_TO_COMPARE, 1 + _MOST_BATCHES // (self.lengths[0] * size)))
+        later = {row for number in passes for job in self.order(number) for row in (job if is_batched else [job])}
+        rows = sorted(later.difference(seen))
+        rows = rows[:: 1 if self._gather else 1 + len(rows) // max(len(seen), _LEAST_ROWS_TO_COMPARE)]
+        for first in range(0, len(rows), size):
+            chosen = (rows[first : first + size] + seen[:size])[:size]  # Its `collate_fn` may need a whole batch.
+            with self._fetcher.draws.kept():
+                batch = self._gather(chosen) if self._gather else self._fetcher[0, chosen if is_batched else chosen[0]]
+            yield batch
 
     def read(self, number: int, first: int) -> Iterator[Any]:
         if self._gather:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import threading
-from collections import Counter, OrderedDict, deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count, islice
@@ -13,12 +13,10 @@ import torch
 from torch import Tensor
 
 from hfta._passes import Passes
+from hfta._shapes import Shapes
 
 Batch = list[Tensor]
 
-NEW_SHAPE = "gave a batch of a shape that no array has a graph for"  # The sweep then goes on with `shapes_vary`.
-
-_MOST_SIZES = 4  # Each takes a recording of every model.
 _MOST_CURSORS = 2 * (os.cpu_count() or 1) + 2  # Each may have worker processes, and each array may need two.
 _MOST_COUNTED = 200_000
 
@@ -65,10 +63,6 @@ def _bytes_of(batch: Batch) -> int:
     return sum(tensor.nbytes + 512 for tensor in batch)  # With what a tensor takes besides its numbers.
 
 
-def _row_of(batch: Batch) -> list[tuple[Any, ...]]:
-    return [(tensor.dtype, *tensor.shape[1:]) for tensor in batch]
-
-
 def _digest(batch: Batch) -> bytes:
     return hashlib.sha256(b"".join(one.flatten().view(torch.uint8).numpy().tobytes() for one in batch)).digest()
 
@@ -81,31 +75,29 @@ class Stream:
     ) -> None:
         """It reads an epoch for its fingerprint, and to learn the shapes of the batches."""
         self._passes, self._flatten, self._what, self._cache = passes, flatten, what, cache
-        sizes: Counter[int] = Counter()
-        self.shapes_vary = False
+        shapes = Shapes()
         digests: list[bytes] = []
         first_pass = self._read_pass(0, 0)
         for batch in islice(first_pass, steps_per_epoch or _MOST_COUNTED):
             if not digests:
-                self.sample, self._row = batch, _row_of(batch)
+                self.sample = batch
             cache.put((self, len(digests)), batch)
             digests.append(_digest(batch))
-            sizes[len(batch[0])] += 1
-            self.shapes_vary |= _row_of(batch) != self._row
+            shapes.add(batch)
         if not digests:
             raise ValueError(f"{what} gives no batches.")
         if len(digests) == _MOST_COUNTED and not passes.lengths and not steps_per_epoch:
             raise ValueError(f"{what} does not seem to end. Make it end or, for training, set `steps_per_epoch`.")
         if passes.lengths and passes.lengths[0] > len(digests):  # The pass's last batch may be shorter.
-            sizes[len(next(self._read_pass(0, passes.lengths[0] - 1))[0])] += 1
+            shapes.add(next(self._read_pass(0, passes.lengths[0] - 1)))
         cache.cursors.append(_Cursor(self, len(digests), self._read_from(1, 0, first_pass)))
 
         self.steps_per_epoch = steps_per_epoch or passes.lengths[0]
-        self.shapes_vary |= len(sizes) > _MOST_SIZES
-        self.sizes = [size for size, _ in sizes.most_common(1 if self.shapes_vary else None)]
+        self.shapes = shapes.common()
         # A source that draws from a generator that we cannot seed must still resume.
         repeats = _digest(next(self._read_pass(0, 0))) == digests[0]
-        described = self.steps_per_epoch, digests if repeats else [row[0] for row in self._row]
+        digests += (_digest(flatten(batch)) for batch in passes.left_out(len(digests)))
+        described = self.steps_per_epoch, digests if repeats else [one.dtype for one in self.sample]
         self.fingerprint = hashlib.sha256(repr(described).encode()).hexdigest()
 
     def kept(self, position: int) -> Batch | None:
@@ -123,8 +115,6 @@ class Stream:
             cursor = _Cursor(self, start, self._read_from(number, index))
         while cursor.position <= position:
             batch = next(cursor.batches)
-            if not self.shapes_vary and (len(batch[0]) not in self.sizes or _row_of(batch) != self._row):
-                raise ValueError(f"{self._what} {NEW_SHAPE}.")
             self._cache.put((self, cursor.position), batch)
             cursor.position += 1
         self._cache.cursors.append(cursor)  # Only now, since one that has raised is at its end.

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +14,6 @@ from hfta._data import Data
 from hfta._model import Model
 from hfta._progress import Caller, Listener, engine_lock, wait_for
 from hfta._result import Result, result_of
-from hfta._stream import NEW_SHAPE
 from hfta._watch import plain_pytorch
 
 Sweep = Mapping[str, Any] | str | os.PathLike[str]
@@ -180,10 +178,4 @@ def run(code: Code, sweep: Sweep, options: Options, search: Callable[[Model], An
             finally:
                 model.finish()
 
-    try:
-        return wait_for(work)
-    except RuntimeError as error:  # It may come from another process, as text.
-        if NEW_SHAPE not in str(error) or code.data.shapes_vary:
-            raise
-    code.data.shapes_vary = True
-    return run(code, sweep, dataclasses.replace(options, replace=False), search)
+    return wait_for(work)

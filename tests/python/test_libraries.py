@@ -1,6 +1,7 @@
 """Lightning's modules beside its own Trainer, and Hugging Face's models beside a plain loop."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -140,7 +141,7 @@ def test_adapters_of_swept_ranks_on_one_frozen_base(tmp_path):
         return peft.get_peft_model(own, lora)
 
     sweep = sweep_of({"rank": [1, 4], "alpha": [2.0, 8.0], "lr": 0.01}, metric="val_accuracy", **RUNGS)
-    result = hfta.tune(adapted, sweep, pair[0], validation=pair[1], device="cpu")
+    result = kill_and_go_on(partial(hfta.tune, adapted, sweep, pair[0], validation=pair[1], device="cpu"), epoch=1)
 
     def alone(params):
         def adam(model):
@@ -151,7 +152,7 @@ def test_adapters_of_swept_ranks_on_one_frozen_base(tmp_path):
 
         return plain_loop(build, adam, EPOCHS, lambda: pair, lambda model, batch: model(**batch).loss)
 
-    check(result, alone, is_fused=False)
+    check(result, alone)
     result.model.save_pretrained(tmp_path / "adapter")
     loaded, batch = peft.PeftModel.from_pretrained(tiny_bert(), tmp_path / "adapter").eval(), next(iter(pair[1]))
     torch.testing.assert_close(loaded(**batch).logits, result.model(**batch).logits)

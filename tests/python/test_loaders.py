@@ -1,6 +1,7 @@
 """DataLoaders and other sources of batches, and `step`."""
 
 import itertools
+import os
 import random
 
 import numpy as np
@@ -170,12 +171,43 @@ def tag(model, batch):
     return F.cross_entropy(model(batch["words"]), batch["odd"])
 
 
-def test_batches_whose_shapes_vary_train_through_the_module(capsys):
-    texts = [torch.randint(1, 7, (1 + row % 11,), generator=torch.Generator().manual_seed(row)) for row in range(30)]
-    pair = DataLoader(texts[:22], 4, collate_fn=padded), DataLoader(texts[22:], 3, collate_fn=padded)
+def texts_in_loaders(lengths):
+    texts = [torch.randint(1, 7, (n,), generator=torch.Generator().manual_seed(row)) for row, n in enumerate(lengths)]
+    return DataLoader(texts[:-8], 2, collate_fn=padded), DataLoader(texts[-8:], 3, collate_fn=padded)
+
+
+@pytest.mark.parametrize("kernels", ["lanes", "single", "aten"])
+def test_batches_whose_shapes_vary_fuse_across_rungs_and_a_kill(kernels, capsys):
+    """Six shapes are common, and get graphs. One is rare."""
+    pair = texts_in_loaders([*(1 + row // 2 % 6 for row in range(36)), 11, 2, 3, 4, 5, 6, 7, 8, 9, 1])
+    data = {"data": pair[0], "validation": pair[1], "kernels": kernels}
+    result = kill_and_go_on(lambda **options: tune(RATES, build=Tagger, step=tag, **data, **options), epoch=1)
+    check(result, alone(Tagger, data=lambda: pair, step=tag))
+    assert "trial by trial" not in capsys.readouterr().err
+    assert tune(RATES, build=Tagger, step=tag, **data, db="whole.db").curves == result.curves
+
+
+def test_a_common_shape_runs_no_python(monkeypatch):
+    pair = texts_in_loaders([1 + row // 2 % 6 for row in range(44)])
+    counts = []
+    for epochs in 1, 4:
+        read, write = os.pipe()
+        monkeypatch.setenv("CALLS", str(write))
+
+        def counted(model, batch):
+            os.write(int(os.environ["CALLS"]), b".")
+            return tag(model, batch)
+
+        tune(RATES | {"epochs": epochs}, {}, Tagger, data=pair[0], validation=pair[1], step=counted, db=f"{epochs}.db")
+        counts.append(len(os.read(read, 10_000)))
+    assert counts[0] == counts[1]
+
+
+def test_shapes_that_never_repeat_go_trial_by_trial(capsys):
+    pair = texts_in_loaders(range(1, 41))
     result = tune(RATES, build=Tagger, data=pair[0], validation=pair[1], step=tag)
-    check(result, alone(Tagger, data=lambda: pair, step=tag), is_fused=False)
-    assert "the shapes of their batches vary" in capsys.readouterr().err
+    check(result, alone(Tagger, data=lambda: pair, step=tag))
+    assert "many passes go trial by trial" in capsys.readouterr().err
 
 
 def test_a_shape_that_first_comes_in_a_later_epoch():
@@ -242,6 +274,29 @@ def test_a_change_to_any_row_is_other_data():
     x[-1, 0] += 1
     with pytest.raises(ValueError, match="data: it is not what the sweep ran on"):
         tune(RATES, data=data)
+
+
+@pytest.mark.parametrize("kind", [torch.utils.data.TensorDataset, lambda *both: list(zip(*both, strict=True))])
+def test_so_is_a_change_to_a_row_that_the_first_epoch_lacks(kind):
+    x, y = (one.clone() for one in TRAINING.tensors)
+    data = DataLoader(kind(x, y), 8)
+    tune(RATES, {"steps_per_epoch": 2}, data=data)
+    x[-1, 0] += 1
+    with pytest.raises(ValueError, match="data: it is not what the sweep ran on"):
+        tune(RATES, {"steps_per_epoch": 2}, data=data)
+
+
+@pytest.mark.parametrize("changed", ["a", "b"])
+def test_so_is_a_change_to_the_loader_of_another_trial(changed):
+    parts = {name: torch.utils.data.TensorDataset(*(one.clone() for one in TRAINING.tensors)) for name in "ab"}
+
+    def run():
+        return tune(RATES | {"part": ["a", "b"]}, data=lambda part: DataLoader(parts[part], 8))
+
+    assert run().curves == run().curves
+    parts[changed].tensors[0][-1, 0] += 1
+    with pytest.raises(ValueError, match="data: it is not what the sweep ran on"):
+        run()
 
 
 def test_a_dict_whose_target_is_unclear_is_refused():

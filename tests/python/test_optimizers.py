@@ -124,11 +124,30 @@ def test_weights_that_the_function_freezes_are_not_clipped():
     check(tune(RATES | {"clip_norm": 0.1}, optimizer=as_lightning_has_it(recipe)), alone(recipe, clip_norm=0.1))
 
 
-def test_muon_beside_adamw():
-    """Muon rounds to bfloat16, which would hide a fault, so only a first epoch is compared."""
-    result = tune(RATES | {"epochs": 1}, {}, optimizer=as_lightning_has_it(muon))
+def two_muons(model, lr):
+    first = optim.Muon([model[0].weight], lr, 0.3, 0.8, nesterov=False, adjust_lr_fn="match_rms_adamw", ns_steps=3)
+    second = optim.Muon([model[3].weight], lr)
+    return [first, second], [(lrs.CosineAnnealingLR(first, EPOCHS * STEPS), "step")]
+
+
+@pytest.mark.parametrize("kernels", KERNELS)
+@pytest.mark.parametrize(("recipe", "more"), [(muon, {}), (muon, {"clip_norm": 0.3, "accumulate": 2}), (two_muons, {})])
+def test_muon_is_fused(recipe, more, kernels, monkeypatch):
+    """Muon rounds to bfloat16, where one tipped rounding grows. So only a first epoch is compared."""
+    with monkeypatch.context() as patch:
+        patch.setattr("torch.optim._muon.muon", None)
+        result = tune(RATES | {"epochs": 1} | more, {}, optimizer=as_lightning_has_it(recipe), kernels=kernels)
     for trial in result.leaderboard:
-        assert trial["value"] == pytest.approx(alone(muon, epochs=1)(trial["params"])[0][0], rel=2e-3)
+        assert trial["value"] == pytest.approx(alone(recipe, epochs=1, **more)(trial["params"])[0][0], rel=2e-3)
+
+
+def test_muon_goes_on_across_rungs_and_a_kill():
+    def run(settings=RUNGS, **options):
+        return tune(RATES, settings, optimizer=as_lightning_has_it(muon), kernels="single", **options)
+
+    whole = run({}, db="whole.db").curves
+    for number, curves in kill_and_go_on(run).curves.items():
+        assert curves["val_loss"] == whole[number]["val_loss"][: len(curves["val_loss"])]
 
 
 @pytest.mark.parametrize("name", ["in sequence", "plateau", "one's own"])

@@ -16,7 +16,7 @@ class BatchSource {
   // The number of batches in an epoch.
   [[nodiscard]] virtual int64_t steps_per_epoch() const = 0;
 
-  // Every number of rows that a batch can have, the usual one first.
+  // Every number of rows that a batch can have, the usual one first. A loader tells only that one.
   [[nodiscard]] virtual std::vector<int64_t> sizes() const = 0;
 
   // Both count from 0. Any order works, and rising order is fastest. A batch stays valid after later calls.

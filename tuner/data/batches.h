@@ -89,7 +89,7 @@ class LoadedBatches final : public BatchSource {
       : loader_(std::move(loader)), device_(device) {}
 
   [[nodiscard]] int64_t steps_per_epoch() const override { return loader_->steps_per_epoch; }
-  [[nodiscard]] std::vector<int64_t> sizes() const override { return loader_->sizes; }
+  [[nodiscard]] std::vector<int64_t> sizes() const override { return {loader_->usual_rows()}; }
   [[nodiscard]] Batch at(int64_t epoch, int64_t step) override;
 
  private:

@@ -155,6 +155,8 @@ Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& data
            fmt::format(
                "the code: {}, its starting weights, its loss or a metric is not as it was, which {} cannot make up for",
                wanted.own_model->name, spelling.flag("extend"))});
+    } else if (change == CodeChange::kData) {
+      changes.fields.push_back({Change::Kind::kConflict, "the data", "data: it is not what the sweep ran on"});
     } else if (change == CodeChange::kSource) {
       changes.fields.push_back(
           {allowed == AllowedChanges::kExtensions ? Change::Kind::kConflict : Change::Kind::kExtension, "the code",

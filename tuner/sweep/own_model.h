@@ -63,7 +63,8 @@ void take_own_model(Node& root, const std::filesystem::path& folder, const Model
 [[nodiscard]] bool is_suggested(const Sweep& sweep, const std::string& name);
 
 // Whether a parameter is the model's alone, and means nothing to the tuner. Those that every trial has, such as `lr`,
-// never are. One such as `alpha` is if the model takes it, unless it is in the group `optimizer` or `schedule`.
+// never are, but for an optimizer's when the user brings one. One such as `alpha` is if the model takes it, unless it
+// is in the group `optimizer` or `schedule`.
 [[nodiscard]] bool is_own_parameter(const OwnModel& model, const std::string& name);
 
 // The type of such a parameter, or null if its values are typed by their spelling.

@@ -14,7 +14,8 @@
 
 namespace hfta::tuner {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fingerprint, trials, measures, source, rows, may_branch, has_all_trials)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Fingerprint, trials, loaders, measures, source, rows, may_branch,
+                                                has_all_trials)
 
 namespace {
 
@@ -71,6 +72,15 @@ bool are_close(const std::vector<std::string>& these, const std::vector<std::str
     const double a = std::strtod(one.c_str(), nullptr), b = std::strtod(other.c_str(), nullptr);
     return one == other || std::abs(a - b) <= 1e-4 * std::abs(a) + 1e-6;
   });
+}
+
+// The sweep's own fingerprint of its data has only those of its first trial.
+std::string loaders_of(const Sweep& sweep, const Trial& trial, const Fold& fold) {
+  std::string all;
+  for (const Rows* rows : {&fold.train, &fold.validation, &fold.test}) {
+    if (rows->load) all += rows->load(loader_arguments(sweep, trial.params))->fingerprint;
+  }
+  return hash_of(all);
 }
 
 // Few trials in which every argument takes each of its values, or both ends of a range, since code may branch on it.
@@ -165,6 +175,12 @@ Fingerprint fingerprint_of(const ModelProbe& probe, const std::vector<Trial>& tr
   return made;
 }
 
+void Fingerprint::add_loaders(const Sweep& sweep, const Fold& fold) {
+  if (!sweep.own_model->code->loader_arguments) return;
+  for (const Trial& trial : covering(sweep, search::typical_trials(sweep.search, kTrialsToTry)))
+    loaders[trial.number] = loaders_of(sweep, trial, fold);
+}
+
 bool Fingerprint::matches_trial(const ModelProbe& probe, const Trial& trial, const Rows& data) const {
   bool branches = false;
   const auto hash = [&] { return hash_of_trial(probe, trial, example_batch(data, rows, 0), branches); };
@@ -176,8 +192,15 @@ bool Fingerprint::matches_source(const ModelProbe& probe) const { return code_of
 
 CodeChange compare_code(const Sweep& stored, const Sweep& wanted, const Dataset& dataset) {
   if (stored.own_model->fingerprint == wanted.own_model->fingerprint) return CodeChange::kNone;
-  const Rows rows = dataset.fold(0).train;
-  return compare({*wanted.own_model->code, stored, dataset.shape()}, &rows);
+  const Fold fold = dataset.fold(0);
+  if (const std::string& text = stored.own_model->fingerprint; text.starts_with('{')) {
+    const std::map<int64_t, std::string> loaders = Fingerprint::parse(text).loaders;
+    for (const Trial& trial : search::typical_trials(stored.search, kTrialsToTry)) {
+      const auto found = loaders.find(trial.number);
+      if (found != loaders.end() && found->second != loaders_of(wanted, trial, fold)) return CodeChange::kData;
+    }
+  }
+  return compare({*wanted.own_model->code, stored, dataset.shape()}, &fold.train);
 }
 
 CodeChange compare_code(const Sweep& stored, const Sweep& wanted, const TaskShape& shape) {

@@ -8,8 +8,9 @@ namespace hfta::tuner {
 
 // Stored as JSON, under these names, in OwnModel::fingerprint.
 struct Fingerprint {
-  std::map<int64_t, std::string> trials;  // A hash of what the code does in each, or "fails".
-  std::vector<std::string> measures;      // The loss and metrics of the first that works, before it trains.
+  std::map<int64_t, std::string> trials;   // A hash of what the code does in each, or "fails".
+  std::map<int64_t, std::string> loaders;  // The fingerprints of some trials' loaders, if those take parameters.
+  std::vector<std::string> measures;       // The loss and metrics of the first that works, before it trains.
   std::string source;
   int64_t rows = 0;
   bool may_branch = false;
@@ -17,6 +18,9 @@ struct Fingerprint {
 
   [[nodiscard]] static Fingerprint parse(const std::string& text);
   [[nodiscard]] std::string text() const;
+
+  // Throws InputError if one cannot be made.
+  void add_loaders(const Sweep& sweep, const Fold& fold);
 
   // For one of `trials`. True too for code that never does the same twice.
   [[nodiscard]] bool matches_trial(const ModelProbe& probe, const search::Trial& trial, const Rows& data) const;
@@ -31,6 +35,7 @@ enum class CodeChange {
   kNone,
   kSource,     // It does the same as far as was tried, but its source differs, and there are ways that were not tried.
   kBehaviour,  // It does something else, or was edited where no try can tell.
+  kData,       // The loaders of some trial give other batches.
 };
 
 // From the fingerprint of `stored` to the code of `wanted`.

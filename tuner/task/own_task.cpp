@@ -121,20 +121,22 @@ void inspect_model(Sweep& sweep, const Dataset& dataset) {
     for (auto trial = trials.begin(); trial != trials.end(); ++trial) {
       const int64_t batch_size = std::min(trial_settings(sweep, trial->params).batch_size, fold.train.size());
       const ModelProbe probe{*model.code, sweep, dataset.shape(), kRowsToTry + (has_many_rows ? batch_size : 0)};
+      Fingerprint made;
       try {
         const Batch batch = example_batch(fold.train, probe.rows, 0);
         model.metrics = metrics_of(probe, *trial, fold);
         warm_up(probe, *trial, batch);
         const fused::Outline first = fused::outline(probe.task(*trial), batch);
         model.scoring = scoring_of(probe, *trial, fold);
-        Fingerprint made = fingerprint_of(probe, {trial, trials.end()}, first, fold.train);
+        made = fingerprint_of(probe, {trial, trials.end()}, first, fold.train);
         made.has_all_trials &= std::ssize(trials) < kTrialsToTry || made.trials.size() == 1;
-        model.fingerprint = made.text();
       } catch (const std::exception& error) {
         if (first_failure.empty())
           first_failure = fmt::format("{}: {}", to_json(trial->params), fused::message_of(error));
         continue;
       }
+      made.add_loaders(sweep, fold);
+      model.fingerprint = made.text();
       return check_objective(sweep);
     }
   }

@@ -37,23 +37,22 @@ class ExampleMaker {
   std::map<int64_t, Batch> usual_;
 };
 
-// The rows as the feed has them.
-Rows sample_of(const Rows& rows, const Feed& feed) {
-  return rows.load ? rows_of_tensors(rows.load(feed.loader_arguments)->sample, c10::kCPU) : rows;
+// Later variants have the same rows in another order.
+Batch loaded_example(const std::shared_ptr<const Loader>& loader, size_t shape, c10::Device device, int64_t variant) {
+  const std::vector<Batch>& batches = loader->shapes[shape];
+  const Batch& chosen = batches[variant % batches.size()];
+  Batch batch = example_batch(rows_of_tensors(chosen, c10::kCPU), chosen[0].size(0), variant);
+  for (at::Tensor& tensor : batch) tensor = tensor.to(device);
+  return batch;
 }
 
-// A graph is captured for each number of rows, and with one shape of a row.
-std::string why_batches_do_not_fuse(const Rows& train, const Rows& scored, const Feed& feed) {
-  if (!train.load && !scored.load) return {};
-  for (const Rows* rows : {&train, &scored}) {
-    if (rows->load && rows->load(feed.loader_arguments)->shapes_vary) {
-      return "the shapes of their batches vary. Pad all to one length to fuse them";
-    }
-  }
-  const auto one_row = [&](const Rows& rows) { return example_batch(sample_of(rows, feed), 1, 0); };
-  const bool are_alike =
-      std::ranges::equal(one_row(train), one_row(scored), {}, &at::Tensor::sizes, &at::Tensor::sizes);
-  return are_alike ? "" : "a row has one shape in training and another in validation";
+std::vector<fused::Examples::Shape> shapes_of(const Rows& rows, const Feed& feed, c10::Device device) {
+  std::vector<fused::Examples::Shape> shapes;
+  if (!rows.load) return shapes;
+  const std::shared_ptr<const Loader> loader = rows.load(feed.loader_arguments);
+  for (size_t shape = 0; shape < loader->shapes.size(); ++shape)
+    shapes.emplace_back(std::bind_front(loaded_example, loader, shape, device));
+  return shapes;
 }
 
 }  // namespace
@@ -126,7 +125,7 @@ std::unique_ptr<BatchSource> Problem::scoring_batches(const Feed& feed, const Ro
 Feed Problem::feed(const search::Params& params, int64_t run) const {
   Feed feed{.fold = run / sweep_.repeats, .loader_arguments = loader_arguments(sweep_, params)};
   const Rows& rows = fold(feed).train;
-  feed.batch_size = rows.load ? rows.load(feed.loader_arguments)->sizes.front()
+  feed.batch_size = rows.load ? rows.load(feed.loader_arguments)->usual_rows()
                               : std::min(trial_settings(sweep_, params).batch_size, rows.size());
   return feed;
 }
@@ -136,14 +135,17 @@ fused::Recipe Problem::recipe(const search::Params& params, int64_t run) const {
 }
 
 std::shared_ptr<fused::Fuser> Problem::fuser(const Feed& feed, const Rows& scored) {
-  fused::Examples examples{.train_rows = batches(feed)->sizes(),
-                           .evaluate_rows = scoring_batches(feed, scored)->sizes(),
-                           .why_unfusable = why_batches_do_not_fuse(fold(feed).train, scored, feed)};
+  const Rows& train = fold(feed).train;
+  fused::Examples examples{.train_shapes = shapes_of(train, feed, device()),
+                           .evaluate_shapes = shapes_of(scored, feed, device())};
+  if (!train.load) examples.train_rows = batches(feed)->sizes();
+  if (!scored.load) examples.evaluate_rows = scoring_batches(feed, scored)->sizes();
+  const std::string scored_loader = scored.load ? scored.load(feed.loader_arguments)->fingerprint : "";
   std::shared_ptr<fused::Fuser>& fuser =
-      fusers_[{examples.train_rows, examples.evaluate_rows, feed.loader_arguments, examples.why_unfusable}];
+      fusers_[{examples.train_rows, examples.evaluate_rows, feed.loader_arguments, scored_loader}];
   if (fuser) return fuser;
-  examples.make = std::bind_front(&ExampleMaker::make,
-                                  std::make_shared<ExampleMaker>(sample_of(folds_.front().train, feed), device()));
+  const Rows& in_memory = train.load ? scored : folds_.front().train;
+  examples.make = std::bind_front(&ExampleMaker::make, std::make_shared<ExampleMaker>(in_memory, device()));
   return fuser = std::make_shared<fused::Fuser>(options_, std::move(examples));
 }
 

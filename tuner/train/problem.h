@@ -77,7 +77,8 @@ class Problem {
   fused::FuserOptions options_;
   std::vector<Fold> folds_;
   std::optional<ModelRequest> scoring_request_;
-  // By the sizes of training and scoring batches, the loaders' arguments, and any reason not to fuse.
+  // By the sizes of training and scoring batches, the loaders' arguments, and the fingerprint of any loader to score
+  // on.
   std::map<std::tuple<std::vector<int64_t>, std::vector<int64_t>, search::Params, std::string>,
            std::shared_ptr<fused::Fuser>>
       fusers_;

@@ -232,6 +232,13 @@ class Trainer {
     if (const std::string reason = array_.why_eager(); !reason.empty() && !std::exchange(told_why_eager_, true)) {
       report.notice = "note: some arrays run without CUDA graphs, which is slower: " + reason;
     }
+    const int64_t detours = array_.detours() - std::exchange(detours_, array_.detours());
+    if (4 * detours > (batches_->steps_per_epoch() + validation_->steps_per_epoch()) * array_.width() &&
+        !std::exchange(told_of_detours_, true)) {
+      report.notice =
+          "note: many passes go trial by trial, which is slower: their batches have rare shapes, or the model takes "
+          "branches that were not recorded. Padding to a multiple of 8 gives fewer shapes.";
+    }
     return report;
   }
 
@@ -309,6 +316,8 @@ class Trainer {
   std::vector<Active> active_;
   std::string lost_checkpoint_notice_;
   bool told_why_eager_ = false;
+  bool told_of_detours_ = false;
+  int64_t detours_ = 0;  // Up to the last epoch's end.
   int64_t steps_ = 0;
   int64_t stored_steps_ = 0;  // Of the last checkpoint.
   Gauge gauge_;

@@ -16,13 +16,14 @@ namespace hfta::tuner {
 // Batches that a client makes itself, such as those of a DataLoader. Thread-safe.
 struct Loader {
   int64_t steps_per_epoch = 0;
-  // The rows that a batch can have, the usual number first. If shapes vary in any other way, only that.
-  std::vector<int64_t> sizes;
-  bool shapes_vary = false;
-  std::vector<at::Tensor> sample;  // Some rows, on the host.
+  // A few batches, on the host, of each shape that is common enough to get a graph. The usual shape is first.
+  std::vector<std::vector<std::vector<at::Tensor>>> shapes;
+  std::vector<at::Tensor> sample;  // Its first batch.
   std::string fingerprint;
   // By its place among the batches of all epochs, on the host. Throws LoaderError.
   std::function<std::vector<at::Tensor>(int64_t position)> at;
+
+  [[nodiscard]] int64_t usual_rows() const { return shapes[0][0][0].size(0); }
 };
 
 // No trial is to blame for it.

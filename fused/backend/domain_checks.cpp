@@ -11,7 +11,7 @@
 
 namespace hfta::fused {
 
-Kernel Guards::around(Kernel kernel, const FusedGraph& graph, const Node& node, c10::Device device) {
+Kernel DomainChecks::around(Kernel kernel, const FusedGraph& graph, const Node& node, c10::Device device) {
   const std::vector<c10::IValue> shapes = graph.arguments(node, 0, [&](ValueId id) {
     return at::empty(graph.values[id].sizes, at::TensorOptions(c10::kMeta).dtype(graph.values[id].dtype));
   });
@@ -32,7 +32,7 @@ Kernel Guards::around(Kernel kernel, const FusedGraph& graph, const Node& node, 
   return kernel;
 }
 
-void Guards::check() const {
+void DomainChecks::check() const {
   const int64_t error = noted_.defined() ? noted_.item<int64_t>() : -1;
   if (error >= 0) throw std::runtime_error(errors_.at(error));
 }
