@@ -37,6 +37,7 @@ dependencies:
   - pytest=9.1
   - scikit-learn=1.9
   - safetensors=0.8  # For an example of the manual
+  - torchvision=0.28.*=cpu*  # PyPI's does not load beside this PyTorch
   # The tuner that the benchmarks compare against
   - optuna=4
   # Linters

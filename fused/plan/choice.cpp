@@ -22,6 +22,17 @@ bool has_large_convolution(const Structure& structure) {
   });
 }
 
+// An array reads a frozen base once for all its trials, so the larger that is, the wider it pays to be.
+int64_t usual_bytes_on_cpu(const Structure& structure) {
+  const Graph& graph = structure.passes[0].graph;
+  int64_t frozen = 0;
+  for (const Node& node : graph.nodes) {
+    if (node.as<op::Linear>() && std::ranges::count(graph.constants, node.tensor(op::Linear::kWeight)) > 0)
+      frozen += graph.values[node.tensor(op::Linear::kWeight)].count() * int64_t{sizeof(float)};
+  }
+  return std::max(kMostBytesOnCpu, 16 * frozen);
+}
+
 // At most `trials`, and no more than a core's share, so that an array leaves no core idle.
 int64_t within_share_of_core(int64_t trials, const FuserOptions& options) {
   const bool is_our_choice = options.device.is_cpu() && options.kernels == kAutoKernels && options.width == 0;
@@ -87,7 +98,7 @@ PredictedWidths predict_widths(const Structure& structure, const Backend& backen
                                               kMostAutomaticWidth);
   if (on_cpu && has_large_convolution(structure)) return {.usual = 1, .fitting = fitting};
   const int64_t usual =
-      on_cpu ? std::min(kMostBytesOnCpu / per_trial, kMostAtenWidthOnCpu) : kUsualBytesOnGpu / per_trial;
+      on_cpu ? std::min(usual_bytes_on_cpu(structure) / per_trial, kMostAtenWidthOnCpu) : kUsualBytesOnGpu / per_trial;
   return {.usual = std::clamp<int64_t>(within_share_of_core(usual, options), 1, fitting), .fitting = fitting};
 }
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <span>
 
 #include "fused/capture/tracker.h"
@@ -14,12 +15,13 @@
 #include "fused/core/errors.h"
 #include "fused/core/tensors.h"
 #include "fused/exec/array_parts.h"
+#include "fused/graph/padding.h"
 
 namespace hfta::fused {
 namespace {
 
 constexpr int kMostRounds = 2, kMostAttempts = 2, kMostTries = 8;
-constexpr size_t kShapesInLaterRounds = 4;  // Those rounds only look for state.
+constexpr size_t kShapesToCheck = 4;  // A further one is checked only if it has other calls.
 
 // Rounding moves a result by a few parts in ten million.
 constexpr double kValueTolerance = 2e-4;
@@ -117,9 +119,10 @@ std::string attempt_check(const Recipe& recipe, const std::shared_ptr<const Capt
   for (int round = 0; round < rounds; ++round) {
     perturb(*arrays[0].store, generator);
     share_weights(arrays, generator);
+    std::set<std::string> calls;
     for (size_t index = 0; const Structure::Pass& pass : capture->structure->passes) {
       const Capture::Branch& branch = capture->branches[index++];
-      if (round > 0 && pass.shape >= kShapesInLaterRounds) continue;
+      if (!calls.insert(without_sizes(pass.graph).text()).second && pass.shape >= kShapesToCheck) continue;
       const Examples::Shape make =
           examples.shapes(pass.phase == kEvaluation ? Mode::kEvaluate : Mode::kTrain)[pass.shape];
       // A detour compares the module with itself, so look for a batch and draws that take the recorded branch.

@@ -1,5 +1,6 @@
 """One trial's own optimizer and schedulers, as the engine's fused::OwnOptimizer."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -108,13 +109,28 @@ class _Unchanged:
     def __init__(self, module: nn.Module, trained: Collection[Tensor]) -> None:
         self._module, self._trained = module, set(trained)
         self._settings, self._values = self._read_settings(), self._read_values()
+        self._parts = [vars(part) for part in module.modules()]
+        self._tables = [one for part in self._parts for one in part.values() if isinstance(one, dict)]
+        self._fixed = [one for one in (*module.parameters(), *module.buffers()) if one not in self._trained]
+        self._glimpse = self._take_glimpse()
 
     def check_made(self) -> None:
         self._refuse(self._values, self._read_values())
         self.check_settings()
 
     def check_settings(self) -> None:
-        self._refuse(self._settings, self._read_settings())
+        before, now = self._glimpse, self._take_glimpse()
+        if before[0] != now[0] or not all(map(operator.is_, before[1], now[1])):
+            self._refuse(self._settings, self._read_settings())
+        self._glimpse = now
+
+    def _take_glimpse(self) -> tuple[list[int], list[Any]]:
+        """Counts and objects that stay the same unless a setting changes. They are far quicker to read."""
+        counts = [*map(len, self._parts), *map(len, self._tables), *(one._version for one in self._fixed)]
+        places = (
+            place for part in self._parts for place in (part, part["_parameters"], part["_buffers"], part["_modules"])
+        )
+        return counts, [one for place in places for one in place.values()]
 
     def _read_settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = {}

@@ -187,18 +187,18 @@ def test_batches_whose_shapes_vary_fuse_across_rungs_and_a_kill(kernels, capsys)
     assert tune(RATES, build=Tagger, step=tag, **data, db="whole.db").curves == result.curves
 
 
-def test_a_common_shape_runs_no_python(monkeypatch):
-    pair = texts_in_loaders([1 + row // 2 % 6 for row in range(44)])
+def test_a_common_shape_runs_no_python():
+    train, validation = texts_in_loaders([1 + row // 2 % 6 for row in range(44)])
+    read, write = os.pipe()  # A count in Python would be a trial's state.
+
+    def counted(model, batch):
+        os.write(write, b".")
+        return tag(model, batch)
+
     counts = []
     for epochs in 1, 4:
-        read, write = os.pipe()
-        monkeypatch.setenv("CALLS", str(write))
-
-        def counted(model, batch):
-            os.write(int(os.environ["CALLS"]), b".")
-            return tag(model, batch)
-
-        tune(RATES | {"epochs": epochs}, {}, Tagger, data=pair[0], validation=pair[1], step=counted, db=f"{epochs}.db")
+        options = {"data": train, "validation": validation, "step": counted, "db": f"{epochs}.db", "threads": 1}
+        tune(RATES | {"epochs": epochs}, {}, Tagger, **options)
         counts.append(len(os.read(read, 10_000)))
     assert counts[0] == counts[1]
 

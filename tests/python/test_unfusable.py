@@ -36,7 +36,7 @@ def assert_unfused(capsys: Capture, cause: str) -> None:
     assert f"some trials train unfused, which is slower: the model {cause}" in capsys.readouterr().err
 
 
-def test_a_branch_that_is_first_taken_at_step_100(capsys: Capture) -> None:
+def test_a_branch_that_is_first_taken_at_step_100_is_no_cause() -> None:
     torch.set_default_dtype(torch.float64)
     taken = set()
 
@@ -49,7 +49,7 @@ def test_a_branch_that_is_first_taken_at_step_100(capsys: Capture) -> None:
 
     check_against_solo(with_extra(late_branch), zoo.table, F.cross_entropy, {"epochs": 36})
     assert taken == set(range(100, 109))
-    assert_unfused(capsys, "reads a tensor's value on the host (`is_nonzero`)")
+    assert "unfused" not in backends()
 
 
 def test_a_backward_pass_that_only_clips(capsys: Capture) -> None:

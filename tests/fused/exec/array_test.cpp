@@ -141,9 +141,10 @@ TEST(Array, EqualCountsOfRightAnswersTieExactly) {
 TEST(Array, NamesWhatIsWrongWithABatchOrAState) {
   Sweep sweep(varied_recipes(2), {.kernels = "lanes"});
   Array& array = sweep.array(0);
-  EXPECT_THAT([&] { array.train_step(batch_of(6, 0)); }, ThrowsMessage<std::invalid_argument>(HasSubstr("6 rows")));
+  EXPECT_THAT([&] { array.train_step(batch_of(6, 0)); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("has Float[6, 5]")));
   EXPECT_THAT([&] { array.train_step(batch_of(kRows, 0, at::kDouble)); },
-              ThrowsMessage<std::invalid_argument>(HasSubstr("is Double[11, 5]")));
+              ThrowsMessage<std::invalid_argument>(HasSubstr("has Double[11, 5]")));
   Batch mislabelled = batch_of(kRows, 0);
   mislabelled[1][3] = kClasses;
   EXPECT_THAT([&] { array.train_step(mislabelled); }, ThrowsMessage<c10::Error>(HasSubstr("label 3 is out of bounds")));
