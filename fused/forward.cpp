@@ -13,6 +13,7 @@
 #include <numeric>
 
 #include "fused/capture/hook.h"
+#include "fused/capture/record.h"
 #include "fused/capture/tracker.h"
 #include "fused/core/tensors.h"
 #include "fused/exec/program.h"
@@ -20,8 +21,6 @@
 #include "fused/registry.h"
 
 namespace hfta::fused {
-
-using Tensors = std::vector<at::Tensor>;
 
 // A pack's kernels keep one pass in their memory, and have only a first derivative. All else that autograd may ask for
 // comes from running the pass again on `plain`.
@@ -209,6 +208,7 @@ FusedForward::FusedForward(std::span<const Member> members, const Batch& inputs,
     literals.push_back(
         &recordings.emplace_back(record(with_stand_in_loss(member.run, device), inputs, member.weights)).literals);
     if (!recordings.back().host_read.empty()) throw Unfusable(recordings.back().host_read);
+    if (recordings.back().uses_autograd) throw Unfusable("has a custom autograd function, or takes gradients");
     if (recordings.back().graph.text() == recordings.front().graph.text()) continue;
     throw Unfusable(c10::str("at index ", recordings.size() - 1, " makes other calls than the first"));
   }

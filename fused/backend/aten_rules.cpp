@@ -1,11 +1,12 @@
 #include <ATen/ops/baddbmm.h>
 #include <ATen/ops/linear.h>
-#include <ATen/ops/where.h>
 
 #include <algorithm>
 
 #include "fused/backend/folding.h"
 #include "fused/backend/rules.h"
+#include "fused/capture/node_calls.h"
+#include "fused/capture/recurrent.h"
 #include "fused/core/random.h"
 #include "fused/core/tensors.h"
 
@@ -38,8 +39,8 @@ Kernel rule_for(const op::Linear& /*linear*/, const FusedGraph& graph, const Nod
 }
 
 Kernel rule_for(const op::Cast& /*cast*/, const FusedGraph& graph, const Node& node) {
-  return [&node, type = graph.values[node.results[0]].dtype](Frame& frame) {
-    frame.values[node.results[0]] = frame.values[node.tensor(0)].to(type);
+  return [&graph, &node, type = graph.values[node.results[0]].dtype](Frame& frame) {
+    frame.values[node.results[0]] = graph.for_each_trial(frame, node.tensor(0)).to(type);
   };
 }
 
@@ -63,43 +64,29 @@ Kernel rule_for(const op::Argmax& argmax, const FusedGraph& /*graph*/, const Nod
   };
 }
 
-// For an operator on one tensor whose argument 1 differs between trials, which no batching rule allows.
-Kernel with_numbers(const FusedGraph& graph, const Node& node,
-                    at::Tensor (*formula)(const at::Tensor& x, const at::Tensor& number)) {
-  if (!graph.varies(node.arguments[1]) || !at::isFloatingType(graph.values[node.tensor(0)].dtype)) return {};
-  for (const Argument& factor : std::span(node.arguments).subspan(2)) {
-    if (!graph.is_always(factor, 1)) return {};
-  }
-  return [&graph, &node, formula, numbers = TrialNumbers(graph.numbers(node.arguments[1]))](Frame& frame) {
-    const at::Tensor x = graph.for_each_trial(frame, node.tensor(0));
-    frame.values[node.results[0]] = formula(x, numbers.like(x));
+Kernel rule_for(const op::Pointwise& /*pointwise*/, const FusedGraph& graph, const Node& node) {
+  return expression_kernel(graph, node);
+}
+
+Kernel rule_for(const op::Activation& /*activation*/, const FusedGraph& graph, const Node& node) {
+  return expression_kernel(graph, node);
+}
+
+Kernel rule_for(const op::Uniform& /*uniform*/, const FusedGraph& graph, const Node& node) {
+  return [&node, sizes = graph.values[node.results[0]].sizes](Frame& frame) {
+    frame.values[node.results[0]] = uniform_draws(*frame.keys, node.random_site, sizes);
   };
 }
 
-Kernel rule_for(const op::Arithmetic& arithmetic, const FusedGraph& graph, const Node& node) {
-  using X = const at::Tensor&;
-  switch (arithmetic.kind) {
-    case op::Arithmetic::kAdd:
-      return with_numbers(graph, node, [](X x, X term) { return x.add(term); });
-    case op::Arithmetic::kSubtract:
-      return with_numbers(graph, node, [](X x, X term) { return x.sub(term); });
-    case op::Arithmetic::kMultiply:
-      return with_numbers(graph, node, [](X x, X factor) { return x.mul(factor); });
-    case op::Arithmetic::kDivide:
-      return with_numbers(graph, node, [](X x, X divisor) { return x.div(divisor); });
-    default:
-      return {};
-  }
-}
-
-Kernel rule_for(const op::Activation& activation, const FusedGraph& graph, const Node& node) {
-  using X = const at::Tensor&;
-  if (activation.kind == op::Activation::kLeakyRelu) {
-    return with_numbers(graph, node, [](X x, X slope) { return at::where(x.gt(0), x, x.mul(slope)); });
-  }
-  if (activation.kind != op::Activation::kElu) return {};
-  return with_numbers(graph, node,
-                      [](X x, X alpha) { return at::where(x.gt(0), x, x.clamp_max(0).expm1().mul(alpha)); });
+Kernel rule_for(const op::Recurrence& recurrence, const FusedGraph& graph, const Node& node) {
+  return [&graph, &node, kind = recurrence.kind](Frame& frame) {
+    using enum op::Recurrence::Position;
+    const auto each = [&](size_t place) {
+      return node.tensor(place) == kNoValue ? at::Tensor() : graph.for_each_trial(frame, node.tensor(place));
+    };
+    const Cell cell{kind, each(kWeight), each(kBias)};
+    keep_results(frame, node, recur(cell, each(kInputs), {each(kHidden), each(kCell)}, each(kMask)));
+  };
 }
 
 template <typename Op>

@@ -12,7 +12,7 @@ NodeWork::NodeWork(const FusedGraph& graph, const Node& node)
                             graph.values[node.tensor(op::Convolution::kWeight)].sizes[1] < 8) {
   const auto count_of = [&](ValueId id) { return static_cast<double>(graph.values[id].count()); };
   for (const ValueId id : node.inputs()) {
-    if (!std::ranges::binary_search(graph.weights, id)) continue;
+    if (std::ranges::find(graph.weights, id) == graph.weights.end()) continue;
     weights += count_of(id);
     if (graph.values[id].needs_gradient) trained_weights += count_of(id);
   }

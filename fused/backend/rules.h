@@ -25,6 +25,13 @@ namespace hfta::fused {
 // A call per trial. It runs any node.
 [[nodiscard]] Kernel loop_kernel(const FusedGraph& graph, const Node& node);
 
+// For a pointwise node with numbers in which the trials differ, which no batching rule allows. Empty for any other.
+[[nodiscard]] Kernel expression_kernel(const FusedGraph& graph, const Node& node);
+
+// For op::Leaf, op::Gradients and op::CustomBackward. Empty for any other.
+[[nodiscard]] Kernel autograd_kernel(const FusedGraph& graph, const Node& node, const Backend& backend,
+                                     c10::Device device);
+
 // Our rules for the layers of a network, in ATen calls on any device, for nodes with no empty input. A rule gives an
 // empty kernel for a call that it does not cover.
 

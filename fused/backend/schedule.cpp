@@ -7,11 +7,13 @@
 
 #include "fused/backend/rules.h"
 #include "fused/graph/passes.h"
+#include "fused/graph/pointwise.h"
 
 namespace hfta::fused {
 namespace {
 
 Choice choose_aten_rule(const FusedGraph& graph, const Node& node, const Backend& backend, c10::Device device) {
+  if (Kernel kernel = autograd_kernel(graph, node, backend, device)) return {&node, Rule::kAten, std::move(kernel)};
   if (graph.is_shared(node)) return {&node, Rule::kShared, shared_kernel(graph, node)};
   if (Kernel kernel = aten_kernel(graph, node, backend)) return {&node, Rule::kAten, std::move(kernel)};
   if (Kernel kernel = batching_kernel(graph, node, device)) return {&node, Rule::kBatching, std::move(kernel)};
@@ -38,10 +40,12 @@ void sort_into_stages(const FusedGraph& graph, std::vector<Choice>& choices) {
 }  // namespace
 
 std::vector<Choice> schedule(FusedGraph& graph, const Backend& backend, c10::Device device, bool uses_kernels) {
+  uses_kernels &= !graph.takes_gradients();  // Kernels have only a first derivative.
   const auto has_kernel = [&](const Node& node) {
     return uses_kernels && !graph.is_shared(node) && backend.has_kernel(graph, node);
   };
   fold_epilogues(graph, has_kernel);
+  merge_pointwise(graph, has_kernel, [&](const Node& node) { return !graph.is_shared(node); });
   std::vector<Choice> choices;
   for (const Node& node : graph.nodes) {
     choices.push_back(has_kernel(node) ? Choice{&node, Rule::kKernel} : choose_aten_rule(graph, node, backend, device));

@@ -14,7 +14,7 @@ struct Choice {
 };
 
 // The best rule for each node, in an order in which they can run. If it `uses_kernels`, it also folds epilogues into
-// the layers that the back end has kernels for.
+// the layers that the back end has kernels for, and merges the pointwise chains that it has.
 [[nodiscard]] std::vector<Choice> schedule(FusedGraph& graph, const Backend& backend, c10::Device device,
                                            bool uses_kernels = true);
 

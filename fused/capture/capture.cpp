@@ -54,7 +54,7 @@ class Recordings {
       const std::span known = std::span(passes).subspan(first);
       if (std::ranges::any_of(known, [&](const Pass& one) { return one.recording.guards.of_batch.holds(batch); }))
         continue;
-      if (known.size() == kMostBranches) throw Unfusable(known[0].recording.host_read + ", and it differs too often");
+      if (known.size() == kMostBranches) refuse_host_read(", and it differs too often");
       passes.push_back({pass.phase, pass.shape, pass.variant, record_usual_path(pass.phase, batch, pass.variant)});
       if (passes.back().recording.guards.of_batch.is_empty()) return;
     }
@@ -67,7 +67,7 @@ class Recordings {
       Recording recording = record_once(phase, batch, key);
       if (!recording.guards.ends_graph || std::ranges::none_of(recording.graph.nodes, draws)) return recording;
       if (!paths.insert(recording.graph.text()).second) return recording;
-      if (paths.size() == kExamplesToAsk) throw Unfusable(recording.host_read + ", and it differs too often");
+      if (paths.size() == kExamplesToAsk) refuse_host_read(", and it differs too often");
     }
   }
 
@@ -84,14 +84,20 @@ class Recordings {
         key, /*is_watched=*/true, [&] { recording = record(pass, batch, task_.weights, task_.shared, key); });
     if (!findings.refusal.empty()) throw Unfusable(findings.refusal);
     has_left_tensors |= findings.has_left_tensors;
-    if (host_read_.empty()) host_read_ = recording.host_read;
+    if (host_read_.empty()) std::tie(host_read_, place_) = std::tie(recording.host_read, recording.place_of_host_read);
     // Another branch might read what this one keeps, and a graph keeps nothing.
-    if (!host_read_.empty() && (has_left_tensors || !task_.saves_all_state)) throw Unfusable(host_read_);
+    if (!host_read_.empty() && (has_left_tensors || !task_.saves_all_state)) refuse_host_read("");
     return recording;
   }
 
+  [[noreturn]] void refuse_host_read(const std::string& more) const {
+    Unfusable refusal(host_read_ + more);
+    refusal.place = place_;
+    throw refusal;
+  }
+
   const Task& task_;
-  std::string host_read_;
+  std::string host_read_, place_;
 };
 
 bool are_alike(const Recordings& first, const Recordings& second) {
@@ -102,7 +108,49 @@ bool are_alike(const Recordings& first, const Recordings& second) {
   });
 }
 
+// The small untrained weights that passes read and never write, and that another seed leaves the same. BERT's
+// `position_ids` is one: as a constant, it is shared by all trials.
+std::map<size_t, at::Tensor> fixed_weights(const Recipe& recipe, const Task& task, const Structure& structure) {
+  constexpr int64_t kMostNumbers = 1 << 18;  // Each capture has copies of them.
+  std::set<size_t> chosen;
+  for (const Structure::Pass& pass : structure.passes) {
+    const std::vector<int> uses = pass.graph.uses();
+    for (size_t weight = 0; weight < structure.weights.size(); ++weight) {
+      if (!task.weights[weight].tensor.requires_grad() && uses[pass.graph.weights[weight]] > 0) chosen.insert(weight);
+    }
+  }
+  for (const Structure::Pass& pass : structure.passes) {
+    for (const BufferUpdate& update : pass.graph.updates) chosen.erase(update.weight);
+  }
+  std::map<size_t, at::Tensor> fixed;
+  if (chosen.empty()) return fixed;
+  Recipe other = recipe;
+  ++other.seed;
+  const Task twin = build_task(other);
+  if (describe_weights(twin) != structure.weights) return fixed;
+  for (int64_t numbers = 0; const size_t weight : chosen) {
+    const at::Tensor own = task.weights[weight].tensor.detach().cpu();
+    if (numbers + own.numel() > kMostNumbers || !own.equal(twin.weights[weight].tensor)) continue;
+    numbers += own.numel();
+    fixed[weight] = own.clone(at::MemoryFormat::Contiguous);
+  }
+  return fixed;
+}
+
+// Each gets a new value, which nothing uses, so that the graph keeps one for every weight.
+void make_constant(const std::map<size_t, at::Tensor>& fixed, Graph& graph, Literals& literals) {
+  for (const auto& [weight, numbers] : fixed) {
+    graph.constants.push_back(
+        std::exchange(graph.weights[weight], graph.add_value(graph.values[graph.weights[weight]])));
+    literals.constants.push_back(numbers);
+  }
+}
+
 }  // namespace
+
+std::string refusal_text(const std::string& reason, const std::string& place) {
+  return fmt::format("the model {}{}{}", reason, place.empty() ? "" : ", at ", place);
+}
 
 std::string Structure::text() const {
   std::string text = fmt::format("precision {}\n", static_cast<int>(precision));
@@ -146,21 +194,29 @@ Capture capture(const Recipe& recipe, const Examples& examples, c10::Device devi
     for (const WeightInfo& weight : structure.weights) result.weight_count += weight.count();
 
     result.may_detour = task.saves_all_state;
+    result.place = task.place;
 
     Recordings recordings(task, examples, 0);
     if (recordings.has_left_tensors && !are_alike(recordings, Recordings(task, examples, 1))) {
       throw Unfusable("keeps tensors from one step for the next");
     }
     for (auto& [phase, shape, variant, recording] : recordings.passes) {
-      if (const auto type = half_type_of(recipe.precision)) add_casts(recording.graph, *type);
+      if (const auto type = half_type_of(recipe.precision)) {
+        if (recording.graph.takes_gradients()) throw Unfusable("takes gradients in half precision");
+        add_casts(recording.graph, *type);
+      }
       structure.passes.push_back({phase, shape, std::move(recording.graph), recording.guards.ends_graph});
       result.branches.push_back({recording.guards.of_batch, variant});
       result.literals.push_back(std::move(recording.literals));
       result.may_depend_on_seed |= recording.may_depend_on_seed;
     }
+    if (result.may_detour)
+      result.fixed = fixed_weights(recipe, task, structure);  // A detour mends any mistake in them.
+    for (size_t pass = 0; pass < structure.passes.size(); ++pass)
+      make_constant(result.fixed, structure.passes[pass].graph, result.literals[pass]);
     result.structure = std::make_shared<const Structure>(std::move(structure));
   } catch (const Unfusable& refusal) {
-    result.refusal = fmt::format("the model {}", refusal.what());
+    result.refusal = refusal_text(refusal.what(), refusal.place.empty() ? result.place : refusal.place);
   } catch (const std::exception& error) {
     rethrow_if_out_of_memory(error);
     result.refusal = fmt::format("the model fails: {}", first_line_of(error));

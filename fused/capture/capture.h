@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -44,7 +45,9 @@ struct Capture {
   std::vector<Literals> literals;              // One per pass.
   std::vector<Branch> branches;                // The same.
   std::shared_ptr<const Structure> unpadded;   // The trial's own, if `structure` is padded.
+  std::map<size_t, at::Tensor> fixed;  // Untrained weights that the graphs have as constants, with their values.
   std::string refusal;
+  std::string place;  // As Task::place.
   int64_t weight_count = 0;
   bool may_detour = false;          // As Task::saves_all_state.
   bool may_depend_on_seed = false;  // If not, it holds for every recipe with the same key.
@@ -58,6 +61,9 @@ using Captures = std::vector<std::shared_ptr<const Capture>>;
 [[nodiscard]] Task build_task(const Recipe& recipe);
 // The same with both on `device`.
 [[nodiscard]] Task build_task(const Recipe& recipe, c10::Device device);
+
+// "the model REASON, at PLACE"
+[[nodiscard]] std::string refusal_text(const std::string& reason, const std::string& place);
 
 // Records every pass of the recipe's task. An error in its code becomes a refusal.
 [[nodiscard]] Capture capture(const Recipe& recipe, const Examples& examples, c10::Device device);

@@ -1,4 +1,4 @@
-#include "fused/capture/hook.h"
+#include "fused/capture/rewritings.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/dropout.h>
@@ -44,7 +44,9 @@ at::Tensor as_bias(const at::Tensor& mask, const at::Tensor& scores) {
   return at::zeros(mask.sizes(), scores.options()).masked_fill(mask.logical_not(), -INFINITY);
 }
 
-at::Tensor attention_with_dropout(Arguments arguments) {
+}  // namespace
+
+at::Tensor attention_in_parts(Arguments arguments) {
   enum Place : size_t { kQuery, kKey, kValue, kMask, kRate, kCausal, kScale, kSharesHeads };
   const at::Tensor& query = arguments[kQuery].toTensor();
   const at::Tensor mask = arguments[kMask].toOptional<at::Tensor>().value_or(at::Tensor());
@@ -59,7 +61,8 @@ at::Tensor attention_with_dropout(Arguments arguments) {
 
   const at::Tensor scores = query.mul(scale).matmul(key.transpose(-2, -1));
   const auto mix = [&](const at::Tensor& biased) {
-    return at::dropout(biased.softmax(-1), arguments[kRate].toDouble(), /*train=*/true).matmul(value);
+    const double rate = arguments[kRate].toDouble();
+    return (rate == 0 ? biased.softmax(-1) : at::dropout(biased.softmax(-1), rate, /*train=*/true)).matmul(value);
   };
   if (causal) {
     const at::Tensor earlier = at::ones({scores.size(-2), scores.size(-1)}, scores.options().dtype(at::kBool)).tril();
@@ -67,27 +70,22 @@ at::Tensor attention_with_dropout(Arguments arguments) {
   }
   if (!mask.defined()) return mix(scores);
   const at::Tensor bias = as_bias(mask, scores);
-  const at::Tensor blind = bias.eq(-INFINITY).all(-1, /*keepdim=*/true);  // A query that sees no key gets zeros.
+  const at::Tensor blind =
+      bias.detach().eq(-INFINITY).all(-1, /*keepdim=*/true);  // A query that sees no key gets zeros.
   return mix(scores.add(bias.masked_fill(blind, 0))).masked_fill(blind, 0);
 }
 
-}  // namespace
-
-bool run_through_plain_dropout(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack) {
+Rewritten through_plain_dropout(const c10::OperatorHandle& op, Arguments arguments) {
   static const std::set<std::string_view> dropouts = {"aten::feature_dropout",       "aten::feature_dropout_",
                                                       "aten::alpha_dropout",         "aten::alpha_dropout_",
                                                       "aten::feature_alpha_dropout", "aten::feature_alpha_dropout_"};
-  const size_t count = op.schema().arguments().size();
-  const Arguments arguments = Arguments(stack).last(count);
-  if (!draws(op, arguments)) return false;
+  if (!draws(op, arguments)) return {};
   const std::string& name = op.schema().name();
   at::Tensor result;
   if (dropouts.contains(name)) result = feature_or_alpha_dropout(name, arguments);
-  if (name == "aten::scaled_dot_product_attention") result = attention_with_dropout(arguments);
-  if (!result.defined()) return false;
-  stack.resize(stack.size() - count);
-  stack.emplace_back(std::move(result));
-  return true;
+  if (name == "aten::scaled_dot_product_attention") result = attention_in_parts(arguments);
+  if (!result.defined()) return {};
+  return {{result}};
 }
 
 }  // namespace hfta::fused

@@ -11,6 +11,7 @@
 
 #include "fused/capture/devices.h"
 #include "fused/capture/domains.h"
+#include "fused/capture/rewritings.h"
 #include "fused/core/device.h"
 
 namespace hfta::fused {
@@ -53,11 +54,15 @@ bool run_with_plain_number(const c10::OperatorHandle& op, std::vector<c10::IValu
 
 }  // namespace
 
-Hook::Hook(uint64_t pass, c10::Device device, Observer observer, DropoutFactors factors)
+Hook::Unseen::Unseen() : key_(kKey) {}
+
+Hook::Hook(uint64_t pass, c10::Device device, Observer observer, DropoutFactors factors, Use use)
     : pass_(pass),
       device_(with_index(device)),
       observer_(std::move(observer)),
       factors_(factors),
+      use_(use),
+      trains_(c10::GradMode::is_enabled()),
       outer_(std::exchange(current, this)),
       was_saving_plainly_(at::SavedTensorDefaultHooks::set_tracing(true)),
       key_(kKey) {}
@@ -83,6 +88,8 @@ std::vector<c10::IValue> Hook::run(const Call& call) const {
     call_on(device_, op, /*draws=*/false, stack);
   } else if (call.random_site < 0) {
     call_on(device_, op, /*draws=*/false, stack);
+  } else if (name == "hfta::uniform") {
+    return {uniform_draws(site_key(pass_, call.random_site), stack[0].toIntVector(), device_)};
   } else if (name == "aten::dropout" || name == "aten::dropout_") {
     const at::Tensor& x = stack[0].toTensor();
     const double rate = stack[1].toDouble();
@@ -97,13 +104,25 @@ std::vector<c10::IValue> Hook::run(const Call& call) const {
   return stack;
 }
 
+bool Hook::run_rewritten(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack) const {
+  const Arguments arguments = Arguments(stack).last(op.schema().arguments().size());
+  Rewritten results = through_plain_dropout(op, arguments);
+  if (!results && use_ != Use::kFingerprint) results = through_layers(op, arguments, use_ == Use::kRecord);
+  if (!results && use_ != Use::kFingerprint && trains_) results = through_uniform_draws(op, arguments);
+  if (!results && use_ == Use::kRecord) results = through_known_operators(op, arguments, device_);
+  if (!results) return false;
+  torch::jit::drop(stack, arguments.size());
+  std::ranges::move(*results, std::back_inserter(stack));
+  return true;
+}
+
 void Hook::intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack) {
   if (current && current->only_moves_) {
     const c10::impl::ExcludeDispatchKeyGuard top_level_only(kKey);
     return call_or_move(current->device_, op, *stack);
   }
   // Each call that these make comes back here.
-  if (current && (run_through_plain_dropout(op, *stack) || run_with_plain_number(op, *stack))) return;
+  if (current && (current->run_rewritten(op, *stack) || run_with_plain_number(op, *stack))) return;
   const c10::impl::ExcludeDispatchKeyGuard top_level_only(kKey);
   Hook* hook = current;
   if (!hook) {  // A thread of LibTorch's own, which inherited the key.
@@ -115,6 +134,11 @@ void Hook::intercept(const c10::OperatorHandle& op, std::vector<c10::IValue>* st
   name_device(hook->device_, op, call.random_site >= 0, call.arguments);
   call.run = [&] { return hook->run(call); };
   for (c10::IValue& result : hook->observer_ ? hook->observer_(call) : call.run()) stack->push_back(std::move(result));
+}
+
+// Only a hook runs it.
+TORCH_LIBRARY_FRAGMENT(hfta, library) {
+  library.def("uniform(int[] size) -> Tensor", {at::Tag::nondeterministic_seeded});
 }
 
 TORCH_LIBRARY_IMPL(_, TESTING_ONLY_GenericMode, library) {

@@ -13,7 +13,7 @@
 namespace hfta::fused {
 
 // A call that a model makes to ATen. The calls that an operator itself makes are not seen, except
-// that those of `run_through_plain_dropout` are seen in place of their operator.
+// that those of rewritings.h are seen in place of their operator.
 struct Call {
   const c10::OperatorHandle& op;
   std::vector<c10::IValue> arguments;
@@ -30,8 +30,24 @@ class Hook {
  public:
   using Observer = std::function<std::vector<c10::IValue>(const Call&)>;
 
+  enum class Use {
+    kRun,
+    kRecord,
+    kFingerprint,  // Stored ones have the code's own calls and LibTorch's draws, but for dropout.
+  };
+
+  // Calls go past the hook while one of these exists.
+  class Unseen {
+   public:
+    Unseen();
+
+   private:
+    c10::impl::ExcludeDispatchKeyGuard key_;
+  };
+
+  // A pass that starts with gradients off is an evaluation. Stored scores depend on its draws, which stay LibTorch's.
   explicit Hook(uint64_t pass, c10::Device device = c10::kCPU, Observer observer = {},
-                DropoutFactors factors = dropout_factors);
+                DropoutFactors factors = dropout_factors, Use use = Use::kRun);
   // For a backward pass, which may run a model's own code too. It only moves tensors.
   struct ForBackward {};
   Hook(ForBackward tag, c10::Device device);
@@ -44,21 +60,19 @@ class Hook {
 
  private:
   [[nodiscard]] std::vector<c10::IValue> run(const Call& call) const;
+  [[nodiscard]] bool run_rewritten(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack) const;
 
   uint64_t pass_;
   c10::Device device_;
   Observer observer_;
   DropoutFactors factors_;
+  Use use_;
+  bool trains_;
   bool only_moves_ = false;
   int64_t sites_ = 0;
   Hook* outer_;
   bool was_saving_plainly_;
   c10::impl::IncludeDispatchKeyGuard key_;
 };
-
-// Does a call of feature dropout, alpha dropout or attention with dropout through other operators, of which only plain
-// `dropout` draws. So there is one generator of masks, and any rule for `dropout` serves them all. The result takes the
-// arguments' place on the stack. Returns false, having done nothing, for any other call or one that draws nothing.
-bool run_through_plain_dropout(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack);
 
 }  // namespace hfta::fused

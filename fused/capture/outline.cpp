@@ -8,9 +8,8 @@
 #include <algorithm>
 #include <map>
 
+#include "fused/capture/gradients.h"
 #include "fused/capture/hook.h"
-#include "fused/capture/record.h"
-#include "fused/capture/tracker.h"
 #include "fused/core/tensors.h"
 #include "fused/graph/schemas.h"
 
@@ -33,15 +32,6 @@ std::string rough_values(const at::Tensor& tensor) {
   const auto weighed = [&](const at::Tensor& values) { return values.mul(ramp).sum().item<double>(); };
   return fmt::format("{:.5g} {:.5g} {:.5g}\n", weighed(finite.abs()), weighed(finite.add(finite.abs().max())),
                      weighed(all.isfinite()));
-}
-
-bool has_own_backward_code(const at::Tensor& loss) {
-  try {
-    check_backward_pass(loss);
-    return false;
-  } catch (const Unfusable&) {
-    return true;
-  }
 }
 
 std::string call_text(const Call& call) {
@@ -92,7 +82,7 @@ Outline outline(const Task& task, const Batch& batch) {
     const c10::AutoGradMode gradients(mode == Mode::kTrain);
     std::vector<at::Tensor> outputs;
     const Findings findings = task.around_pass(0, /*is_watched=*/true, [&] {
-      const Hook hook(0, c10::kCPU, observe);
+      const Hook hook(0, c10::kCPU, observe, dropout_factors, Hook::Use::kFingerprint);
       check_outputs(outputs = function(own));
       if (task.after_pass) task.after_pass();
     });

@@ -7,10 +7,13 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
+#include "fused/capture/gradients.h"
 #include "fused/capture/hook.h"
 #include "fused/capture/tracker.h"
+#include "fused/core/errors.h"
 #include "fused/graph/passes.h"
 #include "fused/graph/schemas.h"
 
@@ -33,15 +36,34 @@ bool can_guard(const Call& call) {
                                   at::isIntegralType(call.arguments[0].toTensor().scalar_type(), /*includeBool=*/true));
 }
 
+// Its result has the shape of its argument, and nothing of its numbers.
+bool takes_only_shape(const Call& call) {
+  static const std::set<std::string_view> names = {"empty_like", "zeros_like", "ones_like", "full_like",
+                                                   "new_empty",  "new_zeros",  "new_ones",  "new_full"};
+  return names.contains(base_name(call.op.schema().name()));
+}
+
+std::string (*place_finder)() = [] { return std::string(); };
+
 class Recorder {
  public:
+  // If it `tracks_leaves`, a tensor that the code makes require a gradient gets an op::Leaf.
   Recorder(const Batch& batch, std::span<const NamedTensor> weights, std::span<const at::Tensor> shared,
-           c10::Device device)
-      : device_(device), tracker_(recording_.graph, recording_.literals, batch, weights, shared) {}
+           c10::Device device, bool tracks_leaves)
+      : device_(device),
+        tracks_leaves_(tracks_leaves),
+        tracker_(recording_.graph, recording_.literals, batch, weights, shared),
+        functions_(recording_.graph, tracker_) {}
 
-  void refuse(const std::string& reason) {
-    if (!refusal_) refusal_.emplace(reason);
+  void refuse(Unfusable refusal) {
+    if (refusal_) return;
+    refusal.place = place_finder();
+    refusal_ = std::move(refusal);
   }
+  void refuse(const std::string& reason) { refuse(Unfusable(reason)); }
+
+  // Whether the code takes gradients, and so must be recorded again by one that tracks leaves.
+  [[nodiscard]] bool needs_leaves() const { return needs_leaves_; }
 
   void note_host_read(const at::Tensor& tensor, const std::string& how) {
     if (!tensor.has_storage() || !tracker_.is_constant(tensor)) refuse(reads_on_host("`" + how + "`"));
@@ -50,17 +72,60 @@ class Recorder {
   // A refusal is kept until the end. Thrown through the model, it could be caught there.
   std::vector<c10::IValue> observe(const Call& call) {
     std::optional<std::vector<c10::IValue>> results;
-    try {
-      if (!refusal_) add(call, results);
-    } catch (const Unfusable& refusal) {
-      refusal_ = refusal;
-    }
+    if (!is_paused_) attempt([&] { add(call, results); });
     return results ? *std::move(results) : call.run();
   }
 
-  Recording finish(const std::vector<at::Tensor>& outputs) && {
+  Tensors add_gradients(const Tensors& outputs, const Tensors& inputs, const Tensors& given, bool is_differentiable,
+                        const std::function<Tensors()>& compute) {
+    Tensors results;
+    {
+      is_paused_ = true;
+      const auto resume = c10::make_scope_exit([&] { is_paused_ = false; });
+      const c10::AutoGradMode mode(is_differentiable);
+      // Copies, since the engine may give one tensor twice.
+      for (const at::Tensor& one : compute()) results.push_back(one.defined() ? one.clone() : one);
+    }
+    needs_leaves_ = !tracks_leaves_;
+    const Hook::Unseen unseen;
+    attempt([&] {
+      Node node{.name = "hfta::gradients", .op = op::Gradients()};
+      for (const Tensors* list : {&outputs, &inputs, &given}) {
+        std::ranges::for_each(*list, std::bind_front(&Recorder::notice, this));
+        node.arguments.push_back(argument_of(*list));
+      }
+      node.arguments.emplace_back(c10::IValue(is_differentiable));
+      for (const at::Tensor& result : results) {
+        node.results.push_back(result.defined() ? tracker_.add_value(result) : kNoValue);
+        if (result.defined()) tracker_.bind(result, node.results.back(), {});
+      }
+      recording_.graph.nodes.push_back(std::move(node));
+    });
+    return results;
+  }
+
+  // While calls are still seen.
+  void end_pass(const Tensors& outputs) {
+    attempt([&] {
+      const Hook::Unseen unseen;
+      for (const at::Tensor& output : outputs) {
+        notice(output);
+        recording_.graph.outputs.push_back(tracker_.read(output));
+      }
+    });
+    is_in_custom_backward_ = true;
+    attempt([&] { functions_.record_backward_passes(); });
+  }
+
+  void throw_any_refusal() const {
     if (refusal_) throw Unfusable(*refusal_);
-    for (const at::Tensor& output : outputs) recording_.graph.outputs.push_back(tracker_.read(output));
+  }
+
+  Recording finish(const Tensors& outputs) && {
+    throw_any_refusal();
+    functions_.check(outputs[0]);
+    if (functions_.has_any() && tracks_leaves_) throw Unfusable("takes gradients beside a custom autograd function");
+    recording_.uses_autograd = functions_.has_any() || tracks_leaves_;
     std::ranges::copy(conditions_, std::back_inserter(recording_.graph.outputs));
     tracker_.finish();
     simplify(recording_.graph, recording_.literals);
@@ -69,12 +134,38 @@ class Recorder {
   }
 
  private:
+  template <typename Work>
+  void attempt(const Work& work) {
+    try {
+      if (!refusal_ && !needs_leaves_) work();
+    } catch (const Unfusable& refusal) {
+      refuse(refusal);
+    }
+  }
+
+  // What autograd knows of a tensor may have changed in no call.
+  void notice(const at::Tensor& tensor) {
+    if (is_in_custom_backward_ || !tensor.defined() || !tensor.requires_grad()) return;
+    functions_.notice(tensor);
+    if (!tracks_leaves_ || !tensor.is_leaf() || !c10::GradMode::is_enabled()) return;
+    const ValueId id = tracker_.read(tensor);
+    Value value = recording_.graph.values[id];
+    if (std::exchange(value.needs_gradient, true) && (tracker_.is_in_weight(tensor) || leaves_.contains(id))) return;
+    tracker_.rebind(tensor, *leaves_.insert(tracker_.add_node("hfta::leaf", {TensorArgument{id}}, value)).first);
+    recording_.graph.nodes.back().op = op::Leaf();
+  }
+
   bool all_constant(const std::vector<at::Tensor>& tensors) const {
     return std::ranges::all_of(tensors, [&](const at::Tensor& tensor) { return tracker_.is_constant(tensor); });
   }
 
   void check(const Call& call, bool constant) const {
-    if (is_in_backward_pass()) throw Unfusable("takes gradients inside its forward pass");
+    if (is_in_backward_pass()) throw Unfusable("runs a backward pass inside its step");
+    if (is_in_custom_backward_ &&
+        (c10::GradMode::is_enabled() || (!constant && reads_to_host(call.op, call.arguments)))) {
+      throw Unfusable(
+          "has a custom autograd function whose backward pass takes gradients, or reads a value on the host");
+    }
     if (std::ranges::any_of(call.arguments, &c10::IValue::isGenerator)) {
       throw Unfusable("draws from a generator of its own");
     }
@@ -126,13 +217,37 @@ class Recorder {
     }
     conditions_.push_back(
         tracker_.add_node("aten::eq.Scalar", {TensorArgument{tracker_.reshape(read, {})}, seen}, truth));
-    if (recording_.host_read.empty()) recording_.host_read = reads_on_host(short_name(call));
+    if (!recording_.host_read.empty()) return;
+    recording_.host_read = reads_on_host(short_name(call));
+    recording_.place_of_host_read = place_finder();
+  }
+
+  // What the target held before is of no account, and may never have been set.
+  void add_copy(const at::Tensor& target, ValueId source) {
+    Value value = recording_.graph.values[source];
+    if (value.needs_gradient && !c10::GradMode::is_enabled()) {
+      value.needs_gradient = false;
+      source = tracker_.add_node("aten::detach", {TensorArgument{source}}, value);
+    }
+    if (std::exchange(value.dtype, target.scalar_type()) != target.scalar_type()) {
+      value.needs_gradient &= target.is_floating_point();
+      const c10::IValue no(false);
+      source = tracker_.add_node("aten::to.dtype",
+                                 {TensorArgument{source}, c10::IValue(value.dtype), no, no, c10::IValue()}, value);
+    }
+    if (value.count() != target.numel()) {
+      value.sizes = target.sizes().vec();
+      source = tracker_.add_node("aten::expand", {TensorArgument{source}, c10::IValue(value.sizes), c10::IValue(false)},
+                                 value);
+    }
+    tracker_.after_write(target, tracker_.reshape(source, target.sizes()));
   }
 
   // Fills `results` once the call has run.
   void add(const Call& call, std::optional<std::vector<c10::IValue>>& results) {
     const std::vector<at::Tensor> inputs = tensors_in(call.arguments);
-    const bool constant = call.random_site < 0 && all_constant(inputs);
+    std::ranges::for_each(inputs, std::bind_front(&Recorder::notice, this));
+    const bool constant = call.random_site < 0 && (takes_only_shape(call) || all_constant(inputs));
     check(call, constant);
     for (const at::Tensor& input : inputs) recording_.may_depend_on_seed |= tracker_.is_from_outside(input);
 
@@ -149,10 +264,11 @@ class Recorder {
       writes = written_arguments(call.op, call.arguments);
     }
     std::vector<at::Tensor> written;
+    std::vector<int64_t> counts;
     for (const size_t place : writes) {
       if (!call.arguments[place].isTensor()) throw Unfusable("writes to a list of tensors (" + short_name(call) + ")");
       written.push_back(call.arguments[place].toTensor());
-      if (!constant && written.back().numel() == 0) throw Unfusable("resizes a tensor (" + short_name(call) + ")");
+      counts.push_back(written.back().numel());
       tracker_.before_write(written.back(), constant);
     }
 
@@ -169,9 +285,16 @@ class Recorder {
     if (constant) {
       for (const at::Tensor& tensor : returned) {
         if (tensor.defined()) tracker_.bind(tensor, kNoValue, inputs);
+        // Or trials would seem to differ in it.
+        if (base_name(node.name).find("empty") != std::string_view::npos && written.empty()) tensor.zero_();
       }
       return;
     }
+    if (!std::ranges::equal(written, counts, {}, &at::Tensor::numel))
+      throw Unfusable("resizes a tensor (" + short_name(call) + ")");
+    if (counts == std::vector<int64_t>{0}) return;
+    if (node.name == "aten::copy_" && !tracker_.is_in_weight(written[0]) && !written[0].is_complex())
+      return add_copy(written[0], node.tensor(1));
     // A question about metadata, or a call that gave its input back, such as dropout in evaluation.
     if (!reshapes && written.empty() && std::ranges::all_of(returned, is_input)) return;
 
@@ -197,8 +320,14 @@ class Recorder {
   }
 
   c10::Device device_;
+  bool tracks_leaves_;
+  bool needs_leaves_ = false;
+  bool is_paused_ = false;
+  bool is_in_custom_backward_ = false;
   Recording recording_;
   Tracker tracker_;
+  CustomFunctions functions_;
+  std::set<ValueId> leaves_;
   std::optional<Unfusable> refusal_;
   std::vector<ValueId> conditions_;  // For the guards.
 };
@@ -214,21 +343,37 @@ thread_local Recorder* recorder_at_work = nullptr;
 
 Recording record(const StepFunction& function, const Batch& batch, std::span<const NamedTensor> weights,
                  std::span<const at::Tensor> shared, uint64_t key) {
-  Batch own;  // The function may write to it, and the caller's tensors may share memory.
-  for (const at::Tensor& tensor : batch) own.push_back(tensor.clone(at::MemoryFormat::Contiguous));
   const c10::Device device = weights.empty() ? batch.at(0).device() : weights[0].tensor.device();
-  Recorder recorder(own, weights, shared, device);
-  std::vector<at::Tensor> outputs;
-  {
-    const auto done =
-        c10::make_scope_exit([outer = std::exchange(recorder_at_work, &recorder)] { recorder_at_work = outer; });
-    const Hook hook(key, device, [&](const Call& call) { return recorder.observe(call); }, keep_all);
-    outputs = function(own);
+  for (bool tracks_leaves = false;; tracks_leaves = true) {
+    Batch own;  // The function may write to it, and the caller's tensors may share memory.
+    for (const at::Tensor& tensor : batch) own.push_back(tensor.clone(at::MemoryFormat::Contiguous));
+    Recorder recorder(own, weights, shared, device, tracks_leaves);
+    Tensors outputs;
+    {
+      const auto done =
+          c10::make_scope_exit([outer = std::exchange(recorder_at_work, &recorder)] { recorder_at_work = outer; });
+      const Hook hook(key, device, std::bind_front(&Recorder::observe, &recorder), keep_all, Hook::Use::kRecord);
+      try {
+        recorder.end_pass(outputs = function(own));
+      } catch (const std::exception& error) {  // It may follow from what was refused.
+        rethrow_if_out_of_memory(error);
+        recorder.throw_any_refusal();
+        throw;
+      }
+    }
+    if (!recorder.needs_leaves()) return std::move(recorder).finish(outputs);
   }
-  Recording recording = std::move(recorder).finish(outputs);
-  check_backward_pass(outputs[0]);
-  return recording;
 }
+
+bool is_recording() { return recorder_at_work != nullptr; }
+
+Tensors record_gradients(const Tensors& outputs, const Tensors& inputs, const Tensors& given, bool is_differentiable,
+                         const std::function<Tensors()>& compute) {
+  return recorder_at_work ? recorder_at_work->add_gradients(outputs, inputs, given, is_differentiable, compute)
+                          : compute();
+}
+
+void set_place_finder(std::string (*finder)()) { place_finder = finder; }
 
 void refuse_recording(const std::string& reason) {
   if (recorder_at_work) recorder_at_work->refuse(reason);

@@ -16,6 +16,8 @@ struct Recording {
   Literals literals;
   bool may_depend_on_seed = false;  // It reads a tensor that the module holds, but has not registered.
   Guards guards;
+  bool uses_autograd = false;  // It has a custom function, or takes gradients.
+  std::string place_of_host_read;
   std::string host_read;  // The first of those that have a guard, as a reason not to fuse. Empty if there is none.
 };
 
@@ -32,10 +34,14 @@ void refuse_recording(const std::string& reason);
 // It read a tensor's memory, by the function that `how` names.
 void note_host_read(const at::Tensor& tensor, const std::string& how);
 
-// Throws Unfusable if the backward pass from `loss` would run a custom function or a hook, which no graph records.
-void check_backward_pass(const at::Tensor& loss);
+// Whether it is recording, so that the function may make calls that give the same, but can be recorded.
+[[nodiscard]] bool is_recording();
+// It calls torch.autograd.grad, which `compute` does. Any of `given` and of the results may be undefined.
+using Tensors = std::vector<at::Tensor>;
+[[nodiscard]] Tensors record_gradients(const Tensors& outputs, const Tensors& inputs, const Tensors& given,
+                                       bool is_differentiable, const std::function<Tensors()>& compute);
 
-// Whether autograd's engine is running in this thread.
-[[nodiscard]] bool is_in_backward_pass();
+// For all recordings from now on: what gives the file and line that the calling thread's model has reached.
+void set_place_finder(std::string (*finder)());
 
 }  // namespace hfta::fused

@@ -9,8 +9,12 @@
 namespace hfta::fused {
 namespace {
 
+// One that is not constant is refused as it is made.
+bool is_sparse(const at::Tensor& tensor) { return tensor.layout() != at::kStrided && !tensor.is_nested(); }
+
 const c10::StorageImpl* storage_of(const at::Tensor& tensor) {
-  if (!tensor.has_storage()) throw Unfusable("uses `vmap`, or a sparse or nested tensor");
+  if (is_sparse(tensor)) throw Unfusable("uses a sparse tensor other than as the constant first factor of a product");
+  if (!tensor.has_storage()) throw Unfusable("uses `vmap` or a nested tensor");
   return tensor.storage().unsafeGetStorageImpl();
 }
 
@@ -62,12 +66,13 @@ Tracker::Memory* Tracker::memory_of(const at::Tensor& tensor) {
 }
 
 bool Tracker::is_constant(const at::Tensor& tensor) const {
-  if (!tensor.defined()) return true;
+  if (!tensor.defined() || is_sparse(tensor)) return true;
   const auto found = memories_.find(storage_of(tensor));
   return found == memories_.end() || found->second.value == kNoValue;
 }
 
 bool Tracker::is_from_outside(const at::Tensor& tensor) const {
+  if (tensor.defined() && is_sparse(tensor)) return true;
   return tensor.defined() && !tensor.unsafeGetTensorImpl()->is_wrapped_number() &&
          !memories_.contains(storage_of(tensor)) && !shared_.contains(storage_of(tensor));
 }
@@ -122,11 +127,29 @@ ValueId Tracker::read(const at::Tensor& tensor) {
 }
 
 void Tracker::bind(const at::Tensor& tensor, ValueId value, std::span<const at::Tensor> arguments) {
+  if (value == kNoValue && is_sparse(tensor)) return;
   const auto* storage = storage_of(tensor);
-  const auto shares = [&](const at::Tensor& other) { return other.defined() && storage_of(other) == storage; };
+  const auto shares = [&](const at::Tensor& other) {
+    return other.defined() && !is_sparse(other) && storage_of(other) == storage;
+  };
   if (std::ranges::none_of(arguments, shares)) memories_.try_emplace(storage, Memory{tensor, value});
   if (!is_constant(tensor)) views_[tensor.unsafeGetTensorImpl()] = {tensor, value, memory_of(tensor)->version};
 }
+
+void Tracker::rebind(const at::Tensor& tensor, ValueId value) {
+  Memory& memory = memories_.try_emplace(storage_of(tensor), Memory{tensor}).first->second;
+  if (memory.base.is_same(tensor)) memory.value = value;
+  if (memory.value == kNoValue) memory.value = add_constant(memory.base);
+  views_[tensor.unsafeGetTensorImpl()] = {tensor, value, memory.version};
+}
+
+std::vector<at::Tensor> Tracker::tensors() const {
+  std::vector<at::Tensor> all;
+  for (const auto& [address, view] : views_) all.push_back(view.tensor);
+  return all;
+}
+
+bool Tracker::is_in_weight(const at::Tensor& tensor) { return memory_of(tensor) && memory_of(tensor)->weight; }
 
 void Tracker::before_write(const at::Tensor& tensor, bool constant) {
   Memory* memory = memory_of(tensor);

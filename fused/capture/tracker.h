@@ -15,6 +15,8 @@ namespace hfta::fused {
 class Unfusable : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+
+  std::string place;  // The file and line of the cause, if those are known.
 };
 
 // Knows which value of the graph each live tensor holds, and turns writes into new values. Tensors are known by their
@@ -39,6 +41,12 @@ class Tracker {
   ValueId reshape(ValueId id, at::IntArrayRef sizes);
   // Notes that an operator returned `tensor`, which holds `value`, or is constant if that is kNoValue.
   void bind(const at::Tensor& tensor, ValueId value, std::span<const at::Tensor> arguments);
+
+  // Notes that a tensor now stands for a value with the same numbers, but another gradient.
+  void rebind(const at::Tensor& tensor, ValueId value);
+  // All that have held a value.
+  [[nodiscard]] std::vector<at::Tensor> tensors() const;
+  [[nodiscard]] bool is_in_weight(const at::Tensor& tensor);
 
   // Call before an operator writes into a tensor. `constant` says that it writes a constant.
   void before_write(const at::Tensor& tensor, bool constant);

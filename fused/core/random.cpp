@@ -2,11 +2,13 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 #include <mutex>
+#include <span>
 
 #include "fused/core/tensors.h"
 
@@ -29,11 +31,26 @@ struct Unsigned {
   }
 };
 
-// Whether each of `count` elements is kept. `keys` and `thresholds` are [trials, 1].
-template <typename Thresholds>
-at::Tensor is_kept(const Unsigned& keys, const Thresholds& thresholds, int64_t count) {
+// Those of `count` elements. `keys` is [trials, 1].
+at::Tensor draws_of(const Unsigned& keys, int64_t count) {
   const Unsigned indices{at::arange(count, keys.bits.options()).to(at::kInt)};
-  return dropout_hash(indices, {keys.bits.to(at::kInt)}, {(keys >> 32).bits.to(at::kInt)}).bits.ge(thresholds);
+  return dropout_hash(indices, {keys.bits.to(at::kInt)}, {(keys >> 32).bits.to(at::kInt)}).bits;
+}
+
+Unsigned keys_of_site(const PassKeys& keys, int64_t site) {
+  const Unsigned seeds{keys.seeds.unsqueeze(1)}, steps{keys.steps.unsqueeze(1)};
+  return absorb(absorb(absorb(absorb(seeds * 0, seeds), steps), keys.stream), site);
+}
+
+constexpr float kDrawToUniform = 0x1p-24F;
+
+// On a CPU the calls of ATen would take far longer than the few numbers that are usual.
+at::Tensor uniform_on_host(std::span<const uint64_t> keys, int64_t count) {
+  at::Tensor all = at::empty({std::ssize(keys), count}, at::kFloat);
+  for (float* next = all.data_ptr<float>(); const uint64_t key : keys) {
+    for (int64_t i = 0; i < count; ++i) *next++ = static_cast<float>(dropout_draw(key, i)) * kDrawToUniform;
+  }
+  return all;
 }
 
 TrialNumbers of_each(std::vector<double> rates, const auto& function) {
@@ -45,19 +62,31 @@ TrialNumbers of_each(std::vector<double> rates, const auto& function) {
 
 at::Tensor dropout_factors(uint64_t key, double rate, at::IntArrayRef sizes, const at::TensorOptions& options) {
   const Unsigned keys{at::full({1}, static_cast<int64_t>(key), options.dtype(at::kLong))};
-  const at::Tensor kept = is_kept(keys, int64_t{dropout_threshold(rate)}, c10::multiply_integers(sizes));
+  const at::Tensor kept = draws_of(keys, c10::multiply_integers(sizes)).ge(int64_t{dropout_threshold(rate)});
   return kept.to(options).mul_(dropout_scale(rate)).view(sizes);
 }
 
 DropoutDraw dropout_draw_in_aten(const std::vector<double>& rates, int64_t site) {
   return [site, thresholds = of_each(rates, dropout_threshold), scales = of_each(rates, dropout_scale)](
              const PassKeys& keys, at::IntArrayRef sizes, const at::TensorOptions& options) {
-    const Unsigned seeds{keys.seeds.unsqueeze(1)}, steps{keys.steps.unsqueeze(1)};
-    const Unsigned pass = absorb(absorb(absorb(seeds * 0, seeds), steps), keys.stream);
     const at::Tensor least = thresholds.as(options.dtype(at::kInt)).unsqueeze(1);
-    const at::Tensor kept = is_kept(absorb(pass, site), least, c10::multiply_integers(sizes)).to(options);
+    const at::Tensor kept = draws_of(keys_of_site(keys, site), c10::multiply_integers(sizes)).ge(least).to(options);
     return kept.mul_(scales.like(kept)).view(with_trials(kept.size(0), sizes));
   };
+}
+
+at::Tensor uniform_draws(uint64_t key, at::IntArrayRef sizes, c10::Device device) {
+  return uniform_on_host({&key, 1}, c10::multiply_integers(sizes)).view(sizes).to(device);
+}
+
+at::Tensor uniform_draws(const PassKeys& keys, int64_t site, at::IntArrayRef sizes) {
+  const int64_t count = c10::multiply_integers(sizes);
+  const std::vector<int64_t> all = with_trials(std::ssize(keys.on_host), sizes);
+  if (!keys.seeds.is_cpu())
+    return draws_of(keys_of_site(keys, site), count).to(at::kFloat).mul_(kDrawToUniform).view(all);
+  std::vector<uint64_t> at_site = keys.on_host;
+  for (uint64_t& key : at_site) key = site_key(key, site);
+  return uniform_on_host(at_site, count).view(all);
 }
 
 void with_generator(c10::Device device, uint64_t seed, const std::function<void()>& draw) {

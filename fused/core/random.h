@@ -30,6 +30,10 @@ using DropoutFactors = decltype(&dropout_factors);
 using DropoutDraw = std::function<at::Tensor(const PassKeys&, at::IntArrayRef sizes, const at::TensorOptions& options)>;
 [[nodiscard]] DropoutDraw dropout_draw_in_aten(const std::vector<double>& rates, int64_t site);
 
+// Float32 numbers from 0 to below 1, which are dropout's draws: for one trial, and for every slot as [width, sizes...].
+[[nodiscard]] at::Tensor uniform_draws(uint64_t key, at::IntArrayRef sizes, c10::Device device);
+[[nodiscard]] at::Tensor uniform_draws(const PassKeys& keys, int64_t site, at::IntArrayRef sizes);
+
 // Calls `draw` with options that those take, and gives its result the type of `x`.
 template <typename Draw>
 at::Tensor factors_like(const at::Tensor& x, const Draw& draw) {

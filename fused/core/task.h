@@ -73,6 +73,7 @@ struct Task {
   // Whether `save_state` gives all that passes have changed, and so nothing if they have changed nothing. Only then can
   // a fused trial take a detour through its own code (exec/detours.h), and so branch on values or take any batch.
   bool saves_all_state = false;
+  std::string place;  // The file and line of its code, for a refusal that has no better one.
 };
 
 // A task of one phase, which trains every parameter of `module` that requires a gradient.

@@ -83,9 +83,10 @@ class LanesBackend : public RowsBackend {
   using RowsBackend::RowsBackend;
 
   [[nodiscard]] bool can_run(const Structure& structure) const override {
-    return !half_type_of(structure.precision) && std::ranges::all_of(structure.weights, [](const WeightInfo& one) {
-      return one.phase < 0 || one.dtype == at::kFloat;
-    });
+    const auto takes_gradients = [](const Structure::Pass& pass) { return pass.graph.takes_gradients(); };
+    return !half_type_of(structure.precision) && std::ranges::none_of(structure.passes, takes_gradients) &&
+           std::ranges::all_of(structure.weights,
+                               [](const WeightInfo& one) { return one.phase < 0 || one.dtype == at::kFloat; });
   }
   [[nodiscard]] bool has_kernel(const FusedGraph& graph, const Node& node) const override {
     return has_lane_kernel(graph, node);

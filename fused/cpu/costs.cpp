@@ -25,9 +25,11 @@ double cost_of_a_wide_pack() {
   return 1.5;
 }
 
-// A frozen layer that is the same for all trials. ATen reads it once for all, where a pack would copy it to each lane.
-bool is_shared_layer(const FusedGraph& graph, const Node& node) {
-  return (node.as<op::Linear>() || node.as<op::Convolution>()) && !graph.is_per_trial(node.tensor(1));
+// A frozen layer that is the same for all trials, and too large for the cache. ATen reads it once for a wide array.
+bool is_large_shared_layer(const FusedGraph& graph, const Node& node) {
+  constexpr int64_t kMostWeights = 1 << 18;
+  return (node.as<op::Linear>() || node.as<op::Convolution>()) && !graph.is_per_trial(node.tensor(1)) &&
+         graph.values[node.tensor(1)].count() > kMostWeights;
 }
 
 }  // namespace
@@ -41,8 +43,8 @@ double time_on_kernels(const FusedGraph& graph, cpu::Simd simd, int64_t trials, 
     if (graph.is_shared(node)) continue;
     const NodeWork work(graph, node);
     const bool has_kernel = has_lane_kernel(graph, node);
-    // We cannot tell the work of a layer such as `lstm`.
-    if ((!has_kernel && work.trained_weights > 0 && !is_single) || is_shared_layer(graph, node)) return INFINITY;
+    // We cannot tell the work of a layer that we do not know.
+    if ((!has_kernel && work.trained_weights > 0 && !is_single) || is_large_shared_layer(graph, node)) return INFINITY;
     time += has_kernel ? work.time(is_single ? kAlone : kOnLanes, paid_lanes)
                        : work.time(is_single ? kAtenCosts : kOnAtenInAPack, lanes);
     if (copies_weights) time += kPerCopiedWeight * lanes * work.weights;

@@ -14,6 +14,14 @@ Detours::Detours(Store& store, std::span<const Recipe> recipes, Captures capture
     for (const Recipe& recipe : recipes.subspan(section.first, section.count))
       trials_.push_back({recipe.plain(), section.places});
   }
+  for (int64_t slot = 0; slot < store.width(); ++slot) trials_[slot].has_departed = has_changed_fixed_weights(slot);
+}
+
+bool Detours::has_changed_fixed_weights(int64_t slot) const {
+  return std::ranges::any_of(captures_[slot]->fixed, [&](const auto& fixed) {
+    const at::Tensor stored = store_.view(Store::kWeights, trials_[slot].places[fixed.first])[slot];
+    return !corner(stored, fixed.second.sizes()).cpu().equal(fixed.second);
+  });
 }
 
 Task& Detours::task_of(int64_t slot) {
@@ -39,7 +47,7 @@ std::vector<at::Tensor> Detours::run(int64_t slot, int64_t phase, const Batch& b
   std::vector<at::Tensor> outputs =
       run_module(task, phase, batch, key, trial.recipe.precision, factors_, leaves, slot, store_);
   for (size_t own = 0; own < task.weights.size(); ++own) stored(Store::kWeights, own).copy_(task.weights[own].tensor);
-  trial.has_departed = !task.save_state().empty();
+  trial.has_departed = !task.save_state().empty() || has_changed_fixed_weights(slot);
   return outputs;
 }
 
@@ -54,6 +62,7 @@ void Detours::load_state(int64_t slot, std::span<const NamedTensor> tensors) {
   const auto is_state = [](const NamedTensor& one) { return one.name.starts_with(kStatePrefix); };
   trial.has_departed = captures_[slot]->may_detour && std::ranges::any_of(tensors, is_state);
   if (trial.has_departed) task_of(slot).load_state(tensors);
+  trial.has_departed |= has_changed_fixed_weights(slot);
 }
 
 }  // namespace hfta::fused

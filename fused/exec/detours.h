@@ -10,8 +10,8 @@
 namespace hfta::fused {
 
 // Runs a pass of a fused array's slot through the trial's own code, where no graph has its batch's shape or its branch.
-// If that code then has state outside its weights, its graphs may no longer hold: the slot has *departed*, and takes a
-// detour at every pass. The store must outlive this.
+// If that code then has state outside its weights or has changed one that they have as a constant, its graphs may no
+// longer hold: the slot has *departed*, and takes a detour at every pass. The store must outlive this.
 class Detours {
  public:
   Detours(Store& store, std::span<const Recipe> recipes, Captures captures, DropoutFactors factors);
@@ -32,6 +32,7 @@ class Detours {
   };
 
   Task& task_of(int64_t slot);
+  [[nodiscard]] bool has_changed_fixed_weights(int64_t slot) const;
 
   Store& store_;
   Captures captures_;

@@ -40,6 +40,7 @@ Program::Program(std::vector<Segment> segments, const Backend& backend, Context&
   for (Segment& segment : segments) stages_.push_back({std::move(segment)});
   for (Stage& stage : stages_) {
     const std::vector<Choice> choices = schedule(*stage.graph, backend, device_);
+    takes_gradients_ |= stage.graph->takes_gradients();
     stage.frame = stage.graph->new_frame(device_);
     compile(stage, choices, bind_weights(stage));
   }
@@ -104,7 +105,7 @@ void Program::compile(Stage& stage, const std::vector<Choice>& choices, const Bi
 }
 
 std::vector<at::Tensor> Program::run(const Batch& batch, const PassKeys& keys, Optimizer* optimizer) {
-  const c10::AutoGradMode mode(phase_ != kEvaluation);
+  const c10::AutoGradMode mode(phase_ != kEvaluation || takes_gradients_);
   const auto end_pass = c10::make_scope_exit([&] {
     context_.join();
     release();
@@ -125,6 +126,7 @@ std::vector<at::Tensor> Program::run(const Batch& batch, const PassKeys& keys, O
   context_.join();
 
   const c10::NoGradGuard no_grad;
+  for (at::Tensor& result : results) result = takes_gradients_ ? result.detach() : result;
   for (const Stage& stage : stages_) {
     for (const auto& [weight, id] : stage.graph->updates)
       part_of(Store::kWeights, weight, stage).copy_(stage.frame.values[id]);

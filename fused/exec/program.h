@@ -59,6 +59,7 @@ class Program {
   c10::Device device_;
   Store* store_ = nullptr;
   int64_t phase_ = kEvaluation;
+  bool takes_gradients_ = false;
   std::vector<Stage> stages_;
   std::vector<Leaf> leaves_;
   at::Tensor loss_scales_;

@@ -57,6 +57,7 @@ bool can_share_an_array(const Structure& one, const Structure& other) {
   return one.precision == other.precision && trained_type(one) == trained_type(other) &&
          std::ranges::equal(one.passes, other.passes, [&](const Structure::Pass& a, const Structure::Pass& b) {
            return a.phase == b.phase && a.shape == b.shape && a.ends_in_guard == b.ends_in_guard &&
+                  (&one == &other || !(a.graph.takes_gradients() || b.graph.takes_gradients())) &&
                   outputs_fit(a.graph, b.graph);
          });
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include "fused/graph/pointwise.h"
 #include "fused/graph/schemas.h"
 
 namespace hfta::fused {
@@ -137,6 +138,11 @@ Operator decode_dropout(const Spelling& call) {
 }
 Operator decode_unbind(const Spelling& call) { return op::Rearrange{call.axis(call["dim"].toInt())}; }
 
+Operator decode_pad(const Spelling& call) {
+  const bool has_number = std::holds_alternative<NumberArgument>(call.node.arguments[3]);
+  return op::Gather{has_number ? std::optional<size_t>(3) : std::nullopt};
+}
+
 Operator decode_class_loss(const Spelling& call) {
   return op::ClassLoss{call.name == "cross_entropy_loss", call.reduction(), call["ignore_index"].toInt()};
 }
@@ -154,7 +160,7 @@ struct Traits {
 // A name with no overload stands for all its overloads that have no line of their own.
 const std::map<std::string_view, Traits>& traits_table() {
   using enum HalfPrecision;
-  using op::Activation, op::Arithmetic, op::ElementLoss, op::Rearrange, op::Reshape;
+  using op::Activation, op::ElementLoss, op::Gather, op::Rearrange, op::Reshape;
   static const std::map<std::string_view, Traits> table = {
       {"linear", {decode_linear, kLowered}},
       {"matmul", {op::MatrixProduct(), kLowered}},
@@ -212,16 +218,9 @@ const std::map<std::string_view, Traits>& traits_table() {
       {"hardsigmoid", {Activation{Activation::kHardSigmoid}}},
       {"hardswish", {Activation{Activation::kHardSwish}}},
 
-      {"add.Tensor", {Arithmetic{Arithmetic::kAdd, true}}},
-      {"sub.Tensor", {Arithmetic{Arithmetic::kSubtract, true}}},
-      {"mul.Tensor", {Arithmetic{Arithmetic::kMultiply, true}}},
-      {"add.Scalar", {Arithmetic{Arithmetic::kAdd}}},
-      {"sub.Scalar", {Arithmetic{Arithmetic::kSubtract}}},
-      {"mul.Scalar", {Arithmetic{Arithmetic::kMultiply}}},
-      {"div.Scalar", {Arithmetic{Arithmetic::kDivide}}},
-      {"neg", {Arithmetic{Arithmetic::kNegate}}},
-      {"masked_fill.Scalar", {op::MaskedFill()}},
-      {"to.dtype", {op::Cast()}},
+      {"to", {op::Cast()}},
+      {"to.other", {}},
+      {"_to_copy", {op::Cast()}},
 
       {"reshape", {Reshape(), kPassedOn}},
       {"flatten", {Reshape(), kPassedOn}},
@@ -253,6 +252,34 @@ const std::map<std::string_view, Traits>& traits_table() {
       {"roll", {Rearrange()}},
       {"cat", {Rearrange()}},
       {"stack", {Rearrange()}},
+      {"concat", {Rearrange()}},
+      {"concatenate", {Rearrange()}},
+      {"swapdims", {Rearrange()}},
+      {"broadcast_to", {Rearrange()}},
+      {"tile", {Rearrange()}},
+      {"repeat_interleave.self_int", {Rearrange()}},
+      {"pixel_shuffle", {Rearrange()}},
+      {"pixel_unshuffle", {Rearrange()}},
+      {"channel_shuffle", {Rearrange()}},
+      {"unfold", {Rearrange()}},
+      {"diagonal", {Rearrange()}},
+      {"unsafe_chunk", {Rearrange()}},
+      {"unsafe_split", {Rearrange()}},
+
+      {"index.Tensor", {Gather()}},
+      {"index_select", {Gather()}},
+      {"gather", {Gather()}},
+      {"take_along_dim", {Gather()}},
+      {"index_copy", {Gather()}},
+      {"tril", {Gather()}},
+      {"triu", {Gather()}},
+      {"im2col", {Gather()}},
+      {"upsample_nearest1d", {Gather()}},
+      {"upsample_nearest2d", {Gather()}},
+      {"upsample_nearest3d", {Gather()}},
+      {"_upsample_nearest_exact2d", {Gather()}},
+      {"pad", {decode_pad}},
+      {"constant_pad_nd", {Gather{2}}},
 
       {"cross_entropy_loss", {decode_class_loss}},
       {"nll_loss", {decode_class_loss}},
@@ -281,10 +308,17 @@ const Traits* traits_of(const Node& node) {
 void decode_operators(Graph& graph) {
   for (Node& node : graph.nodes) {
     const Traits* traits = traits_of(node);
-    if (!traits) continue;
-    const auto* known = std::get_if<Operator>(&traits->decoding);
-    node.op = known ? *known : std::get<1>(traits->decoding)(Spelling(graph, node));
-    node.half_precision = traits->half_precision;
+    if (traits) {
+      const auto* known = std::get_if<Operator>(&traits->decoding);
+      node.op = known ? *known : std::get<1>(traits->decoding)(Spelling(graph, node));
+      node.half_precision = traits->half_precision;
+    }
+    if (node.name == "hfta::uniform") node.op = op::Uniform();
+    if (node.name == "hfta::recurrence") {
+      node.op = op::Recurrence{static_cast<op::Recurrence::Kind>(Spelling(graph, node)["kind"].toInt())};
+    }
+    if (!node.as<op::Opaque>()) continue;
+    if (auto expression = expression_of(graph, node)) node.op = op::Pointwise{*std::move(expression)};
   }
 }
 

@@ -53,7 +53,7 @@ void FusedGraph::remove_zero_dropout() {
 }
 
 bool FusedGraph::is_shared(const Node& node) const {
-  return node.random_site < 0 && !varies(node) &&
+  return node.random_site < 0 && !node.as<op::Leaf>() && !node.as<op::CustomBackward>() && !varies(node) &&
          std::ranges::none_of(node.inputs(), [&](ValueId id) { return is_per_trial(id); });
 }
 

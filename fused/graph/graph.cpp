@@ -25,6 +25,7 @@ int64_t forward_multiply_adds(const Graph& graph, const Node& node) {
   const auto results = [&] { return graph.values[node.results[0]].count(); };
   if (node.as<op::Linear>() || node.as<op::MatrixProduct>()) return results() * factor(0).sizes.back();
   if (node.as<op::Attention>()) return (factor(0).count() + results()) * factor(1).sizes.end()[-2];
+  if (node.as<op::Recurrence>()) return factor(0).count() * factor(op::Recurrence::kWeight).sizes[1];
   const auto* convolution = node.as<op::Convolution>();
   if (!convolution) return 0;
   // A convolution has a filter per output, and a transposed one has a filter per input.
@@ -80,6 +81,10 @@ bool Graph::needs_gradient(const Node& node) const {
   return std::ranges::any_of(node.results, [&](ValueId id) { return id != kNoValue && values[id].needs_gradient; });
 }
 
+bool Graph::takes_gradients() const {
+  return std::ranges::any_of(nodes, [](const Node& node) { return node.as<op::Gradients>() != nullptr; });
+}
+
 void Graph::remove_copies(const std::function<bool(const Node&)>& is_copy) {
   std::vector<ValueId> originals(values.size());
   std::iota(originals.begin(), originals.end(), 0);
@@ -114,6 +119,7 @@ std::string Graph::text() const {
 int64_t multiply_adds(const Graph& graph, const Node& node) {
   const int64_t forward = forward_multiply_adds(graph, node);
   if (forward == 0) return 0;
+  if (node.as<op::Recurrence>()) return forward * (graph.needs_gradient(node) ? 3 : 1);
   return forward * (1 + graph.values[node.tensor(0)].needs_gradient + graph.values[node.tensor(1)].needs_gradient);
 }
 

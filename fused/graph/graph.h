@@ -91,6 +91,8 @@ struct Graph {
   [[nodiscard]] std::vector<int> uses() const;
   // Whether any of a node's results does.
   [[nodiscard]] bool needs_gradient(const Node& node) const;
+  // Whether it calls autograd itself, so that every node must keep its derivatives of any order.
+  [[nodiscard]] bool takes_gradients() const;
   // Removes the nodes that `is_copy` picks, in order. All that used one's result then uses its first argument.
   void remove_copies(const std::function<bool(const Node&)>& is_copy);
 

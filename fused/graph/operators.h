@@ -4,9 +4,17 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
+
+#include "fused/core/expression.h"
+
+namespace hfta::fused {
+struct Graph;
+}
 
 // The operators that rules and kernels know. Each stands for all of ATen's spellings of it, and holds its attributes.
 // Tensors and real numbers stay among the node's arguments, at the positions that the operator's enum names, because
@@ -107,15 +115,20 @@ struct Dropout {
   enum Position : size_t { kInput, kRate };
 };
 
-struct Arithmetic {
-  enum Position : size_t { kInput, kOther, kAlpha };  // Only a sum or a difference has the last.
-  enum Kind { kAdd, kSubtract, kMultiply, kDivide, kNegate };
-  Kind kind = kAdd;
-  bool other_is_tensor = false;
+// Numbers from 0 to below 1, with the draws that dropout would have at its site.
+struct Uniform {};
+
+// Any other that works element by element, on arguments that broadcast: see pointwise.h.
+struct Pointwise {
+  Expression expression;            // Its inputs are the positions of the node's arguments.
+  std::vector<std::string> merged;  // The names of earlier nodes that it stands for too.
 };
 
-struct MaskedFill {
-  enum Position : size_t { kInput, kMask, kNumber };
+// One direction of one recurrent layer, after its inputs' product: see capture/recurrent.h.
+struct Recurrence {
+  enum Position : size_t { kInputs, kHidden, kCell, kWeight, kBias, kMask };
+  enum Kind { kLstm, kGru, kTanh, kRelu };
+  Kind kind = kLstm;
 };
 
 // Its result has its input's elements in the same order, so the two can share memory.
@@ -126,7 +139,30 @@ struct Rearrange {
   std::optional<int64_t> unbound_axis;  // Of `unbind`.
 };
 
+// It picks elements too, but by its tensors of whole numbers, or fills some places with a number: indexing, padding,
+// unfolding and upsampling to the nearest.
+struct Gather {
+  std::optional<size_t> fill;  // The position of that number, unless it is 0.
+};
+
 struct Cast {};
+
+// The rest are for code that uses autograd itself: see capture/gradients.h.
+
+// Gives a tensor in which gradients can be taken.
+struct Leaf {};
+
+// torch.autograd.grad
+struct Gradients {
+  enum Position : size_t { kOutputs, kInputs, kGiven, kIsDifferentiable };
+};
+
+// Gives its first list back. The gradients of its second are what `backward` makes of that one's and of the third.
+// That graph's numbers are the node's, from kNumbers on.
+struct CustomBackward {
+  enum Position : size_t { kOutputs, kInputs, kSaved, kText, kNumbers };
+  std::shared_ptr<const Graph> backward;
+};
 
 // Cross-entropy, which takes logits and has smoothing, or the negative log-likelihood.
 struct ClassLoss {
@@ -148,10 +184,11 @@ struct ElementLoss {
 
 namespace hfta::fused {
 
-using Operator = std::variant<op::Opaque, op::Linear, op::MatrixProduct, op::Convolution, op::Pool, op::Reduction,
-                              op::Argmax, op::BatchNorm, op::LayerNorm, op::GroupNorm, op::Embedding, op::Attention,
-                              op::Softmax, op::Activation, op::Dropout, op::Arithmetic, op::MaskedFill, op::Reshape,
-                              op::Rearrange, op::Cast, op::ClassLoss, op::ElementLoss>;
+using Operator =
+    std::variant<op::Opaque, op::Linear, op::MatrixProduct, op::Convolution, op::Pool, op::Reduction, op::Argmax,
+                 op::BatchNorm, op::LayerNorm, op::GroupNorm, op::Embedding, op::Attention, op::Softmax, op::Activation,
+                 op::Dropout, op::Uniform, op::Pointwise, op::Recurrence, op::Reshape, op::Rearrange, op::Gather,
+                 op::Cast, op::Leaf, op::Gradients, op::CustomBackward, op::ClassLoss, op::ElementLoss>;
 
 // What an operator does in half precision. It holds for every form of it, opaque ones too.
 enum class HalfPrecision {

@@ -149,28 +149,29 @@ class Padder {
     moves_zero ? keep_and_clear() : keep();
   }
 
-  void rule(const op::Arithmetic& arithmetic) {
-    using enum op::Arithmetic::Kind;
+  void rule(const op::Pointwise& /*pointwise*/) {
+    const std::string_view name = base_name(node_.name);
+    const bool adds = name == "add" || name == "sub" || name == "masked_fill";
+    if (!adds && name != "mul" && name != "neg" && node_.name != "aten::div.Scalar") return keep_on_ones();
     const std::vector<ValueId> inputs = node_.inputs();
     for (const ValueId id : inputs) require_no_broadcast(id);
     const auto has_all_padding = [&](ValueId id) { return varying_axes(id).size() == varying_axes(result()).size(); };
-    const bool adds = arithmetic.kind == kAdd || arithmetic.kind == kSubtract;
-    adds && !(inputs.size() == 2 && std::ranges::all_of(inputs, has_all_padding)) ? keep_and_clear() : keep();
+    const bool adds_zeros = name != "masked_fill" && inputs.size() == 2 && std::ranges::all_of(inputs, has_all_padding);
+    adds && !adds_zeros ? keep_and_clear() : keep();
   }
 
-  void rule(const op::MaskedFill& /*fill*/) {
-    for (const ValueId id : node_.inputs()) require_no_broadcast(id);
-    keep_and_clear();
-  }
-
-  // A pointwise one gets ones in the padding, where roots, logarithms and quotients have finite slopes.
   void rule(const op::Opaque& /*opaque*/) {
     if (node_.name == "aten::addmm") {
       require_no_broadcast(input());
       return keep_and_clear();
     }
-    require(operator_named(node_.name).hasTag(at::Tag::pointwise) && node_.random_site < 0 &&
-            node_.results.size() == 1);
+    require(node_.name.starts_with("aten::") && operator_named(node_.name).hasTag(at::Tag::pointwise) &&
+            node_.random_site < 0 && node_.results.size() == 1);
+    keep_on_ones();
+  }
+
+  // For a pointwise node. Ones in the padding give roots, logarithms and quotients finite slopes.
+  void keep_on_ones() {
     const std::vector<ValueId> inputs = node_.inputs();
     for (const ValueId id : std::set(inputs.begin(), inputs.end())) {
       require_no_broadcast(id);
@@ -207,7 +208,8 @@ class Padder {
       node_.arguments[1] = c10::IValue(ranges_[result()].most);
       return varying_axes(input()).size() == varying_axes(result()).size() ? keep() : keep_and_clear();
     }
-    require(name != "repeat");  // A GPU would add the gradients of a gather's repeats in any order.
+    require(!name.starts_with("repeat") && name != "tile" && name != "unfold" &&
+            name != "broadcast_to");  // A GPU would add the gradients of a gather's repeats in any order.
     if (move_axes.contains(name)) return keep();
     const std::optional<int> position = operator_named(node_.name).schema().argumentIndexWithName("dim");
     if (!position) return gather_results();

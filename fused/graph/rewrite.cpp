@@ -10,7 +10,8 @@ namespace {
 // The layout of a fused value is the rules' business.
 void forget_layouts(Graph& graph) {
   for (Node& node : graph.nodes) {
-    if (node.name == "aten::view" || node.name == "aten::_unsafe_view" || node.name == "aten::view_as") {
+    if (node.name == "aten::view" || node.name == "aten::_unsafe_view" || node.name == "aten::view_as" ||
+        node.name == "aten::reshape_as") {
       node.name = "aten::reshape";
       node.arguments[1] = c10::IValue(graph.values[node.results[0]].sizes);
     }
@@ -103,7 +104,7 @@ void simplify(Graph& graph, Literals& literals) {
   forget_layouts(graph);
   find_linear_layers(graph);
   remove_unused(graph, literals);
-  keep_gradients_of_loss(graph);
+  if (!graph.takes_gradients()) keep_gradients_of_loss(graph);
   decode_operators(graph);
 }
 

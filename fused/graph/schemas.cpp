@@ -93,10 +93,11 @@ std::optional<std::string> functional_twin(const c10::OperatorHandle& op) {
   std::string name = op.schema().name();
   if (!name.ends_with('_') || name.ends_with("__")) return std::nullopt;
   name.pop_back();
+  if (name == "aten::dropout") return name;  // Its argument has another name.
   const auto twin = c10::Dispatcher::singleton().findSchema({name, op.schema().overload_name()});
   // Generated twins, and `copy`, have no derivatives. A random twin need not draw the same numbers.
   if (!twin || twin->hasTag(at::Tag::generated) || name == "aten::copy") return std::nullopt;
-  if (op.hasTag(at::Tag::nondeterministic_seeded) && name != "aten::dropout") return std::nullopt;
+  if (op.hasTag(at::Tag::nondeterministic_seeded)) return std::nullopt;
   const auto same = [](const auto& a, const auto& b) { return a.name() == b.name() && *a.type() == *b.type(); };
   if (!std::ranges::equal(op.schema().arguments(), twin->schema().arguments(), same)) return std::nullopt;
   return name_of(*twin);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,8 @@ struct ArrayPlan {
   std::string backend = kUnfused;
   std::string reason;                                  // Why it is unfused, or could not be captured.
   std::map<Rule, std::vector<std::string>> operators;  // Those of a training step, by the rule that runs them.
+  // Those with a gradient that a back end of packs has no kernel for. Each costs copies, and autograd's overhead.
+  std::set<std::string> off_kernels;
   int64_t weights_per_trial = 0;
   int64_t padded_shapes = 0;  // How many different shapes its trials have, if they are padded to the largest.
   int64_t bytes = 0;          // An estimate of the array's memory.

@@ -119,6 +119,7 @@ std::string attempt_check(const Recipe& recipe, const std::shared_ptr<const Capt
   for (int round = 0; round < rounds; ++round) {
     perturb(*arrays[0].store, generator);
     share_weights(arrays, generator);
+    arrays[1].executor->load_state(0, {});
     std::set<std::string> calls;
     for (size_t index = 0; const Structure::Pass& pass : capture->structure->passes) {
       const Capture::Branch& branch = capture->branches[index++];
@@ -180,11 +181,12 @@ std::string self_check(const Recipe& recipe, const std::shared_ptr<const Capture
   try {
     const std::string difference = attempt_check(recipe, capture, backend, examples, device, rounds, 0);
     if (difference.empty() || attempt_check(recipe, capture, backend, examples, device, rounds, 1).empty()) return {};
-    return fmt::format(
-        "the model and its recording differ in {}, so it may keep state or draw numbers outside its tensors",
-        difference);
+    return refusal_text(
+        fmt::format("and its recording differ in {}, so it may keep state or draw numbers outside its tensors",
+                    difference),
+        capture->place);
   } catch (const Unfusable& refusal) {
-    return fmt::format("the model {}", refusal.what());
+    return refusal_text(refusal.what(), capture->place);
   } catch (const std::exception& error) {
     rethrow_if_out_of_memory(error);
     return fmt::format("the model fails in its first steps: {}", first_line_of(error));

@@ -23,6 +23,7 @@ void add_optimizer(tuner::ModelCode& code, const std::shared_ptr<const pybind11:
 [[nodiscard]] std::string describe(const pybind11::error_already_set& error);
 
 // Adds what hfta.fuse needs.
+void bind_recording(pybind11::module_& module);
 void bind_forward(pybind11::module_& module);
 
 }  // namespace hfta::python

@@ -91,7 +91,8 @@ fused::Task task_of(py::object object) {
       .around_pass = std::bind_front(around_pass, held),
       .save_state = std::bind_front(save_state, held),
       .load_state = std::bind_front(load_state, held),
-      .saves_all_state = true};
+      .saves_all_state = true,
+      .place = held->attr("place").cast<std::string>()};
   for (auto& [name, tensor] : named_tensors(held->attr("weights"))) {
     if (tensor.requires_grad()) task.phases[0].trains.push_back(name);
     task.weights.push_back({std::move(name), std::move(tensor)});

@@ -230,8 +230,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("run_program", python::run_program);
   module.def("work", python::work);
   module.def("set_interrupted", [](bool is) { tuner::set_interrupt_signal(is ? SIGINT : 0); });
-  module.def("refuse_recording", fused::refuse_recording);
-  module.def("note_host_read", fused::note_host_read);
+  python::bind_recording(module);
   module.def(
       "move_shared", [](const fused::Batch& tensors, c10::Device device) { fused::move_shared(tensors, device); },
       pybind11::call_guard<pybind11::gil_scoped_release>());

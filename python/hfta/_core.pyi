@@ -41,6 +41,31 @@ def work(
 def set_interrupted(interrupted: bool) -> None:
     """Asks `tune` to stop after a checkpoint, or takes that back."""
 
+def is_recording() -> bool:
+    """Whether this thread is recording a step."""
+
+def record_gradients(
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    given: Sequence[Tensor | None],
+    is_differentiable: bool,
+    compute: Callable[[], Sequence[Tensor | None]],
+) -> list[Tensor | None]:
+    """Gives what `compute` does, which calls `torch.autograd.grad` with these."""
+
+def run_on_padded(
+    name: str,
+    padded: Tensor,
+    mask: Tensor,
+    starts: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    has_biases: bool,
+    layers: int,
+    dropout: float,
+    is_bidirectional: bool,
+) -> list[Tensor]:
+    """fused::run_on_padded."""
+
 def refuse_recording(reason: str) -> None:
     """Keeps the step that this thread is recording, if any, from being fused. The reason completes "the model ..."."""
 

@@ -1,6 +1,14 @@
+import os
+import sys
+import sysconfig
 import traceback
 from pathlib import Path
 from types import TracebackType
+
+import torch
+
+_FRAMEWORKS = str(Path(__file__).parent), str(Path(torch.__file__).parent)
+_STANDARD, _LIBRARIES = sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")
 
 
 def describe(error: BaseException, trace: TracebackType | None) -> str:
@@ -15,7 +23,7 @@ def describe(error: BaseException, trace: TracebackType | None) -> str:
     text = f"{type(error).__name__}: {error}"
     if report.stack:
         text = text.split("\n")[0] + "\n" + "".join(report.format()).rstrip()
-    return text.encode(errors="backslashreplace").decode()
+    return _printable(text)
 
 
 def place_of(function: object) -> str:
@@ -24,3 +32,26 @@ def place_of(function: object) -> str:
         function = getattr(function, attribute, function)
     code = getattr(function, "__code__", None)
     return f"{code.co_filename}:{code.co_firstlineno}" if code else getattr(function, "__name__", "the function")
+
+
+def _is_of_model(file: str) -> bool:
+    is_standard = file.startswith((_STANDARD, "<frozen")) and not file.startswith(_LIBRARIES)
+    return not is_standard and not any(file.startswith(one + os.sep) for one in _FRAMEWORKS)
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def present_place() -> str:
+    """The file and line that this thread's model has reached. In a library, also the user's line that called it."""
+    places = [f"{frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_stack(sys._getframe())]
+    places = list(filter(_is_of_model, places))
+    own = [one for one in places if not one.startswith(_LIBRARIES)]
+    return _printable(" from ".join(dict.fromkeys(places[:1] + own[:1])))
+
+
+def place_of_module(module: torch.nn.Module) -> str:
+    """That of its first `forward` that is not PyTorch's, if it has one."""
+    kinds = dict.fromkeys(type(part) for part in module.modules())
+    return _printable(next((place for place in map(place_of, kinds) if ":" in place and _is_of_model(place)), ""))

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from hfta import _core, _lightning
+from hfta._errors import place_of_module
 from hfta._objectives import Measure, as_loss, as_metric
 from hfta._outputs import call_in_fixed_batches
 from hfta._outside import Outside, Share
+from hfta._recordable import recordable
 from hfta._step import loss_of, metrics_of
 from hfta._tensors import Layout
 from hfta._trial_state import TrialState
@@ -62,6 +64,7 @@ class Task:
         self._weights.prepare()
         self.module, self.shared, self.weights = module, weights.shared, weights.named
         self.state = state_of(module, loss, self._weights, outside, share)
+        self.place = place_of_module(module)
         self._outside = outside
         self._buffers = [
             (part, name, buffer) for part in module.modules() for name, buffer in part.named_buffers(recurse=False)
@@ -141,6 +144,8 @@ class Task:
             stack.enter_context(_NumpyFromGpu())
         if self._reads:
             stack.enter_context(self._reads)
+        if self._reads and _core.is_recording():
+            stack.enter_context(recordable(self.module))
         stack.enter_context(self._weights.in_place())
         return stack
 

@@ -52,24 +52,28 @@ def _absorb(key: int, word: int) -> int:
 
 
 class Draws(TorchFunctionMode):
-    """Gives `dropout` and `randn_like` the draws that fused/core/keys.h specifies."""
+    """Gives `dropout`, `bernoulli_` and `randn_like` the draws that fused/core/keys.h specifies."""
 
     def __init__(self, seed: int, step: int, stream: int) -> None:
         super().__init__()
         self.key, self.sites = functools.reduce(_absorb, (seed, step, stream), 0), 0
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        if func is not torch.randn_like and not (func is F.dropout and kwargs["training"]):
+        if func not in (torch.randn_like, Tensor.bernoulli_) and not (func is F.dropout and kwargs["training"]):
             return func(*args, **(kwargs or {}))
         key, x = _absorb(self.key, self.sites), args[0]
         self.sites += 1
-        if func is torch.randn_like:
+        if func is torch.randn_like and not torch.is_grad_enabled():
             return torch.randn(x.shape, generator=torch.Generator().manual_seed(key))
         bits: Any = np.arange(x.numel(), dtype=np.uint32) + np.uint32(key % 2**32)
         bits = (bits ^ bits >> 16) * np.uint32(0x21F0AAAD)
         bits = ((bits ^ bits >> 15) + np.uint32(key >> 32)) * np.uint32(0x735A2D97)
-        is_kept = (bits ^ bits >> 15) >> 8 >= round(kwargs["p"] * 2**24)
-        return x * torch.from_numpy(is_kept).reshape(x.shape) / (1 - kwargs["p"])
+        draws = torch.from_numpy(((bits ^ bits >> 15) >> 8).astype(np.int64)).reshape(x.shape)
+        if func is torch.randn_like:
+            return (((2 * draws + 1 - 2**24).float() / 2**24).erfinv() * 2**0.5).to(x.dtype)
+        if func is Tensor.bernoulli_:
+            return x.copy_(draws.float() / 2**24 < args[1])
+        return x * (draws >= round(kwargs["p"] * 2**24)) / (1 - kwargs["p"])
 
 
 def _taken_by(function: Callable[..., Any], params: dict[str, Any]) -> dict[str, Any]:

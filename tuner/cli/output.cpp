@@ -59,6 +59,7 @@ Json as_json(const Sweep& sweep, const search::Plan& plan, const std::optional<A
                               {"weights_per_trial", array.plan.weights_per_trial},
                               {"memory_bytes", array.plan.bytes},
                               {"looped_operators", looped_operators(array.plan)},
+                              {"operators_off_kernels", array.plan.off_kernels},
                               {"padded_shapes", array.plan.padded_shapes},
                               {"sections", array.plan.sections},
                               {"operators_apart", array.plan.operators_apart},
@@ -125,6 +126,7 @@ void print_layout(const ArrayLayout& layout, const search::Plan& plan) {
     if (const auto looped = looped_operators(array); !looped.empty()) {
       text += fmt::format("; one trial at a time in {}", fmt::join(looped, ", "));
     }
+    if (!array.off_kernels.empty()) text += fmt::format("; no kernel for {}", fmt::join(array.off_kernels, ", "));
     if (array.padded_shapes > 0) text += fmt::format("; {} shapes, padded to the largest", array.padded_shapes);
     if (!array.sections.empty()) text += partial_text(array);
     if (!array.why_apart.empty()) ++apart[array.why_apart];

@@ -83,7 +83,7 @@ class Coordinator {
     for (search::Trial& trial : decision.add) ledger_.add(std::move(trial));
     for (const int64_t number : decision.prune) ledger_.prune(number);
     WavePlanner::Wave wave = planner_.plan(decision, results_);
-    unfused_reasons_ = std::move(wave.unfused_reasons);
+    notices_at_start_ = std::move(wave.notices);
     if (const std::string error = lasting_error(problem_.device()); !error.empty()) lose_device(error);
     for (storage::Array& array : wave.arrays) ledger_.add_array(std::move(array));
     // A GPU trains while the checkpoints are written. No report is taken before they are.
@@ -176,9 +176,7 @@ class Coordinator {
   }
 
   void note_start(const storage::Array& array) {
-    if (const auto reason = unfused_reasons_.extract(array.members.front().trial)) {
-      notice(unfused_notice(reason.mapped()));
-    }
+    if (const auto text = notices_at_start_.extract(array.members.front().trial)) notice(text.mapped());
     for (const storage::Member& member : array.members) ledger_.start(member.trial);
     ++stats_.arrays;
     stats_.runs_by_backend[array.backend] += std::ssize(array.members);
@@ -204,7 +202,7 @@ class Coordinator {
     ++stats_.times_out_of_memory;
     planner_.note_too_wide(array);
     if (is_lone && !next.empty() && next.front().backend == fused::kUnfused) {
-      unfused_reasons_[first.trial] = "even alone, they have no room in memory to be fused";
+      notices_at_start_[first.trial] = unfused_notice("even alone, they have no room in memory to be fused");
     }
   }
 
@@ -285,7 +283,7 @@ class Coordinator {
   std::optional<Ending> stop_;
   std::set<std::string> notices_;
   bool has_told_failure_ = false;
-  std::map<int64_t, std::string> unfused_reasons_;  // By trial. Told once it starts, as it may not even be built.
+  std::map<int64_t, std::string> notices_at_start_;  // By trial. Told once it starts, as it may not even be built.
   std::set<int64_t> trained_earlier_;  // Trials with epochs from an earlier process, and none from this one yet.
   TrainingStats stats_;
   std::map<int64_t, int64_t> crashes_;             // By array, since it last made progress.

@@ -1,5 +1,7 @@
 #include "tuner/coordinate/wave_planner.h"
 
+#include <fmt/ranges.h>
+
 #include <stdexcept>
 
 #include "tuner/coordinate/planner.h"
@@ -52,7 +54,11 @@ WavePlanner::Wave WavePlanner::plan(const search::Decision& decision, const stor
   int64_t others = problem_.threads() - 1;  // GPUs that would wait for a probe.
   for (auto& [members, plan] : plan_arrays(problem_, candidates, widths_)) {
     if (plan.follows_probe && others-- <= 0) continue;
-    if (plan.backend == fused::kUnfused) wave.unfused_reasons[members.front().trial] = plan.reason;
+    if (plan.backend == fused::kUnfused) wave.notices[members.front().trial] = unfused_notice(plan.reason);
+    if (!plan.off_kernels.empty()) {
+      wave.notices[members.front().trial] =
+          fmt::format("note: we have no kernel for {}, which run through LibTorch.", fmt::join(plan.off_kernels, ", "));
+    }
     for (const storage::Member& member : members) kinds_[{member.trial, member.run}] = plan.kind;
     wave.arrays.push_back(
         {.backend = plan.backend, .members = std::move(members), .device = device_, .planned_bytes = plan.bytes});

@@ -27,7 +27,7 @@ class WavePlanner {
 
   struct Wave {
     std::vector<storage::Array> arrays;
-    std::map<int64_t, std::string> unfused_reasons;  // By trial.
+    std::map<int64_t, std::string> notices;  // Of arrays that will be slow, by their first trials.
   };
 
   // For some or all of the decision's trials, which `results` has. It leaves out those past a large number, and those

@@ -8,33 +8,13 @@
 #define HWY_TARGET_INCLUDE "fused/cpu/kernels/activation.cpp"
 #include <hwy/foreach_target.h>
 // The headers below must follow that one.
-#include <hwy/contrib/math/math-inl.h>
-
-#include "fused/cpu/kernels/vector-inl.h"
+#include "fused/cpu/kernels/functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
 namespace {
 
 using Kind = Activation::Kind;
-
-HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector small = hn::Exp(kFloats, hn::Neg(hn::Abs(x)));  // Cannot overflow.
-  return keep_nan(x, hn::IfThenElse(hn::Lt(x, all(0)), small, all(1)) / (all(1) + small));
-}
-
-HWY_INLINE Vector bell(Vector x) { return hn::Exp(kFloats, all(-0.5F) * x * x); }
-
-// The standard normal distribution function, by formula 7.1.26 of Abramowitz and Stegun. Its error is below 1e-7.
-HWY_INLINE Vector normal_cdf(Vector x, Vector bell_of_x) {
-  const Vector t = all(1) / hn::MulAdd(hn::Abs(x), all(0.3275911F / std::numbers::sqrt2_v<float>), all(1));
-  Vector sum = hn::MulAdd(all(1.061405429F), t, all(-1.453152027F));
-  sum = hn::MulAdd(sum, t, all(1.421413741F));
-  sum = hn::MulAdd(sum, t, all(-0.284496736F));
-  sum = hn::MulAdd(sum, t, all(0.254829592F));
-  const Vector tail = all(0.5F) * sum * t * bell_of_x;
-  return hn::IfThenElse(hn::Lt(x, all(0)), tail, all(1) - tail);
-}
 
 HWY_INLINE Vector relu6(Vector x) { return hn::IfThenElse(hn::Gt(x, all(6)), all(6), where_positive(x, x)); }
 
@@ -56,7 +36,7 @@ HWY_INLINE Vector value(Vector x, Vector slope) {
     case Kind::kSilu:
       return x * sigmoid(x);
     case Kind::kTanh:
-      return keep_nan(x, hn::Tanh(kFloats, x));
+      return hyperbolic_tangent(x);
     case Kind::kSigmoid:
       return sigmoid(x);
     case Kind::kRelu6:

@@ -10,9 +10,10 @@ namespace {
 
 const lanes::Family* family_of(const FusedGraph& graph, const Node& node) {
   static constexpr std::array kFamilies = {
-      &lanes::kLinear,     &lanes::kMatrixProduct, &lanes::kConvolution, &lanes::kPool,       &lanes::kBatchNorm,
-      &lanes::kLayerNorm,  &lanes::kAttention,     &lanes::kSoftmax,     &lanes::kActivation, &lanes::kDropout,
-      &lanes::kArithmetic, &lanes::kMaskedFill,    &lanes::kView,        &lanes::kEmbedding,  &lanes::kLoss};
+      &lanes::kLinear,     &lanes::kMatrixProduct, &lanes::kConvolution, &lanes::kPool,
+      &lanes::kBatchNorm,  &lanes::kLayerNorm,     &lanes::kAttention,   &lanes::kSoftmax,
+      &lanes::kActivation, &lanes::kDropout,       &lanes::kPointwise,   &lanes::kRecurrence,
+      &lanes::kGather,     &lanes::kView,          &lanes::kEmbedding,   &lanes::kLoss};
   const auto found = std::ranges::find_if(kFamilies, [&](const auto* family) { return family->has(graph, node); });
   return found == kFamilies.end() ? nullptr : *found;
 }

@@ -14,17 +14,30 @@ constexpr int64_t kBlockColumns = 96;
 // With a larger batch, the input of such a block would not.
 constexpr int64_t kMostRowsForEarlyUpdate = 128;
 
+bool is_frozen(const FusedGraph& graph, const Node& layer) {
+  return !graph.is_per_trial(layer.tensor(op::Linear::kWeight)) &&
+         graph.is_per_trial(layer.tensor(op::Linear::kInput)) &&
+         graph.values[layer.tensor(op::Linear::kWeight)].dtype == at::kFloat;
+}
+
 // The linear layer whose ReLU made `id`, if the linear layer that uses it applies the backward pass of that epilogue.
 const Node* layer_gated_by_user(ValueId id, const Workspace& workspace) {
   const Node *layer = workspace.maker(id), *user = workspace.sole_user(id);
   const bool is_gated = layer && layer->as<op::Linear>() && !layer->epilogue.empty() && user &&
-                        user->as<op::Linear>() && user->tensor(op::Linear::kInput) == id;
+                        user->as<op::Linear>() && user->tensor(op::Linear::kInput) == id &&
+                        !is_frozen(workspace.graph(), *layer) && !is_frozen(workspace.graph(), *user);
   return is_gated ? layer : nullptr;
 }
 
 std::optional<DropoutSite> dropout_of(const Node& layer, const Workspace& workspace) {
   if (layer.epilogue.empty() || layer.ends_in_relu()) return std::nullopt;
   return DropoutSite(workspace.graph(), layer.epilogue.back());
+}
+
+// The backward pass of a ReLU and any dropout, in place.
+void undo_epilogue(cpu::Simd simd, const std::optional<DropoutSite>& site, const float* y, float* dy, int64_t count) {
+  if (site) return cpu::drop_and_rectify_backward(simd, site->dropout, y, dy, dy, count);
+  cpu::activate_backward(simd, {cpu::Activation::Kind::kRelu}, y, y, dy, dy, count);
 }
 
 // y[rows, outputs] = x[rows, inputs] times the transposed weight[outputs, inputs], plus the bias.
@@ -72,11 +85,7 @@ class LinearOp : public LaneOp {
   }
 
   void backward(const Frame& /*frame*/, VectorOptimizer* optimizer) override {
-    if (gates_result_ && dropout_) {
-      cpu::drop_and_rectify_backward(simd_, dropout_->dropout, y_, dy_, dy_, rows_ * outputs_);
-    } else if (gates_result_) {
-      cpu::activate_backward(simd_, {cpu::Activation::Kind::kRelu}, y_, y_, dy_, dy_, rows_ * outputs_);
-    }
+    if (gates_result_) undo_epilogue(simd_, dropout_, y_, dy_, rows_ * outputs_);
     if (bias_gradient_) cpu::sum_rows(simd_, dy_, rows_, outputs_, bias_gradient_);
     if (dx_) {  // Before the weight changes.
       cpu::multiply(simd_, {.rows = inputs_,
@@ -146,8 +155,59 @@ class LinearOp : public LaneOp {
   int64_t early_weight_ = -1;
 };
 
+// One whose weight all trials share. It is read where it lies, as single floats.
+class FrozenLinearOp : public LaneOp {
+ public:
+  FrozenLinearOp(const Node& node, Workspace& workspace)
+      : LaneOp(workspace),
+        at_(node, workspace),
+        weight_(node.tensor(op::Linear::kWeight)),
+        outputs_(workspace.value(weight_).sizes[0]),
+        inputs_(workspace.value(weight_).sizes[1]),
+        rows_(at_.count / inputs_),
+        rectify_(!node.epilogue.empty()),
+        dropout_(dropout_of(node, workspace)),
+        bias_(workspace.vectors(node.tensor(op::Linear::kBias))),
+        bias_gradient_(workspace.gradient_target(node.tensor(op::Linear::kBias))),
+        dy_(workspace.gradient(node.results[0])) {
+    workspace.need_contiguous(weight_);
+  }
+
+  void forward(const Frame& frame) override {
+    const float* const weight = frame.values[weight_].const_data_ptr<float>();
+    cpu::multiply(simd_,
+                  {rows_, outputs_, inputs_, {at_.x, inputs_, 1}, {weight, inputs_, 1}, true, {at_.y, outputs_, 1}});
+    for (int64_t row = 0; bias_ && row < rows_; ++row) cpu::add(simd_, bias_, after(at_.y, row * outputs_), outputs_);
+    if (rectify_) cpu::activate(simd_, {cpu::Activation::Kind::kRelu}, at_.y, at_.y, rows_ * outputs_);
+    if (dropout_) cpu::drop(simd_, dropout_->keyed_by(frame), at_.y, at_.y, rows_ * outputs_);
+  }
+
+  void backward(const Frame& frame, VectorOptimizer* /*optimizer*/) override {
+    if (rectify_) undo_epilogue(simd_, dropout_, at_.y, dy_, rows_ * outputs_);
+    if (bias_gradient_) cpu::sum_rows(simd_, dy_, rows_, outputs_, bias_gradient_);
+    if (!at_.dx) return;
+    const float* const weight = frame.values[weight_].const_data_ptr<float>();
+    cpu::multiply(simd_,
+                  {rows_, inputs_, outputs_, {dy_, outputs_, 1}, {weight, 1, inputs_}, true, {at_.dx, inputs_, 1}});
+  }
+
+ private:
+  Buffers at_;
+  ValueId weight_;
+  int64_t outputs_, inputs_, rows_;
+  bool rectify_;
+  std::optional<DropoutSite> dropout_;
+  const float* bias_;
+  float* bias_gradient_;
+  float* dy_;
+};
+
+std::unique_ptr<LaneOp> make_linear(const Node& node, Workspace& workspace) {
+  return (is_frozen(workspace.graph(), node) ? make<FrozenLinearOp> : make<LinearOp>)(node, workspace);
+}
+
 }  // namespace
 
-const Family kLinear{is<op::Linear>, make<LinearOp>};
+const Family kLinear{is<op::Linear>, make_linear};
 
 }  // namespace hfta::fused::lanes

@@ -18,7 +18,7 @@ struct Family {
 };
 
 extern const Family kLinear, kMatrixProduct, kConvolution, kPool, kBatchNorm, kLayerNorm, kAttention, kSoftmax,
-    kActivation, kDropout, kArithmetic, kMaskedFill, kView, kEmbedding, kLoss;
+    kActivation, kDropout, kPointwise, kRecurrence, kView, kGather, kEmbedding, kLoss;
 
 template <typename Op>
 bool is(const FusedGraph& /*graph*/, const Node& node) {

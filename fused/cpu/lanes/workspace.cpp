@@ -138,7 +138,7 @@ std::vector<Workspace::Transfer> Workspace::finish(const Node& node) {
   return std::exchange(transfers_, {});
 }
 
-void Workspace::copy_inputs(Frame& frame) const {
+void Workspace::copy_inputs(Frame& frame) {
   for (const ValueId id : shared_) frame.values[id] = frame.values[id].contiguous();
   for (const ValueId id : copied_) {
     const at::Tensor &from = frame.values[id], &to = values_.at(id);
@@ -148,6 +148,8 @@ void Workspace::copy_inputs(Frame& frame) const {
       to.copy_(from);
     }
   }
+  if (std::exchange(has_constants_, true)) return;
+  std::erase_if(copied_, [&](ValueId id) { return std::ranges::count(graph_->constants, id) > 0; });
 }
 
 std::vector<ValueId> Workspace::inputs_with_gradients() const {

@@ -39,7 +39,7 @@ class Workspace {
   [[nodiscard]] const Value& value(ValueId id) const { return graph_->values[id]; }
 
   // The vectors of a value, in its logical order, or null for kNoValue. One from outside the run is copied in before
-  // each pass, unless it is a trained weight in the store.
+  // each pass, unless it is a constant or a trained weight in the store.
   [[nodiscard]] float* vectors(ValueId id);
   // Whether anything has asked for them.
   [[nodiscard]] bool is_stored(ValueId id) const { return values_.contains(id); }
@@ -79,7 +79,7 @@ class Workspace {
   [[nodiscard]] std::vector<Transfer> finish(const Node& node);
 
   // Once all operators are made.
-  void copy_inputs(Frame& frame) const;
+  void copy_inputs(Frame& frame);
   [[nodiscard]] std::vector<ValueId> inputs_with_gradients() const;
   // The results that are used outside the run.
   [[nodiscard]] const std::vector<ValueId>& outputs() const { return outputs_; }
@@ -109,6 +109,7 @@ class Workspace {
   std::map<ValueId, at::Tensor> gradients_;
   std::map<const Node*, float*> scratch_;
   std::vector<ValueId> copied_;
+  bool has_constants_ = false;  // Those are copied only once.
   std::set<ValueId> shared_;
   std::vector<Transfer> transfers_;
 
