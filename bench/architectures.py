@@ -147,7 +147,7 @@ VISION = {
     "sk_resnet": of_timm("skresnet18", **_RESNET),
     "resnest": of_timm("resnest14d", **_RESNET),
     "res2net": of_timm("res2net50_26w_4s", **_RESNET),
-    "resnet_v2_bit": of_class(timm.models.ResNetV2, (1, 1), (64, 128), conv_layer=timm.layers.StdConv2d),
+    "resnet_v2_bit": of_class(timm.models.ResNetV2, (1, 1), (128, 256), conv_layer=timm.layers.StdConv2d),
     "nfnet": of_timm("test_nfnet"),
     "byobnet": of_timm("test_byobnet"),
     "efficientnet_evonorm": of_timm("test_efficientnet_evos"),
@@ -161,7 +161,11 @@ VISION = {
     "inception_next": of_timm("inception_next_atto", **_FOUR),
     "poolformer": of_class(timm.models.MetaFormer, depths=(1, 1), dims=(16, 32)),
     "caformer": of_class(
-        timm.models.MetaFormer, depths=(1, 1), dims=(16, 32), token_mixers=[_meta.SepConv, _meta.Attention]
+        timm.models.MetaFormer,
+        depths=(1, 1),
+        dims=(16, 32),
+        token_mixers=[_meta.SepConv, _meta.Attention],
+        norm_layers=[timm.layers.LayerNorm2d, timm.layers.LayerNorm],
     ),
     "edgenext": of_timm("edgenext_xx_small", depths=(1, 2, 2, 2)),
     "mambaout": of_timm("mambaout_femto", **_FOUR),
@@ -190,10 +194,10 @@ VISION = {
     "sequencer": of_class(
         timm.models.Sequencer2d,
         img_size=32,
-        layers=(1, 1),
-        embed_dims=(16, 32),
-        hidden_sizes=(8, 8),
-        patch_sizes=(8, 2),
+        layers=[1] * 4,
+        embed_dims=[16] * 4,
+        hidden_sizes=[8] * 4,
+        patch_sizes=(4, 2, 1, 1),
     ),
 }
 

@@ -1,7 +1,8 @@
 """Compares public architectures with solo training, and tells which fuse and which run on our kernels.
 
 Each has two sweeps. The first is as configured, with its dropout, and shows how it runs. The second has no draws, and
-its trials' steps must be those of plain PyTorch in float64: within a thousandth, or ten times float32's own error.
+its trials' steps must be those of plain PyTorch in float64: within a thousandth. Rounding can tip a ReLU, so twice the
+error of PyTorch's own float32 is allowed too, from weights that are nudged by a part in a million.
 Prints a line of JSON for each, and then a table on standard error. Exits 1 if any is wrong.
 """
 
@@ -30,7 +31,7 @@ from torch.overrides import TorchFunctionMode
 
 import hfta
 
-ROWS, STEPS, RATES = 8, 2, [1e-3 * 1.2**trial for trial in range(8)]
+ROWS, STEPS, NUDGES, RATES = 8, 2, 16, [1e-3 * 1.2**trial for trial in range(8)]
 
 
 class NoDraws(TorchFunctionMode):
@@ -83,10 +84,14 @@ def numbers_of(model: nn.Module) -> Tensor:
     return torch.cat([one.detach().flatten().double() for one in model.parameters()])
 
 
-def alone(one: Architecture, batches: list[Batch], lr: float, dtype: torch.dtype) -> tuple[Tensor, Tensor, float]:
-    """Its weights before and after, and its validation loss."""
+def alone(
+    one: Architecture, batches: list[Batch], lr: float, dtype: torch.dtype, nudge: int = 0
+) -> tuple[Tensor, float]:
+    """How far its weights move, and its validation loss. A `nudge` seeds a change of them by a part in a million."""
     torch.manual_seed(0)
-    model = one.build().to(dtype).train()
+    model, draws = one.build().to(dtype).train(), torch.Generator().manual_seed(nudge)
+    for weight in model.parameters() if nudge else ():
+        weight.data *= 1 + 1e-6 * torch.randn(weight.shape, generator=draws)
     start, optimizer = numbers_of(model), torch.optim.SGD(model.parameters(), lr)
     batches = [{name: x.to(dtype) if x.is_floating_point() else x for name, x in batch.items()} for batch in batches]
     for batch in batches[:STEPS]:
@@ -94,18 +99,26 @@ def alone(one: Architecture, batches: list[Batch], lr: float, dtype: torch.dtype
         without_draws(one.step, model, batch).backward()  # type: ignore[no-untyped-call]
         optimizer.step()
     with torch.no_grad():
-        return start, numbers_of(model), float(without_draws(one.step, model.eval(), batches[STEPS]))
+        return numbers_of(model) - start, float(without_draws(one.step, model.eval(), batches[STEPS]))
 
 
-def share_of_allowance(one: Architecture, batches: list[Batch], lr: float, model: nn.Module, score: float) -> float:
-    _, rough, rough_score = alone(one, batches, lr, torch.float32)
+def compare(one: Architecture, batches: list[Batch], lr: float, model: nn.Module, score: float) -> tuple[bool, float]:
+    """Whether the trial is right, and its error as a share of its steps."""
     try:
-        start, exact, exact_score = alone(one, batches, lr, torch.float64)
+        exact, exact_score = alone(one, batches, lr, torch.float64)
     except RuntimeError:  # Some operators have no float64.
-        start, exact, exact_score = alone(one, batches, lr, torch.float32)
-    allowed = max(1e-3 * float((exact - start).norm()), 10 * float((rough - exact).norm()))
-    of_score = abs(score - exact_score) / max(1e-4 * abs(exact_score), 10 * abs(rough_score - exact_score))
-    return max(float((numbers_of(model) - exact).norm()) / allowed, of_score)
+        exact, exact_score = alone(one, batches, lr, torch.float32)
+
+    def errors_of(moved: Tensor, its_score: float) -> Tensor:
+        return torch.tensor([(moved - exact).norm() / exact.norm(), abs(its_score / exact_score - 1)])
+
+    torch.manual_seed(0)
+    errors, allowed = errors_of(numbers_of(model) - numbers_of(one.build()), score), torch.tensor([1e-3, 1e-4])
+    for nudge in range(NUDGES):
+        if (errors <= allowed).all():
+            break
+        allowed = allowed.maximum(2 * errors_of(*alone(one, batches, lr, torch.float32, nudge)))
+    return bool((errors <= allowed).all()), float(errors[0])
 
 
 def examine(one: Architecture, device: str = "cpu") -> dict[str, Any]:
@@ -113,16 +126,16 @@ def examine(one: Architecture, device: str = "cpu") -> dict[str, Any]:
     batches = [one.batch(ROWS) for _ in range(STEPS + 1)]
     _, backends, said = sweep(one, one.step, batches, RATES, device=device)
     ends, plain_backends, _ = sweep(one, partial(without_draws, one.step), batches, RATES, device=device)
-    error = max(share_of_allowance(one, batches, RATES[number], *end) for number, end in ends.items())
+    verdicts = [compare(one, batches, RATES[number], *end) for number, end in ends.items()]
     notes = re.findall(r"^note: (?:we have no kernel|some trials train unfused|many passes).*", said, re.MULTILINE)
     is_fused = "unfused" not in backends | plain_backends and not any("many passes" in note for note in notes)
     on_kernels = is_fused and backends <= {"lanes", "single"}
     return {
-        "is_right": error <= 1,
+        "is_right": all(is_right for is_right, _ in verdicts),
         "fuses": is_fused,
         "on_kernels": on_kernels,
         "whole_step": on_kernels and not notes,
-        "error": round(error, 3),
+        "error": float(f"{max(error for _, error in verdicts):.2g}"),
         "backends": sorted(backends),
         "notes": notes,
     }

@@ -100,7 +100,9 @@ Kernel loop_kernel(const FusedGraph& graph, const Node& node) {
   return [&graph, &node, op = operator_named(node.name)](Frame& frame) {
     std::map<ValueId, std::vector<at::Tensor>> slices;
     for (const ValueId id : node.inputs()) {
-      if (graph.is_per_trial(id)) slices[id] = frame.values[id].unbind(0);
+      if (!graph.is_per_trial(id)) continue;
+      const at::Tensor& all = frame.values[id];  // Some operators refuse a slice of a pack, which has no dense axis.
+      slices[id] = (std::ranges::count(all.strides().slice(1), 1) > 0 ? all : all.contiguous()).unbind(0);
     }
     std::vector<std::vector<at::Tensor>> parts(node.results.size());
     for (int64_t slot = 0; slot < graph.width(); ++slot) {
@@ -118,7 +120,10 @@ Kernel loop_kernel(const FusedGraph& graph, const Node& node) {
       }
     }
     for (size_t i = 0; i < parts.size(); ++i) {
-      if (node.results[i] != kNoValue) frame.values[node.results[i]] = at::stack(parts[i]);
+      if (node.results[i] == kNoValue) continue;
+      const at::Tensor& all = frame.values[node.results[i]] = at::stack(parts[i]);
+      if (all.requires_grad())
+        all.register_hook([](const at::Tensor& slopes) { return slopes.defined() ? slopes.contiguous() : slopes; });
     }
   };
 }

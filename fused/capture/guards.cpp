@@ -11,20 +11,6 @@
 namespace hfta::fused {
 namespace {
 
-// By value. What follows a product counts too, since a guard on the batch would run a frozen base a second time.
-std::vector<bool> needs_whole_pass(const Graph& graph) {
-  std::vector<bool> needs(graph.values.size());
-  for (const ValueId id : graph.weights) needs[id] = true;
-  for (const Node& node : graph.nodes) {
-    const bool does = node.random_site >= 0 || node.half_precision == HalfPrecision::kLowered ||
-                      std::ranges::any_of(node.inputs(), [&](ValueId id) { return needs[id]; });
-    for (const ValueId id : node.results) {
-      if (id != kNoValue) needs[id] = does;
-    }
-  }
-  return needs;
-}
-
 ValueId both(Graph& graph, ValueId one, ValueId other) {
   const ValueId result = graph.add_value({.dtype = at::kBool});
   graph.nodes.push_back(
@@ -60,6 +46,19 @@ bool BatchGuard::holds(const Batch& batch) const {
     return false;
   }
   return std::ranges::all_of(graph_->outputs, [&](ValueId id) { return frame.values[id].item<bool>(); });
+}
+
+std::vector<bool> needs_whole_pass(const Graph& graph) {
+  std::vector<bool> needs(graph.values.size());
+  for (const ValueId id : graph.weights) needs[id] = true;
+  for (const Node& node : graph.nodes) {
+    const bool does = node.random_site >= 0 || node.half_precision == HalfPrecision::kLowered ||
+                      std::ranges::any_of(node.inputs(), [&](ValueId id) { return needs[id]; });
+    for (const ValueId id : node.results) {
+      if (id != kNoValue) needs[id] = does;
+    }
+  }
+  return needs;
 }
 
 Guards split_off_guards(Graph& graph, Literals& literals, size_t count) {

@@ -30,6 +30,10 @@ struct Guards {
   bool ends_graph = false;  // Whether there are other conditions. The graph's last output then says if they all hold.
 };
 
+// By value, whether a guard on the batch cannot have it: it depends on a weight or a draw, or on a product, since that
+// guard would run a frozen base a second time.
+[[nodiscard]] std::vector<bool> needs_whole_pass(const Graph& graph);
+
 // Takes out of a simplified graph its last `count` outputs, which are Booleans that must be true.
 [[nodiscard]] Guards split_off_guards(Graph& graph, Literals& literals, size_t count);
 

@@ -2,6 +2,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/eye.h>
+#include <ATen/ops/full.h>
 #include <ATen/ops/group_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
@@ -90,6 +91,12 @@ at::Tensor joined(Arguments arguments) {
   return parts.size() == 1 ? parts[0].clone(at::MemoryFormat::Contiguous) : at::cat(parts, arguments[1].toInt());
 }
 
+at::Tensor filled(Arguments arguments) {
+  const at::Tensor x = tensor_at(arguments, 0);
+  if (!x.requires_grad()) return {};
+  return x.copy_(at::full({}, arguments.size() > 1 ? arguments[1].toScalar() : 0, x.options()));
+}
+
 at::Tensor instance_norm(Arguments arguments) {
   const at::Tensor x = tensor_at(arguments, 0);
   if (tensor_at(arguments, 3).defined() || !arguments[5].toBool()) return {};
@@ -134,10 +141,12 @@ at::Tensor attention(Arguments arguments) {
   enum Place : size_t { kQuery, kKey, kValue, kMask, kCausal = 5, kScale, kSharesHeads };
   const at::Tensor query = tensor_at(arguments, kQuery), mask = tensor_at(arguments, kMask);
   if (mask.defined() && mask.requires_grad()) return attention_in_parts(arguments);
-  if (!arguments[kSharesHeads].toBool()) return {};
+  const at::Tensor key = tensor_at(arguments, kKey);
+  const bool has_one_head = query.dim() > 2 && key.dim() > 2 && key.size(-3) == 1 && query.size(-3) > 1 &&
+                            tensor_at(arguments, kValue).dim() > 2;
+  if (!arguments[kSharesHeads].toBool() && !has_one_head) return {};
   const auto for_each_head = [&](const at::Tensor& x) { return x.repeat_interleave(query.size(-3) / x.size(-3), -3); };
-  return at::scaled_dot_product_attention(query, for_each_head(tensor_at(arguments, kKey)),
-                                          for_each_head(tensor_at(arguments, kValue)),
+  return at::scaled_dot_product_attention(query, for_each_head(key), for_each_head(tensor_at(arguments, kValue)),
                                           arguments[kMask].toOptional<at::Tensor>(), 0, arguments[kCausal].toBool(),
                                           arguments[kScale].toOptional<double>());
 }
@@ -197,6 +206,8 @@ Rewritten through_known_operators(const c10::OperatorHandle& op, Arguments argum
       {"aten::_sparse_mm", sparse_product},
       {"aten::instance_norm", instance_norm},
       {"aten::cat", joined},
+      {"aten::zero_", filled},
+      {"aten::fill_.Scalar", filled},
       {"aten::expand_as", [](Arguments both) { return tensor_at(both, 0).expand(tensor_at(both, 1).sizes()); }},
       {"aten::type_as", [](Arguments both) { return tensor_at(both, 0).to(tensor_at(both, 1).options()); }}};
   // An accelerator has a good call of its own for each of these, where a CPU would leave our kernels.

@@ -6,6 +6,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <set>
 #include <utility>
@@ -34,6 +35,17 @@ bool can_guard(const Call& call) {
   }
   return name == "is_nonzero" || ((name == "item" || name == "_local_scalar_dense") &&
                                   at::isIntegralType(call.arguments[0].toTensor().scalar_type(), /*includeBool=*/true));
+}
+
+std::string shapes_by_data(const Call& call) {
+  return "makes a tensor whose shape depends on the data (" + short_name(call) + ")";
+}
+
+// Whether its shape depends only on how many elements of its deciders are not zero.
+bool counts_truths(const Call& call) {
+  static const std::set<std::string_view> names = {"nonzero", "nonzero_numpy", "argwhere",
+                                                   "where",   "masked_select", "index"};
+  return names.contains(base_name(call.op.schema().name()));
 }
 
 // Its result has the shape of its argument, and nothing of its numbers.
@@ -129,6 +141,10 @@ class Recorder {
     std::ranges::copy(conditions_, std::back_inserter(recording_.graph.outputs));
     tracker_.finish();
     simplify(recording_.graph, recording_.literals);
+    const std::vector<bool> needs_pass = needs_whole_pass(recording_.graph);
+    for (const auto& [condition, refusal] : of_shapes_) {
+      if (needs_pass[condition]) throw Unfusable(refusal);
+    }
     recording_.guards = split_off_guards(recording_.graph, recording_.literals, conditions_.size());
     return std::move(recording_);
   }
@@ -171,9 +187,8 @@ class Recorder {
     }
     if (constant) return;
     if (reads_to_host(call.op, call.arguments) && !can_guard(call)) throw Unfusable(reads_on_host(short_name(call)));
-    if (!all_constant(shape_deciders(call.op, call.arguments))) {
-      throw Unfusable("makes a tensor whose shape depends on the data (" + short_name(call) + ")");
-    }
+    if (!all_constant(shape_deciders(call.op, call.arguments)) && !counts_truths(call))
+      throw Unfusable(shapes_by_data(call));
     const std::string& name = call.op.schema().name();
     const bool odd_metadata = changes_metadata(call.op) && (!functional_twin(call.op) || name == "aten::detach_");
     if (name.starts_with("aten::as_strided") || name == "aten::set_data" || odd_metadata) {
@@ -222,6 +237,18 @@ class Recorder {
     recording_.place_of_host_read = place_finder();
   }
 
+  // That a call for which `counts_truths` holds gives the same shape again.
+  void add_count_condition(const Call& call, const at::Tensor& mask) {
+    const ValueId count =
+        tracker_.add_node("aten::count_nonzero", {argument_of(mask), c10::IValue()}, {.dtype = at::kLong});
+    conditions_.push_back(tracker_.add_node(
+        "aten::eq.Scalar", {TensorArgument{count}, c10::IValue(mask.count_nonzero().item())}, {.dtype = at::kBool}));
+    Unfusable& refusal = of_shapes_.emplace(conditions_.back(), shapes_by_data(call)).first->second;
+    refusal.place = place_finder();
+    if (recording_.host_read.empty())
+      std::tie(recording_.host_read, recording_.place_of_host_read) = std::pair(refusal.what(), refusal.place);
+  }
+
   // What the target held before is of no account, and may never have been set.
   void add_copy(const at::Tensor& target, ValueId source) {
     Value value = recording_.graph.values[source];
@@ -254,6 +281,10 @@ class Recorder {
     if (!constant && reads_to_host(call.op, call.arguments)) {
       results = call.run();
       return add_condition(call, results->front());
+    }
+
+    for (const at::Tensor& mask : constant ? Tensors() : shape_deciders(call.op, call.arguments)) {
+      if (!tracker_.is_constant(mask)) add_count_condition(call, mask);
     }
 
     const bool reshapes = changes_metadata(call.op);
@@ -328,6 +359,7 @@ class Recorder {
   Tracker tracker_;
   CustomFunctions functions_;
   std::set<ValueId> leaves_;
+  std::map<ValueId, Unfusable> of_shapes_;  // The conditions that decide a shape, which all trials must agree in.
   std::optional<Unfusable> refusal_;
   std::vector<ValueId> conditions_;  // For the guards.
 };

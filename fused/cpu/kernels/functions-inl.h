@@ -15,12 +15,31 @@
 HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
 
-HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector small = hn::Exp(kFloats, hn::Neg(hn::Abs(x)));  // Cannot overflow.
-  return keep_nan(x, hn::IfThenElse(hn::Lt(x, all(0)), small, all(1)) / (all(1) + small));
+// e^x for x up to 0, to a part in five million, in half the instructions of Highway's. A NaN stays one.
+HWY_INLINE Vector decay(Vector x) {
+  constexpr float kRounder = 0x1.8p23F + 127;  // A sum with it has the whole part, as an exponent, in its last bits.
+  const Vector shifted = hn::MulAdd(x, all(std::numbers::log2e_v<float>), all(kRounder)),
+               whole = shifted - all(kRounder);
+  const Vector rest =
+      hn::MulAdd(whole, all(2.12194440e-4F), hn::NegMulAdd(whole, all(0.693359375F), x));  // By two parts of ln 2.
+  Vector sum = all(1.0F / 720);
+  sum = hn::MulAdd(sum, rest, all(1.0F / 120));
+  sum = hn::MulAdd(sum, rest, all(1.0F / 24));
+  sum = hn::MulAdd(sum, rest, all(1.0F / 6));
+  sum = hn::MulAdd(sum, rest, all(0.5F));
+  sum = hn::MulAdd(sum, rest, all(1.0F));
+  sum = hn::MulAdd(sum, rest, all(1.0F));
+  const Vector power =
+      hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<decltype(kFloats)>(), shifted)));
+  return hn::IfThenZeroElse(hn::Lt(x, all(-87)), sum * power);
 }
 
-HWY_INLINE Vector bell(Vector x) { return hn::Exp(kFloats, all(-0.5F) * x * x); }
+HWY_INLINE Vector sigmoid(Vector x) {
+  const Vector small = decay(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(hn::Lt(x, all(0)), small, all(1)) / (all(1) + small);
+}
+
+HWY_INLINE Vector bell(Vector x) { return decay(all(-0.5F) * x * x); }
 
 // The standard normal distribution function, by formula 7.1.26 of Abramowitz and Stegun. Its error is below 1e-7.
 HWY_INLINE Vector normal_cdf(Vector x, Vector bell_of_x) {
@@ -33,7 +52,16 @@ HWY_INLINE Vector normal_cdf(Vector x, Vector bell_of_x) {
   return hn::IfThenElse(hn::Lt(x, all(0)), tail, all(1) - tail);
 }
 
-HWY_INLINE Vector hyperbolic_tangent(Vector x) { return keep_nan(x, hn::Tanh(kFloats, x)); }
+// Near 0, where the quotient would cancel, it is the start of the series.
+HWY_INLINE Vector hyperbolic_tangent(Vector x) {
+  const Vector small = decay(all(-2) * hn::Abs(x)), square = x * x;
+  Vector sum = all(62.0F / 2835);
+  sum = hn::MulAdd(sum, square, all(-17.0F / 315));
+  sum = hn::MulAdd(sum, square, all(2.0F / 15));
+  sum = hn::MulAdd(sum, square, all(-1.0F / 3));
+  return hn::IfThenElse(hn::Lt(square, all(0.09F)), hn::MulAdd(sum * square, x, x),
+                        hn::CopySignToAbs((all(1) - small) / (all(1) + small), x));
+}
 
 // Calls visit(at, read, write) for each vector of `count` plain floats, of which the last may not be full.
 template <typename Visit>

@@ -8,9 +8,7 @@
 #define HWY_TARGET_INCLUDE "fused/cpu/kernels/loss.cpp"
 #include <hwy/foreach_target.h>
 // The headers below must follow that one.
-#include <hwy/contrib/math/math-inl.h>
-
-#include "fused/cpu/kernels/vector-inl.h"
+#include "fused/cpu/kernels/functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
@@ -44,7 +42,7 @@ HWY_INLINE Vector row_entropy(const float* logits, int64_t classes, int64_t labe
   Vector shifted_sum = all(0);
   for (int64_t c = 0; c < classes; ++c) {
     const Vector shifted = load(logits, c) - top;
-    const Vector power = keep_nan(shifted, hn::Exp(kFloats, shifted));
+    const Vector power = decay(shifted);
     if (slopes) store(power, slopes, c);
     powers += power;
     shifted_sum += shifted;

@@ -9,6 +9,8 @@
 #define HWY_TARGET_INCLUDE "fused/cpu/kernels/product.cpp"
 #include <hwy/foreach_target.h>
 // The headers below must follow that one.
+#include <hwy/aligned_allocator.h>
+
 #include "fused/cpu/kernels/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -41,12 +43,34 @@ struct Wanted {
   }
 };
 
+// The next block of `right`, as runs of cache lines. Each tile of the present block fetches a share of it.
+struct NextBlock {
+  static constexpr int64_t kLineFloats = 16;
+
+  const float* run = nullptr;
+  int64_t runs = 0;
+  int64_t run_floats = 0, run_stride = 0;
+  int64_t lines_per_tile = 0;
+  int64_t at = 0;  // In the present run.
+
+  HWY_INLINE void fetch_share() {
+    if (runs == 0) return;
+    const int64_t end = std::min(run_floats, at + lines_per_tile * kLineFloats);
+    for (; at < end; at += kLineFloats) __builtin_prefetch(run + at, 0, 2);
+    if (at < run_floats) return;
+    at = 0;
+    run += run_stride;
+    --runs;
+  }
+};
+
 // A panel against some columns. The kernels move it on as they do them.
 struct Strip {
   Product product;
   float* panel;
   bool starts;  // Whether this part of the depth starts the sums.
   Wanted wanted;
+  NextBlock* next_block;  // Null if there is none.
 };
 
 // Calls visit(row, column, address) for a tile that is laid out as `out`.
@@ -75,6 +99,7 @@ void multiply_tiles(Strip& strip, int64_t tiles) {
       HFTA_EACH(r, kRows) HFTA_EACH(c, kColumns) sums[r][c] = all(0);
     }
     strip.wanted.fetch_share();
+    if (HWY_UNLIKELY(strip.next_block != nullptr)) strip.next_block->fetch_share();
     if (product.out.row_stride == 1) {  // The columns are then far apart, where the processor does not look ahead.
       HFTA_EACH(c, kColumns) {
         prefetch<kRows>(product.out.data + c * product.out.column_stride * kLanes);
@@ -159,13 +184,17 @@ int64_t part_of(int64_t count, int64_t most, int64_t unit) {
   return count <= most ? count : hwy::DivCeil(count, hwy::DivCeil(count, most) * unit) * unit;
 }
 
-// The panel of these terms from `row` on, against all the columns of `block`. It fetches any panel at `next`.
-void multiply_panel(const Product& block, int64_t row, Range terms, const float* next) {
+// The panel of these terms from `row` on, against all the columns of `block`, or of any `copy` of them. It fetches any
+// panel at `next`.
+void multiply_panel(const Product& block, int64_t row, Range terms, Matrix<const float> copy, const float* next,
+                    NextBlock& next_block) {
   HWY_ALIGN float panel[kPanelDepth * kTileRows * kLanes];
   Strip strip{block.part({row, std::min<int64_t>(kTileRows, block.rows - row)}, {0, block.columns}, terms, kLanes),
               panel,
               terms.first == 0,
-              {}};
+              {},
+              next_block.runs > 0 ? &next_block : nullptr};
+  if (copy.data) strip.product.right = copy;
   if (terms.first + terms.count < block.depth) {
     strip.product.rectify = false;
     strip.product.gate = nullptr;
@@ -180,6 +209,35 @@ void multiply_panel(const Product& block, int64_t row, Range terms, const float*
   (block.right_is_shared ? multiply_strip<true> : multiply_strip<false>)(strip);
 }
 
+NextBlock block_at(const Product& product, Range columns, Range terms, int64_t tiles) {
+  const Matrix<const float>& right = product.right;
+  const bool along_terms = right.column_stride == 1;
+  NextBlock block{right.data + (columns.first * right.row_stride + terms.first * right.column_stride) * kLanes,
+                  along_terms ? columns.count : terms.count, (along_terms ? terms.count : columns.count) * kLanes,
+                  (along_terms ? right.row_stride : right.column_stride) * kLanes};
+  block.lines_per_tile =
+      hwy::DivCeil(hwy::DivCeil(block.run_floats, NextBlock::kLineFloats), std::max<int64_t>(1, tiles / block.runs));
+  return block;
+}
+
+// A copy of some terms of `right`, with each column's side by side. Far apart, they would crowd a few sets of the
+// cache.
+Matrix<const float> packed(const Product& block, Range terms) {
+  thread_local hwy::AlignedVector<float> room;
+  const int64_t stride = terms.count + 2;
+  room.resize(std::max<size_t>(room.size(), block.columns * stride * kLanes));
+  float* const copy = room.data();
+  const int64_t columns = block.columns, apart = block.right.column_stride;
+  const float* const first = block.right.data + terms.first * apart * kLanes;
+  for_each_part(terms.count, 4, [&](Range some) HWY_ATTR {
+    for (int64_t c = 0; c < columns; ++c) {
+      for (int64_t k = some.first; k < some.first + some.count; ++k)
+        store(load(first, k * apart + c), copy, c * stride + k);
+    }
+  });
+  return {copy, stride, 1};
+}
+
 }  // namespace
 
 void multiply(const Product& product) {
@@ -188,9 +246,22 @@ void multiply(const Product& product) {
   const int64_t columns = part_of(product.columns, budget / panel_depth, kTileColumns);
   const int64_t span = std::max<int64_t>(1, budget / (columns * panel_depth)) * panel_depth;
   const bool fetches = product.rows * product.depth * kVectorBytes > kBlockBytes;
+  const bool is_right_large = !product.right_is_shared && product.columns * product.depth > 2 * budget;
+  const bool packs = is_right_large && product.right.column_stride != 1 && product.rows >= 32;
   for_each_part(product.columns, columns, [&](Range some_columns) {
     const Product block = product.part({0, product.rows}, some_columns, {0, product.depth}, kLanes);
     for_each_part(product.depth, span, [&](Range terms) {
+      const bool ends = terms.first + terms.count == product.depth;
+      const int64_t next_column = some_columns.first + (ends ? some_columns.count : 0),
+                    after = ends ? 0 : terms.first + span;
+      NextBlock next_block;
+      if (is_right_large && next_column < product.columns) {
+        next_block = block_at(
+            product, {next_column, std::min(columns, product.columns - next_column)},
+            {after, std::min(span, product.depth - after)},
+            product.rows / kTileRows * (some_columns.count / kTileColumns) * hwy::DivCeil(terms.count, panel_depth));
+      }
+      const Matrix<const float> copy = packs ? packed(block, terms) : Matrix<const float>();
       for (int64_t row = 0; row < product.rows; row += kTileRows) {
         for_each_part(terms.count, panel_depth, [&](Range some) {
           const bool is_last = some.first + some.count == terms.count;
@@ -198,7 +269,9 @@ void multiply(const Product& product) {
           const int64_t next_term = terms.first + (is_last ? 0 : some.first + some.count);
           const int64_t next = next_row * product.left.row_stride + next_term * product.left.column_stride;
           multiply_panel(block, row, {terms.first + some.first, some.count},
-                         fetches && next_row + kTileRows <= product.rows ? product.left.data + next * kLanes : nullptr);
+                         {packs ? copy.data + some.first * kLanes : nullptr, copy.row_stride, 1},
+                         fetches && next_row + kTileRows <= product.rows ? product.left.data + next * kLanes : nullptr,
+                         next_block);
         });
       }
     });

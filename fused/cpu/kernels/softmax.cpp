@@ -8,9 +8,7 @@
 #define HWY_TARGET_INCLUDE "fused/cpu/kernels/softmax.cpp"
 #include <hwy/foreach_target.h>
 // The headers below must follow that one.
-#include <hwy/contrib/math/math-inl.h>
-
-#include "fused/cpu/kernels/vector-inl.h"
+#include "fused/cpu/kernels/functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hfta::fused::cpu::HWY_NAMESPACE {
@@ -24,7 +22,7 @@ void softmax(Softmax kind, int64_t count, int64_t stride, const float* x, float*
   Vector powers = all(0);
   for (int64_t i = 0; i < end; i += stride) {
     const Vector shifted = load(x, i) - top;
-    const Vector power = keep_nan(shifted, hn::Exp(kFloats, shifted));
+    const Vector power = decay(shifted);
     store(kind == Softmax::kLogarithm ? shifted : power, y, i);
     powers += power;
   }
@@ -42,7 +40,7 @@ void softmax_backward(Softmax kind, int64_t count, int64_t stride, const float* 
   if (kind == Softmax::kLogarithm) {
     const Vector total = sum_of(count, [=](int64_t i) HWY_ATTR { return load(dy, i * stride); });
     for (int64_t i = 0; i < end; i += stride) {
-      store(hn::NegMulAdd(keep_nan(load(y, i), hn::Exp(kFloats, load(y, i))), total, load(dy, i)), dx, i);
+      store(hn::NegMulAdd(decay(load(y, i)), total, load(dy, i)), dx, i);
     }
   } else {
     const Vector mean = sum_of(count, [=](int64_t i) HWY_ATTR { return load(y, i * stride) * load(dy, i * stride); });

@@ -19,16 +19,18 @@ void add(const float* from, float* to, int64_t count) {
 
 void sum_rows(const float* matrix, int64_t rows, int64_t columns, float* sums) {
   constexpr int kAtOnce = 8;
-  int64_t column = 0;
-  for (; column + kAtOnce <= columns; column += kAtOnce) {
-    Vector parts[kAtOnce];
-    HFTA_EACH(c, kAtOnce) parts[c] = load(matrix, column + c);
-    for (int64_t row = 1; row < rows; ++row) {
-      HFTA_EACH(c, kAtOnce) parts[c] += load(matrix, row * columns + column + c);
+  const int64_t grouped = columns / kAtOnce * kAtOnce;
+  for_each_part(rows, 4, [&](Range some) HWY_ATTR {  // A few at a time, so that memory is read nearly in order.
+    for (int64_t column = 0; column < grouped; column += kAtOnce) {
+      Vector parts[kAtOnce];
+      HFTA_EACH(c, kAtOnce) parts[c] = some.first == 0 ? all(0) : load(sums, column + c);
+      for (int64_t row = some.first; row < some.first + some.count; ++row) {
+        HFTA_EACH(c, kAtOnce) parts[c] += load(matrix, row * columns + column + c);
+      }
+      HFTA_EACH(c, kAtOnce) store(parts[c], sums, column + c);
     }
-    HFTA_EACH(c, kAtOnce) store(parts[c], sums, column + c);
-  }
-  for (; column < columns; ++column) {
+  });
+  for (int64_t column = grouped; column < columns; ++column) {
     store(sum_of(rows, [=](int64_t row) HWY_ATTR { return load(matrix, row * columns + column); }), sums, column);
   }
 }

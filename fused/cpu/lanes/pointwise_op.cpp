@@ -159,7 +159,8 @@ class PointwiseOp : public LaneOp {
       const auto position = static_cast<size_t>(expression.terms[term].number);
       const ValueId id = node.tensor(position);
       if (id == kNoValue) {
-        numbers[term] = per_lane(workspace.graph(), node.arguments[position]);
+        cpu::PerLane<float>& by_lane = numbers[term] = per_lane(workspace.graph(), node.arguments[position]);
+        std::fill(by_lane.begin() + workspace.graph().width(), by_lane.end(), by_lane[0]);  // Zeros may be slow.
         continue;
       }
       Routine::Port& input = inputs.emplace_back(term, workspace.vectors(id));
