@@ -14,7 +14,7 @@ from hfta._weights import copy_module, weights_of
 
 
 def _memory_of(tensors: list[Tensor]) -> set[int]:
-    return {tensor.data_ptr() for tensor in tensors if tensor.numel()}
+    return {tensor.data_ptr() for tensor in tensors if tensor.numel() and tensor.layout == torch.strided}
 
 
 def _are_equal(a: Tensor, b: Tensor) -> bool:

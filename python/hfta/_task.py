@@ -67,7 +67,10 @@ class Task:
         self.place = place_of_module(module)
         self._outside = outside
         self._buffers = [
-            (part, name, buffer) for part in module.modules() for name, buffer in part.named_buffers(recurse=False)
+            (part, name, buffer)
+            for part in module.modules()
+            for name, buffer in part.named_buffers(recurse=False)
+            if buffer.layout == torch.strided
         ]
         self._in_evaluation = [part for one in self._modules for part in _kept_in_evaluation(one)]
         if _lightning.is_module(type(module)):  # Its Trainer leaves every part as it is.

@@ -16,9 +16,9 @@ _TIED = "hfta:tied/"
 
 
 def weights_of(module: nn.Module, shared: list[Tensor]) -> list[tuple[str, Tensor]]:
-    """A tied weight goes by its first name."""
+    """A tied weight goes by its first name. A sparse buffer is left to be state like any attribute."""
     left_out = {id(tensor) for tensor in shared}
-    named = [*module.named_parameters(), *module.named_buffers()]
+    named = [*module.named_parameters(), *(one for one in module.named_buffers() if one[1].layout == torch.strided)]
     return [(name, tensor) for name, tensor in named if id(tensor) not in left_out]
 
 

@@ -214,7 +214,8 @@ TEST_P(Rules, Attention) {
     const Operand visible{flip() ? Operand::kShared : Operand::kBuffer, [=] { return at::rand(mask_sizes); }};
     const Operand mask = masking == 0 ? visible : masking == 1 ? any(mask_sizes) : Operand();
     const int64_t scaling = draw(0, 2);
-    expect_rule("scaled_dot_product_attention", {query, key, value, mask}, [=](const Inputs& in) {
+    const bool is_in_parts = device().is_cpu() && is_trained(mask);
+    expect_rule(is_in_parts ? "" : "scaled_dot_product_attention", {query, key, value, mask}, [=](const Inputs& in) {
       const std::optional<at::Tensor> given = masking == 0 ? in[3].gt(0.3) : in.optional(3);
       const std::optional<double> scale = scaling == 0 ? std::nullopt : std::optional(0.7 + (scaling - 1) * in.trial);
       return at::scaled_dot_product_attention(in[0], in[1], in[2], given, 0, masking == 2, scale, shares_heads);
@@ -274,9 +275,11 @@ TEST_P(Rules, CrossEntropyAndLogLikelihood) {
                            return drawn;
                          }};
     const Operand x = trained(rows + classes + places);
-    const Operand targets = ignored < 0 && flip() ? positive(role, rows + classes + places) : labels;
+    const bool has_shares = ignored < 0 && flip();
+    const Operand targets = has_shares ? positive(role, rows + classes + places) : labels;
     const Operand weights = flip() ? positive(flip() ? Operand::kShared : Operand::kBuffer, classes) : Operand();
-    expect_rule("cross_entropy_loss", {x, targets, weights}, [=](const Inputs& in) {
+    const bool is_in_parts = device().is_cpu() && has_shares && !weights.make && reduction == at::Reduction::Mean;
+    expect_rule(is_in_parts ? "" : "cross_entropy_loss", {x, targets, weights}, [=](const Inputs& in) {
       return at::cross_entropy_loss(in[0], in[1], in.optional(2), reduction, ignored,
                                     smoothing + smoothing_step * in.trial);
     });

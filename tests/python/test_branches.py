@@ -78,6 +78,23 @@ class CheckingAnIndex(Branching):
         return self.net(x) * (self.rare.weight[0][row.view(1)] + 1 if row < 3 else 1)
 
 
+class Selecting(Branching):
+    def forward(self, x):
+        is_usual = x[:, 0] < 6
+        return x.new_zeros(len(x), 3).index_copy(0, is_usual.nonzero()[:, 0], self.net(x[is_usual]))
+
+
+class RewritingABuffer(Branching):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scale", torch.ones(3))
+
+    def forward(self, x):
+        if (x > 6).any():
+            self.scale.mul_(0.8)
+        return self.net(x) * self.scale
+
+
 def run(build, **options):
     train, validation = loaders()
     return tune(RATES, build=build, data=train, validation=validation, **options)
@@ -91,13 +108,25 @@ def alone(build, step=classify):
 
 @pytest.mark.parametrize("kernels", ["lanes", "aten"])
 @pytest.mark.parametrize(
-    "build", [OnTheBatch, OnEitherOfTwo, OnACount, OnEquality, OnItsWeights, Remembering, Asserting, CheckingAnIndex]
+    "build",
+    [
+        OnTheBatch,
+        OnEitherOfTwo,
+        OnACount,
+        OnEquality,
+        OnItsWeights,
+        Remembering,
+        Asserting,
+        CheckingAnIndex,
+        Selecting,
+        RewritingABuffer,
+    ],
 )
 def test_every_branch_gives_the_numbers_of_the_plain_loop(build, kernels):
     check(run(build, kernels=kernels, width=4), alone(build))
 
 
-@pytest.mark.parametrize("build", [OnItsWeights, Remembering])
+@pytest.mark.parametrize("build", [OnItsWeights, Remembering, RewritingABuffer])
 def test_a_kill_changes_no_bit(build):
     result = kill_and_go_on(lambda **options: run(build, kernels="lanes", width=4, **options))
     assert result.curves == run(build, kernels="lanes", width=4, db="whole.db").curves

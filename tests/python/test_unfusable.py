@@ -52,7 +52,7 @@ def test_a_branch_that_is_first_taken_at_step_100_is_no_cause() -> None:
     assert "unfused" not in backends()
 
 
-def test_a_backward_pass_that_only_clips(capsys: Capture) -> None:
+def test_a_backward_pass_that_reads_on_the_host(capsys: Capture) -> None:
     torch.set_default_dtype(torch.float64)
     clipped = []
 
@@ -68,7 +68,7 @@ def test_a_backward_pass_that_only_clips(capsys: Capture) -> None:
 
     check_against_solo(with_extra(lambda net, scores: Clip.apply(scores)), zoo.table, F.cross_entropy)
     assert set(clipped) == {False, True}  # Only the last batch of an epoch is small enough.
-    assert_unfused(capsys, "has a custom autograd function (ClipBackward)")
+    assert_unfused(capsys, "has a custom autograd function whose backward pass")
 
 
 def hook(net: Any, scores: Tensor) -> Tensor:
@@ -106,6 +106,14 @@ def test_other_causes(cause: str, capsys: Capture) -> None:
     torch.set_default_dtype(torch.float64)
     check_against_solo(with_extra(EXTRAS[cause]), zoo.table, F.cross_entropy)
     assert_unfused(capsys, cause)
+
+
+def test_a_cause_has_its_file_and_line(capsys: Capture) -> None:
+    def scaled(net: Any, scores: Tensor) -> Tensor:
+        return scores / scores.std().item()
+
+    check_against_solo(with_extra(scaled), zoo.table, F.cross_entropy)
+    assert f"may branch on it, at {__file__}:{scaled.__code__.co_firstlineno + 1}\n" in capsys.readouterr().err
 
 
 def test_reading_a_constant_is_no_cause() -> None:

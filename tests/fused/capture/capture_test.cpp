@@ -102,13 +102,20 @@ TEST_P(Captured, ConvolutionBatchNormAndDropoutKeepTheirOwnMasksAndStatistics) {
 }
 
 TEST_P(Captured, AnOperatorWithNoRuleRunsInALoop) {
+  ArrayPlan plan = expect_family_fuses([](double trial) {
+    return with_body([=](const at::Tensor& x, const Batch&) { return x.hardshrink(0.1 + 0.1 * trial); });
+  });
+  EXPECT_THAT(plan.operators[Rule::kLoop], testing::ElementsAre("hardshrink"));
+}
+
+TEST_P(Captured, ARecurrentLayerNeedsNoLoop) {
   ArrayPlan plan = expect_fuses([](nn::Module& module) {
     nn::LSTM lstm = module.register_module("lstm", nn::LSTM(nn::LSTMOptions(3, 3).batch_first(true)));
     return around(module, [=](const at::Tensor& x, const Batch&) mutable {
       return std::get<0>(lstm(x.view({-1, 2, 3}))).flatten(1);
     });
   });
-  EXPECT_THAT(plan.operators[Rule::kLoop], Contains("lstm.input"));
+  EXPECT_THAT(plan.operators[Rule::kLoop], testing::IsEmpty());
 }
 
 TEST_P(Captured, ATransformerLayerWithEmbeddings) {
@@ -179,7 +186,7 @@ TEST_P(Captured, NumbersAndConstantsThatDifferBecomeVectors) {
       return at::elu(y / (2 + trial), 1 + trial).clamp(-0.3 - trial, 0.9) + offsets / 24;
     });
   });
-  EXPECT_THAT(plan.operators[Rule::kLoop], testing::ElementsAre("clamp"));
+  EXPECT_THAT(plan.operators[Rule::kLoop], testing::IsEmpty());
 }
 
 TEST(Capture, AnUnregisteredTensorFollowsItsTrialsSeed) {
@@ -269,9 +276,13 @@ struct ClipsOnlyHugeGradients : torch::autograd::Function<ClipsOnlyHugeGradients
   }
 };
 
+TEST_P(Captured, ACustomBackwardPassIsRecorded) {
+  expect_fuses(with_body([](const at::Tensor& x, const Batch&) {
+    return ClipsOnlyHugeGradients::apply(x / 1e9) * 1e9;  // Which are then clipped.
+  }));
+}
+
 TEST(Refusal, ABackwardPassThatNoNumericalCheckWouldNotice) {
-  expect_unfused(with_body([](const at::Tensor& x, const Batch&) { return ClipsOnlyHugeGradients::apply(x); }),
-                 "custom autograd function");
   const auto clip = [](const at::Tensor& gradient) { return gradient.clamp(-1e6, 1e6); };
   expect_unfused(with_body([=](const at::Tensor& x, const Batch&) {
                    if (x.requires_grad()) x.register_hook(clip);
@@ -292,7 +303,7 @@ TEST(Refusal, GradientsInsideTheForwardPass) {
                    if (!x.requires_grad()) return x;
                    return x + torch::autograd::grad({x.sin().sum()}, {x}, {}, true, true)[0];
                  }),
-                 "takes gradients");
+                 "runs a backward pass");
 }
 
 TEST(Refusal, WritesThatAutogradDoesNotSee) {
