@@ -5,7 +5,6 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/group_norm.h>
 #include <ATen/ops/linear.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/where.h>
 #include <ATen/ops/zeros.h>
 
@@ -15,6 +14,7 @@
 
 #include "fused/capture/hook.h"
 #include "fused/capture/rewritings.h"
+#include "fused/graph/operators.h"
 
 namespace hfta::fused {
 namespace {
@@ -137,18 +137,10 @@ at::Tensor vector_norm(Arguments arguments) {
   return root_of(x.square().sum(axes, arguments[3].toBool()));
 }
 
+// No kernel has the gradient of a mask, such as a learnt bias by position.
 at::Tensor attention(Arguments arguments) {
-  enum Place : size_t { kQuery, kKey, kValue, kMask, kCausal = 5, kScale, kSharesHeads };
-  const at::Tensor query = tensor_at(arguments, kQuery), mask = tensor_at(arguments, kMask);
-  if (mask.defined() && mask.requires_grad()) return attention_in_parts(arguments);
-  const at::Tensor key = tensor_at(arguments, kKey);
-  const bool has_one_head = query.dim() > 2 && key.dim() > 2 && key.size(-3) == 1 && query.size(-3) > 1 &&
-                            tensor_at(arguments, kValue).dim() > 2;
-  if (!arguments[kSharesHeads].toBool() && !has_one_head) return {};
-  const auto for_each_head = [&](const at::Tensor& x) { return x.repeat_interleave(query.size(-3) / x.size(-3), -3); };
-  return at::scaled_dot_product_attention(query, for_each_head(key), for_each_head(tensor_at(arguments, kValue)),
-                                          arguments[kMask].toOptional<at::Tensor>(), 0, arguments[kCausal].toBool(),
-                                          arguments[kScale].toOptional<double>());
+  const at::Tensor mask = tensor_at(arguments, op::Attention::kMask);
+  return mask.defined() && mask.requires_grad() ? attention_in_parts(arguments) : at::Tensor();
 }
 
 at::Tensor gated_unit(Arguments arguments) {

@@ -17,9 +17,10 @@ bool is_attention(const FusedGraph& graph, const Node& node) {
   if (!node.as<Attention>()) return false;
   const auto sizes = [&](size_t place) { return at::IntArrayRef(graph.values[node.tensor(place)].sizes); };
   const auto leading = [](at::IntArrayRef all) { return all.slice(0, all.size() - 2); };
-  for (const size_t place : {Attention::kQuery, Attention::kKey, Attention::kValue}) {
-    if (leading(sizes(place)) != leading(graph.values[node.results[0]].sizes)) return false;
-  }
+  const at::IntArrayRef heads = leading(graph.values[node.results[0]].sizes), of_keys = leading(sizes(Attention::kKey));
+  if (leading(sizes(Attention::kQuery)) != heads || leading(sizes(Attention::kValue)) != of_keys) return false;
+  const size_t rows = std::max<size_t>(1, heads.size()) - 1;  // Neighbouring heads of a row may share their keys.
+  if (of_keys.size() != heads.size() || of_keys.slice(0, rows) != heads.slice(0, rows)) return false;
   const ValueId mask = node.tensor(Attention::kMask);
   return mask == kNoValue ||
          (!graph.values[mask].needs_gradient && !node.as<Attention>()->is_causal && !sizes(Attention::kMask).empty() &&
@@ -44,7 +45,9 @@ class AttentionOp : public LaneOp {
     heads_ = std::ssize(operands_[Attention::kQuery].starts);
     scale_ = node.as<Attention>()->has_scale ? per_lane(workspace.graph(), node.arguments[Attention::kScale])
                                              : in_every_lane(static_cast<float>(1 / std::sqrt(key_size_)));
+    group_ = heads_ / std::ssize(operands_[Attention::kKey].starts);
     scores_ = workspace.temporary(queries_ * keys_);
+    if (group_ > 1) part_ = workspace.temporary(keys_ * std::max(key_size_, value_size_));
     if (dy_) shares_ = workspace.scratch(heads_ * queries_ * keys_);
 
     if (node.tensor(Attention::kMask) == kNoValue) return;
@@ -81,7 +84,7 @@ class AttentionOp : public LaneOp {
     for (int64_t head = 0; head < heads_; ++head) {
       const float* shares = after(shares_, head * queries_ * keys_);
       const Input dy{after(dy_, head * queries_ * value_size_), value_size_, 1};
-      mix_queries(shares, dy, value_size_, gradient(Attention::kValue, head));
+      add_to_keys(Attention::kValue, head, shares, dy, value_size_);
       compare(dy, values(Attention::kValue, head), value_size_, scores_);
       for_each_query([&](int64_t query, int64_t seen) {
         float* row = after(scores_, query * keys_);
@@ -90,7 +93,7 @@ class AttentionOp : public LaneOp {
         clear(after(row, seen), keys_ - seen);
       });
       mix_keys(scores_, values(Attention::kKey, head), key_size_, gradient(Attention::kQuery, head));
-      mix_queries(scores_, values(Attention::kQuery, head), key_size_, gradient(Attention::kKey, head));
+      add_to_keys(Attention::kKey, head, scores_, values(Attention::kQuery, head), key_size_);
     }
   }
 
@@ -100,11 +103,12 @@ class AttentionOp : public LaneOp {
 
   [[nodiscard]] Input values(size_t place, int64_t head) const {
     const Heads& heads = operands_[place];
-    return {after(heads.values, heads.starts[head]), heads.row_stride, 1};
+    return {after(heads.values, heads.starts[place == Attention::kQuery ? head : head / group_]), heads.row_stride, 1};
   }
   [[nodiscard]] Output gradient(size_t place, int64_t head) const {
     const Heads& heads = operands_[place];
-    return {after(heads.gradient, heads.starts[head]), heads.row_stride, 1};
+    return {after(heads.gradient, heads.starts[place == Attention::kQuery ? head : head / group_]), heads.row_stride,
+            1};
   }
   template <typename Float>
   [[nodiscard]] cpu::Matrix<Float> from_row(cpu::Matrix<Float> matrix, int64_t row) const {
@@ -162,11 +166,21 @@ class AttentionOp : public LaneOp {
     });
   }
 
+  // A head's part of the gradient of the keys or the values. The first of those that share them sets it.
+  void add_to_keys(size_t place, int64_t head, const float* table, Input by_query, int64_t size) const {
+    const Output sum = gradient(place, head);
+    if (head % group_ == 0 || !sum.data) return mix_queries(table, by_query, size, sum);
+    mix_queries(table, by_query, size, {part_, size, 1});
+    for (int64_t key = 0; key < keys_; ++key) cpu::add(simd_, after(part_, key * size), from_row(sum, key).data, size);
+  }
+
   bool causal_;
   std::array<Heads, 3> operands_;
   float* y_;
   const float* dy_;
   int64_t heads_ = 0, queries_ = 0, keys_ = 0, key_size_ = 0, value_size_ = 0;
+  int64_t group_ = 1;  // Of heads that share their keys and values.
+  float* part_ = nullptr;
   cpu::PerLane<float> scale_{};
   Heads mask_;
   bool mask_is_boolean_ = false;

@@ -1,3 +1,4 @@
+#include <ATen/ops/empty_like.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/linalg_inv.h>
 #include <ATen/ops/mse_loss.h>
@@ -61,7 +62,8 @@ TEST_P(Replays, AStepThatWaitsForTheGpuRunsEagerlyAndHarmsNoLaterArray) {
 }
 
 TEST_P(Replays, AnOperatorThatTheHostSeedsRunsEagerlyAndDrawsAsItsModuleDoes) {
-  const std::vector<Recipe> recipes = recipes_ending_in([](const at::Tensor& y) { return y + at::randn_like(y); });
+  const std::vector<Recipe> recipes =
+      recipes_ending_in([](const at::Tensor& y) { return y + at::empty_like(y).log_normal_(); });
   Fuser fuser(GetParam().options(), examples(at::kFloat, GetParam().device));
   ASSERT_EQ(fuser.plan(recipes).size(), 1);
   Array fused = fuser.make_array(recipes, GetParam().backend), modules = fuser.make_array(recipes, kUnfused);
@@ -69,8 +71,19 @@ TEST_P(Replays, AnOperatorThatTheHostSeedsRunsEagerlyAndDrawsAsItsModuleDoes) {
     for (Array* array : {&fused, &modules}) array->train_step(moved_to(GetParam().device, batch_at(step)));
   }
   for (const int64_t slot : {0, 1}) EXPECT_TRUE(near(fused.weights(slot), modules.weights(slot), 3e-6));
-  EXPECT_THAT(fused.why_eager(), testing::HasSubstr("`randn_like` is seeded by the host"));
+  EXPECT_THAT(fused.why_eager(), testing::HasSubstr("`log_normal_` is seeded by the host"));
   EXPECT_THAT(modules.why_eager(), testing::HasSubstr("its own module"));
+}
+
+TEST_P(Replays, TheUsualDrawsAreReplayedAndAreThoseOfTheModule) {
+  const std::vector<Recipe> recipes = recipes_ending_in([](const at::Tensor& y) { return y + at::randn_like(y); });
+  Fuser fuser(GetParam().options(), examples(at::kFloat, GetParam().device));
+  Array fused = fuser.make_array(recipes, GetParam().backend), modules = fuser.make_array(recipes, kUnfused);
+  for (int64_t step = 0; step < 5; ++step) {
+    for (Array* array : {&fused, &modules}) array->train_step(moved_to(GetParam().device, batch_at(step)));
+  }
+  for (const int64_t slot : {0, 1}) EXPECT_TRUE(near(fused.weights(slot), modules.weights(slot), 3e-6));
+  EXPECT_EQ(fused.why_unfused() + fused.why_eager(), "");
 }
 
 TEST_P(Replays, ABatchOfAnotherShapeIsStillRefused) {
