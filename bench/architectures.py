@@ -76,7 +76,7 @@ def vgg(num_classes: int) -> nn.Module:
     return nn.Sequential(features, nn.Flatten(), nn.Dropout(), nn.Linear(512, num_classes))
 
 
-def of_transformers(head: str, kind: str, batch: Callable[[int], Batch], **settings: Any) -> Architecture:
+def of_transformers(head: str, batch: Callable[[int], Batch], kind: str, **settings: Any) -> Architecture:
     def build() -> Any:
         config = transformers.AutoConfig.for_model(kind, num_labels=CLASSES, **settings)
         return getattr(transformers, f"AutoModelFor{head}").from_config(config)
@@ -203,10 +203,14 @@ VISION = {
 
 _WORDS: dict[str, Any] = {"vocab_size": WORDS, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 _LAYERS: dict[str, Any] = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
-_encoder = partial(of_transformers, "SequenceClassification", batch=sentences, **_WORDS, **_LAYERS)
-_decoder = partial(of_transformers, "CausalLM", batch=texts, **_WORDS, **_LAYERS)
-_grouped = partial(_decoder, num_key_value_heads=2, head_dim=8)
-_both = partial(of_transformers, "Seq2SeqLM", batch=texts, **_WORDS, d_model=32, decoder_start_token_id=1)
+_encoder: Callable[..., Architecture] = partial(
+    of_transformers, "SequenceClassification", sentences, **_WORDS, **_LAYERS
+)
+_decoder: Callable[..., Architecture] = partial(of_transformers, "CausalLM", texts, **_WORDS, **_LAYERS)
+_grouped: Callable[..., Architecture] = partial(_decoder, num_key_value_heads=2, head_dim=8)
+_both: Callable[..., Architecture] = partial(
+    of_transformers, "Seq2SeqLM", texts, **_WORDS, d_model=32, decoder_start_token_id=1
+)
 _HALVES: dict[str, Any] = {
     f"{half}_{name}": size
     for half in ("encoder", "decoder")
@@ -215,7 +219,7 @@ _HALVES: dict[str, Any] = {
 
 TEXT = {
     "bert": _encoder("bert"),
-    "bert_masked": of_transformers("MaskedLM", "bert", texts, **_WORDS, **_LAYERS),
+    "bert_masked": of_transformers("MaskedLM", texts, "bert", **_WORDS, **_LAYERS),
     "roberta": _encoder("roberta"),
     "distilbert": _encoder("distilbert", hidden_dim=48),
     "albert": _encoder("albert", embedding_size=16),

@@ -33,12 +33,10 @@ class Recordings {
   };
 
   Recordings(const Task& task, const Examples& examples, int64_t variant) : task_(task) {
-    task.set_mode(Mode::kTrain);
     for (size_t shape = 0; const Examples::Shape& make : examples.shapes(Mode::kTrain)) {
       for (int64_t phase = 0; phase < std::ssize(task.phases); ++phase) add_branches({phase, shape, variant}, make);
       ++shape;
     }
-    task.set_mode(Mode::kEvaluate);
     for (size_t shape = 0; const Examples::Shape& make : examples.shapes(Mode::kEvaluate))
       add_branches({kEvaluation, shape++, variant}, make);
   }
@@ -64,11 +62,23 @@ class Recordings {
   Recording record_usual_path(int64_t phase, const Batch& batch, int64_t key) {
     const auto draws = [](const Node& node) { return node.random_site >= 0 && !node.as<op::Dropout>(); };
     for (std::set<std::string> paths;; ++key) {
-      Recording recording = record_once(phase, batch, key);
+      Recording recording = record_from_its_mode(phase, batch, key);
       if (!recording.guards.ends_graph || std::ranges::none_of(recording.graph.nodes, draws)) return recording;
       if (!paths.insert(recording.graph.text()).second) return recording;
       if (paths.size() == kExamplesToAsk) refuse_host_read(", and it differs too often");
     }
+  }
+
+  // A pass may switch a part's mode, as `self.backbone.eval()` does, if all do so alike, and before they use that part.
+  Recording record_from_its_mode(int64_t phase, const Batch& batch, uint64_t key) {
+    task_.set_mode(phase == kEvaluation ? Mode::kEvaluate : Mode::kTrain);
+    Recording recording = record_once(phase, batch, key);
+    const std::string switched = switched_, &usual = usually_switched_.try_emplace(phase, switched).first->second;
+    if (switched != usual ||
+        (!switched.empty() && record_once(phase, batch, key).graph.text() != recording.graph.text())) {
+      throw Unfusable(fmt::format("leaves {} in another mode for its next steps", switched.empty() ? usual : switched));
+    }
+    return recording;
   }
 
   Recording record_once(int64_t phase, const Batch& batch, uint64_t key) {
@@ -84,9 +94,13 @@ class Recordings {
         key, /*is_watched=*/true, [&] { recording = record(pass, batch, task_.weights, task_.shared, key); });
     if (!findings.refusal.empty()) throw Unfusable(findings.refusal);
     has_left_tensors |= findings.has_left_tensors;
+    switched_ = findings.switched;
+    if (phase != kEvaluation && !recording.graph.values[recording.graph.outputs[0]].needs_gradient)
+      throw Unfusable("gives a loss that depends on no weight");
     if (host_read_.empty()) std::tie(host_read_, place_) = std::tie(recording.host_read, recording.place_of_host_read);
     // Another branch might read what this one keeps, and a graph keeps nothing.
-    if (!host_read_.empty() && (has_left_tensors || !task_.saves_all_state)) refuse_host_read("");
+    if (!host_read_.empty() && (has_left_tensors || !task_.saves_all_state))
+      refuse_host_read(has_left_tensors ? ", and keeps tensors for its next steps" : "");
     return recording;
   }
 
@@ -98,6 +112,8 @@ class Recordings {
 
   const Task& task_;
   std::string host_read_, place_;
+  std::string switched_;                             // By the last pass.
+  std::map<int64_t, std::string> usually_switched_;  // By phase.
 };
 
 bool are_alike(const Recordings& first, const Recordings& second) {

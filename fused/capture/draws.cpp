@@ -1,3 +1,4 @@
+#include <ATen/ExpandUtils.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/functorch/DynamicLayer.h>
 #include <c10/core/DefaultDtype.h>
@@ -23,6 +24,11 @@ at::Tensor normal(at::IntArrayRef sizes) {
   return uniform(sizes).mul(2).add(0x1p-24 - 1).erfinv().mul(std::numbers::sqrt2);
 }
 
+// LibTorch would raise, but a fused step cannot stop to look. So the trial diverges.
+at::Tensor nan_unless(const at::Tensor& is_valid, const at::Tensor& numbers) {
+  return numbers.masked_fill(is_valid.logical_not(), NAN);
+}
+
 class RandomCall {
  public:
   RandomCall(const c10::OperatorHandle& op, Arguments arguments) : schema_(op.schema()), arguments_(arguments) {}
@@ -39,7 +45,9 @@ class RandomCall {
   [[nodiscard]] at::ScalarType type() const {
     if ((*this)["dtype"].isInt()) return (*this)["dtype"].toScalarType();
     if (self().defined()) return self().scalar_type();
-    return schema_.name() == "aten::randint" ? at::kLong : c10::get_default_dtype_as_scalartype();
+    return schema_.name() == "aten::randint" || schema_.name() == "aten::randperm"
+               ? at::kLong
+               : c10::get_default_dtype_as_scalartype();
   }
 
   // Undefined for an operator that is not known, and for arguments that LibTorch should refuse.
@@ -47,8 +55,11 @@ class RandomCall {
     const std::string_view name = base_name(schema_.name());
     const auto real = [&](const char* argument) { return (*this)[argument].toDouble(); };
     if (name == "bernoulli" || name == "bernoulli_") {
-      if (!(*this)["p"].isDouble())
-        return uniform(sizes()).lt((*this)["p"].isTensor() ? (*this)["p"].toTensor() : self());
+      if (!(*this)["p"].isDouble()) {
+        const at::Tensor chances = ((*this)["p"].isTensor() ? (*this)["p"].toTensor() : self()).detach();
+        if (!at::isFloatingType(type())) return {};
+        return nan_unless(chances.ge(0).logical_and(chances.le(1)), uniform(sizes()).lt(chances).to(type()));
+      }
       return real("p") >= 0 && real("p") <= 1 ? uniform(sizes()).lt(real("p")) : at::Tensor();
     }
     if ((name == "randint" || name == "randint_like") && (*this)["high"].isInt()) {
@@ -56,6 +67,15 @@ class RandomCall {
       if (range < 1 || range > kMostWholeNumbers) return {};
       return uniform(sizes()).mul(range).floor().clamp_max(range - 1).to(at::kLong).add(low);
     }
+    if (name == "randperm" && arguments_[0].toInt() <= kMostWholeNumbers)
+      return uniform({arguments_[0].toInt()}).argsort(/*stable=*/true, 0);
+    if (schema_.overload_name() == "Tensor_Tensor" && name == "normal") {
+      const at::Tensor deviation = (*this)["std"].toTensor().detach();
+      const at::Tensor noise = normal(at::infer_size(self().sizes(), deviation.sizes()));
+      return nan_unless(deviation.ge(0), noise.mul(deviation).add(self().detach()));
+    }
+    if (schema_.overload_name() == "Tensor_float" && name == "normal" && real("std") >= 0)
+      return normal(sizes()).mul(real("std")).add(self().detach());
     if (type() != at::kFloat && type() != at::kDouble) return {};
     if (name == "rand" || name == "rand_like") return uniform(sizes());
     if (name == "randn" || name == "randn_like") return normal(sizes());

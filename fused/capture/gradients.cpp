@@ -144,6 +144,10 @@ void CustomFunctions::record_backward_pass(const Function& function) {
     given.push_back(output.defined() ? at::ones_like(output, at::MemoryFormat::Contiguous) : output);
     if (output.defined()) tracker_.bind(given.back(), gradients.emplace_back(tracker_.add_value(given.back())), {});
   }
+  const std::vector<int> uses = graph_.uses();
+  for (auto result = graph_.nodes[function.node].results.begin(); at::Tensor& gradient : given) {
+    if (gradient.defined() && uses[*result++] == 0) gradient.reset();  // As the engine would leave it.
+  }
   const std::vector<at::Tensor> found = backward(std::move(given));
   for (size_t i = 0; i < function.inputs.size(); ++i) {
     if (function.inputs[i] == kNoValue || !found[i].defined()) continue;

@@ -55,6 +55,17 @@ bool takes_only_shape(const Call& call) {
   return names.contains(base_name(call.op.schema().name()));
 }
 
+// Code may call one of these for its error alone, but a graph drops a call whose result is not used.
+std::multiset<std::string> calls_that_test_a_matrix(const Graph& graph) {
+  static const std::set<std::string_view> names = {"cholesky", "linalg_cholesky", "inverse", "linalg_inv",
+                                                   "linalg_solve"};
+  std::multiset<std::string> found;
+  for (const Node& node : graph.nodes) {
+    if (names.contains(base_name(node.name))) found.insert(node.name);
+  }
+  return found;
+}
+
 std::string (*place_finder)() = [] { return std::string(); };
 
 class Recorder {
@@ -135,12 +146,16 @@ class Recorder {
 
   Recording finish(const Tensors& outputs) && {
     throw_any_refusal();
+    if (!unfinished_.empty()) throw Unfusable("catches an error of " + unfinished_[0] + ", and so branches on it");
     functions_.check(outputs[0]);
     if (functions_.has_any() && tracks_leaves_) throw Unfusable("takes gradients beside a custom autograd function");
     recording_.uses_autograd = functions_.has_any() || tracks_leaves_;
     std::ranges::copy(conditions_, std::back_inserter(recording_.graph.outputs));
     tracker_.finish();
+    const std::multiset<std::string> may_raise = calls_that_test_a_matrix(recording_.graph);
     simplify(recording_.graph, recording_.literals);
+    if (may_raise != calls_that_test_a_matrix(recording_.graph))
+      throw Unfusable("factors a matrix only to see whether that fails");
     const std::vector<bool> needs_pass = needs_whole_pass(recording_.graph);
     for (const auto& [condition, refusal] : of_shapes_) {
       if (needs_pass[condition]) throw Unfusable(refusal);
@@ -300,6 +315,8 @@ class Recorder {
       if (!call.arguments[place].isTensor()) throw Unfusable("writes to a list of tensors (" + short_name(call) + ")");
       written.push_back(call.arguments[place].toTensor());
       counts.push_back(written.back().numel());
+      if (is_in_custom_backward_ && tracker_.is_in_weight(written.back()))
+        throw Unfusable("has a custom autograd function whose backward pass changes a buffer");
       tracker_.before_write(written.back(), constant);
     }
 
@@ -307,7 +324,9 @@ class Recorder {
     if (!constant) {
       for (const c10::IValue& argument : call.arguments) node.arguments.push_back(argument_of(argument));
     }
+    if (!constant) unfinished_.push_back(short_name(call));
     results = call.run();
+    if (!constant) unfinished_.pop_back();
     const std::vector<at::Tensor> returned = tensors_in(*results);
     const auto is_input = [&](const at::Tensor& tensor) {
       return std::ranges::any_of(inputs, [&](const at::Tensor& input) { return input.is_same(tensor); });
@@ -359,6 +378,7 @@ class Recorder {
   Tracker tracker_;
   CustomFunctions functions_;
   std::set<ValueId> leaves_;
+  std::vector<std::string> unfinished_;     // The calls that raised.
   std::map<ValueId, Unfusable> of_shapes_;  // The conditions that decide a shape, which all trials must agree in.
   std::optional<Unfusable> refusal_;
   std::vector<ValueId> conditions_;  // For the guards.

@@ -42,6 +42,7 @@ enum class Mode { kTrain, kEvaluate };
 struct Findings {
   std::string refusal;            // Why a recording of it would be wrong, if so. It completes "the model ...".
   bool has_left_tensors = false;  // Such as a cache, which a later pass may read.
+  std::string switched;           // The parts that it has left in another mode than `set_mode` gave them.
 };
 
 // The names of a task's state outside its weights start with this.

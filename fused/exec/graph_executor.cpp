@@ -50,7 +50,11 @@ class GraphExecutor : public Executor {
     for (size_t pass = 0; pass < passes_.size(); ++pass) {
       if (!fits(passes_[pass], phase, batch)) continue;
       left = slots_off_branch(pass, batch);
-      if (left.empty() && !passes_[pass].ends_in_guard) return program(pass).run(batch, keys, optimizer);
+      if (left.empty() && !passes_[pass].ends_in_guard) {
+        outputs = try_to_run(pass, batch, keys, optimizer);
+        if (outputs.empty()) break;
+        return outputs;
+      }
       if (left == slots_where([](int64_t /*slot*/) { return true; })) continue;
       outputs = run_for_some(pass, batch, keys, left);
       break;
@@ -112,20 +116,29 @@ class GraphExecutor : public Executor {
     });
   }
 
+  // Gives no outputs if an operator raises, which it does before any weight has changed. The trials' own code may catch
+  // that error, or avoid it by another branch. A GPU may be recording, and then can take no detour.
+  std::vector<at::Tensor> try_to_run(size_t pass, const Batch& batch, const PassKeys& keys, Optimizer* optimizer) {
+    Program& compiled = program(pass);
+    try {
+      return compiled.run(batch, keys, optimizer);
+    } catch (const c10::Error& error) {
+      rethrow_if_out_of_memory(error);
+      if (!captures_[0]->may_detour || !(store_.device().is_cpu() || needs_host(passes_[pass].phase, batch))) throw;
+      return {};
+    }
+  }
+
   // Adds to `left` the slots that prove to take another branch, and leaves the buffers of all those as they were. Gives
-  // copies of the outputs, or none if the pass failed: the branch that a slot should have taken may have avoided that.
+  // copies of the outputs, or none as `try_to_run` does.
   std::vector<at::Tensor> run_for_some(size_t pass, const Batch& batch, const PassKeys& keys,
                                        std::vector<int64_t>& left) {
     const c10::NoGradGuard no_grad;
     const std::vector<at::Tensor> buffers = program(pass).updated_buffers();
     std::vector<at::Tensor> before, outputs;
     for (const at::Tensor& buffer : buffers) before.push_back(buffer.clone());
-    try {
-      outputs = program(pass).run(batch, keys, nullptr);
-    } catch (const c10::Error& error) {
-      rethrow_if_out_of_memory(error);
-      return {};
-    }
+    outputs = try_to_run(pass, batch, keys, nullptr);
+    if (outputs.empty()) return {};
     if (passes_[pass].ends_in_guard) {
       const at::Tensor holds = outputs.back().cpu();
       outputs.pop_back();

@@ -15,8 +15,8 @@ fused::StepFunction step_function(const Held& task, const char* method) {
 fused::Findings around_pass(const Held& task, uint64_t key, bool is_watched, const std::function<void()>& pass) {
   fused::Findings findings;
   const auto end = [&] {
-    std::tie(findings.refusal, findings.has_left_tensors) =
-        in_python([&] { return task->attr("end_pass")().cast<std::pair<std::string, bool>>(); });
+    std::tie(findings.refusal, findings.has_left_tensors, findings.switched) =
+        in_python([&] { return task->attr("end_pass")().cast<std::tuple<std::string, bool, std::string>>(); });
   };
   const auto run = [&] {
     in_python([&] { task->attr("begin_pass")(key, is_watched); });

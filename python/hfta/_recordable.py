@@ -1,5 +1,6 @@
 """While a step is recorded, some calls of PyTorch's that no graph could hold give way to others that do the same."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -58,7 +59,9 @@ class _StandIns(TorchFunctionMode):
             Tensor.data,
             Tensor.T,
         )
-        is_harmless |= name == "size" and (args[0] in self._masks or tuple(args[1:]) == (-1,))
+        is_harmless |= name == "size" and (
+            tuple(args[1:]) == (-1,) if args[0] in self._data else _is_called_by_rnn_utils()
+        )
         is_harmless |= name == "__getitem__" and args[0] in self._masks and type(args[1]) is int and args[1] == 0
         if not is_harmless and any(one in self._masks or one in self._data for one in tensors):
             _refuse(name)
@@ -75,7 +78,8 @@ class _StandIns(TorchFunctionMode):
             )  # It says what is wrong, or gives no graph.
         sizes = torch.tensor([rows], device="cpu")
         self._masks[sizes] = torch.arange(steps, device=padded.device).unsqueeze(1) < lengths.to(padded.device)
-        self._data.add(data := by_step.flatten(0, 1))
+        is_padding = ~self._masks[sizes].view(steps, rows, *[1] * (padded.dim() - 2))  # It may hold NaNs.
+        self._data.add(data := by_step.masked_fill(is_padding, 0).flatten(0, 1))
         return data, sizes
 
     def _run(self, name: str, data: Tensor, sizes: Tensor, starts: Any, weights: list[Tensor], *settings: Any) -> Any:
@@ -110,12 +114,18 @@ class _StandIns(TorchFunctionMode):
         return padded.transpose(0, 1) if batch_first else padded, lengths
 
 
+def _is_called_by_rnn_utils() -> bool:
+    return sys._getframe(2).f_globals is vars(nn.utils.rnn)
+
+
 def _refuse(call: str) -> None:
     _core.refuse_recording(f"reads the data of a packed sequence (`{call}`), whose shape depends on the batch")
 
 
 def _normalise_cumulatively(norm: _BatchNorm, x: Tensor) -> Tensor:
     """PyTorch reads the count of batches on the host, to make a momentum of it."""
+    if not (norm.training and norm.track_running_stats and norm.momentum is None):
+        return _BatchNorm.forward(norm, x)
     assert norm.running_mean is not None and norm.running_var is not None and norm.num_batches_tracked is not None
     norm._check_input_dim(x)  # type: ignore[no-untyped-call]
     mean, variance = norm.running_mean.clone(), norm.running_var.clone()
@@ -128,7 +138,7 @@ def _normalise_cumulatively(norm: _BatchNorm, x: Tensor) -> Tensor:
 
 def _is_cumulative(part: nn.Module) -> bool:
     is_plain = isinstance(part, _BatchNorm) and type(part).forward is _BatchNorm.forward and "forward" not in vars(part)
-    return is_plain and part.training and part.momentum is None and part.running_mean is not None
+    return is_plain and part.momentum is None and part.running_mean is not None
 
 
 @contextmanager

@@ -21,6 +21,8 @@ from hfta._trial_state import TrialState
 from hfta._watch import HostReads
 from hfta._weights import Weights
 
+_MODES = "hfta:modes"  # In a checkpoint from within an epoch.
+
 
 class Objective(NamedTuple):
     train_loss: Measure
@@ -75,6 +77,8 @@ class Task:
         self._in_evaluation = [part for one in self._modules for part in _kept_in_evaluation(one)]
         if _lightning.is_module(type(module)):  # Its Trainer leaves every part as it is.
             self._in_evaluation = [part for part in module.modules() if not any(one.training for one in part.modules())]
+        self._parts = [part for one in self._modules for part in one.named_modules()]
+        self._modes: list[bool] = []  # Theirs, as `set_mode` left them.
         self._trains: bool | None = None
         self._reads: HostReads | None = None
         self._versions: list[int] = []
@@ -83,12 +87,13 @@ class Task:
         return self._outside.needs_lock
 
     def set_mode(self, trains: bool) -> None:
-        if trains != self._trains:
+        """As in a loop that calls `train` once an epoch, a step's own switch lasts. But not from one try to the next."""
+        if trains != self._trains or (self._reads and self._switched()):
             for module in self._modules:
                 module.train(trains)
             for part in self._in_evaluation:
                 part.eval()
-            self._trains = trains
+            self._trains, self._modes = trains, [part.training for _, part in self._parts]
 
     def begin_pass(self, key: int, is_watched: bool) -> None:
         for tie in self._weights.ties:
@@ -97,12 +102,13 @@ class Task:
         self._versions = self._weights.versions_of_shared()
         self.state.begin_pass(key, is_watched)
 
-    def end_pass(self) -> tuple[str, bool]:
-        """See TrialState.end_pass."""
+    def end_pass(self) -> tuple[str, bool, str]:
+        """As fused::Findings."""
         reason, has_left_tensors = self.state.end_pass(self._reads.used if self._reads else set())
         if not self._reads and self._versions != self._weights.versions_of_shared():
             raise ValueError("the model writes to a frozen part that all trials share. Deep-copy that part in `build`.")
-        return self._weights.check(is_watched=self._reads is not None) or reason, has_left_tensors
+        switched = ", ".join(f'"{name}"' for name in self._switched()) if self._reads else ""
+        return self._weights.check(is_watched=self._reads is not None) or reason, has_left_tensors, switched
 
     def train(self, batch: list[Tensor]) -> list[Tensor]:
         raise NotImplementedError
@@ -136,10 +142,22 @@ class Task:
             buffer.copy_(value)
 
     def save_state(self) -> list[tuple[str, Tensor]]:
-        return self.state.save()
+        modes = (
+            [(_MODES, torch.tensor([part.training for _, part in self._parts]).long())]
+            if self._trains and self._switched()
+            else []
+        )
+        return self.state.save() + modes
 
     def load_state(self, tensors: Mapping[str, Tensor]) -> None:
         self.state.load(tensors)
+        if _MODES in tensors:
+            self.set_mode(True)
+            for (_, part), mode in zip(self._parts, tensors[_MODES].tolist(), strict=True):
+                part.training = bool(mode)
+
+    def _switched(self) -> list[str]:
+        return [name for (name, part), mode in zip(self._parts, self._modes, strict=False) if part.training != mode]
 
     def _surroundings(self, batch: list[Tensor]) -> ExitStack:
         stack = ExitStack()

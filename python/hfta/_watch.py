@@ -43,6 +43,12 @@ class HostReads(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if name in _MEMORY_READERS and args and isinstance(args[0], Tensor):
             _core.note_host_read(args[0], "numpy" if name == "__array__" else name)
+        if (
+            name == "__set__"
+            and getattr(func, "__self__", None) is Tensor.data
+            and not isinstance(args[0], nn.Parameter)
+        ):
+            _core.refuse_recording("assigns to a tensor's `data`, which autograd does not see")
         for argument in (*args, *kwargs.values()) if kwargs else args:
             self.used.update(map(id, argument)) if isinstance(argument, list | tuple) else self.used.add(id(argument))
         return func(*args, **(kwargs or {}))

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from recipes import TRAINING, VALIDATION, check, classify, kill_and_go_on, net, plain_loop, tune
+from recipes import TRAINING, VALIDATION, check, classify, kill_and_go_on, net, plain_loop, tune, validate
 from solo import backends
 from torch import nn, optim
 from torch.utils.data import DataLoader, TensorDataset
@@ -95,6 +95,20 @@ class RewritingABuffer(Branching):
         return self.net(x) * self.scale
 
 
+class Catching(Branching):
+    def forward(self, x):
+        try:
+            return self.net(x) * torch.linalg.cholesky((6 - x.max()).view(1, 1) * self.rare.bias[0].exp()).tanh()
+        except RuntimeError:
+            return self.net(x)
+
+
+class FreezingANorm(Branching):
+    def forward(self, x):
+        self.norm.eval()
+        return self.net(self.norm(x))
+
+
 def run(build, **options):
     train, validation = loaders()
     return tune(RATES, build=build, data=train, validation=validation, **options)
@@ -120,6 +134,8 @@ def alone(build, step=classify):
         CheckingAnIndex,
         Selecting,
         RewritingABuffer,
+        Catching,
+        FreezingANorm,
     ],
 )
 def test_every_branch_gives_the_numbers_of_the_plain_loop(build, kernels):
@@ -167,3 +183,29 @@ def test_a_value_that_hardly_repeats_is_not_fused(read):
 
     result = tune(RATES, data=TRAINING, validation=VALIDATION, step=step)
     assert set(backends()) == {"unfused"} and result.leaderboard[0]["state"] == "COMPLETE"
+
+
+@pytest.mark.parametrize(
+    ("is_due", "fuses"), [(lambda x: (x > 6).any(), True), (lambda x: len(x) == 4, False), (lambda x: True, False)]
+)
+def test_a_switch_of_mode_lasts_to_the_end_of_its_epoch(is_due, fuses):
+    class Switching(Branching):
+        def forward(self, x):
+            scores = self.net(self.norm(x))
+            if is_due(x):
+                self.norm.eval()
+            return scores
+
+    result = run(Switching, settings={}, width=4)
+    assert ("unfused" not in backends()) == fuses
+    for trial in result.leaderboard:
+        torch.manual_seed(0)
+        model, (train, validation) = Switching(), loaders()
+        optimizer = optim.Adam(model.parameters(), trial["params"]["lr"])
+        for _ in range(trial["epochs"]):
+            model.train()
+            for batch in train:
+                optimizer.zero_grad()
+                classify(model, batch).backward()
+                optimizer.step()
+        assert trial["value"] == pytest.approx(validate(model, validation), rel=2e-4)

@@ -181,7 +181,8 @@ class Packed(nn.Module):
         self.layers, self.head = getattr(nn, kind)(4, 5, 2, batch_first=True, bidirectional=True), nn.Linear(10, 3)
 
     def forward(self, words, lengths):
-        packed = pack_padded_sequence(self.words(words), lengths.cpu(), batch_first=True, enforce_sorted=False)
+        rows = self.words(words).masked_fill((torch.arange(5) >= lengths[:, None]).unsqueeze(2), torch.nan)
+        packed = pack_padded_sequence(rows, lengths.cpu(), batch_first=True, enforce_sorted=False)
         outputs, last = self.layers(packed)
         padded, counts = pad_packed_sequence(outputs, True, 0.5, self.total_length)
         last = last[0] + last[1] if isinstance(last, tuple) else last
@@ -233,6 +234,8 @@ DRAWS = {  # Each with its mean and its deviation.
     "randn_like": (torch.randn_like, 0, 1),
     "uniform_": (lambda x: torch.empty_like(x).uniform_(-1, 3), 1, 4 * 12**-0.5),
     "normal_": (lambda x: torch.empty_like(x).normal_(2, 3), 2, 3),
+    "normal": (lambda x: torch.normal(x * 0 + 1, x * 0 + 2), 1, 2),
+    "randperm": (lambda x: torch.cat([torch.randperm(4000) for _ in range(5)]) / 4000, 0.5, 12**-0.5),
     "exponential_": (lambda x: torch.empty_like(x).exponential_(2), 0.5, 0.5),
     "bernoulli": (lambda x: torch.bernoulli(x * 0 + 0.2), 0.2, 0.4),
     "randint": (lambda x: torch.randint(2, 5, x.shape).float(), 3, (2 / 3) ** 0.5),
@@ -259,3 +262,12 @@ def test_fused_draws_have_their_distribution(name):
     assert backends() == ["lanes"]
     assert (drawn.mean().item(), drawn.std().item()) == pytest.approx((mean, deviation), abs=0.02 * deviation)
     assert (drawn.corrcoef() - torch.eye(4)).abs().max() < 0.03
+
+
+def test_a_chance_above_one_gives_no_score():
+    class Drawing(zoo.Mlp):
+        def forward(self, x):
+            return super().forward(x * torch.bernoulli(x * 0 + 1.5) if self.training and x.size(0) == 8 else x)
+
+    with pytest.raises(RuntimeError, match="diverged"):
+        hfta.tune(Drawing, {"method": "grid", "parameters": {"batch_size": 8, "epochs": 1}}, zoo.table(40))

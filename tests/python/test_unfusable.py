@@ -88,8 +88,24 @@ def clamp_weights(net: Any, scores: Tensor) -> Tensor:
     return scores
 
 
+def clamp_unseen(net: Any, scores: Tensor) -> Tensor:
+    scores.data = scores.data.clamp(-50, 50)
+    return scores
+
+
+def is_definite(matrix: Tensor) -> bool:
+    try:
+        torch.linalg.cholesky(matrix)
+    except RuntimeError:
+        return False
+    return True
+
+
 EXTRAS: dict[str, Callable[[Any, Tensor], Tensor]] = {
     "has a hook on a gradient": hook,
+    "assigns to a tensor's `data`": clamp_unseen,
+    "factors a matrix only to see whether that fails": lambda net, x: x * (1 + is_definite(x[:1, :1].exp())),
+    "catches an error of `linalg_cholesky`": lambda net, x: x * (1 + is_definite(-x[:1, :1].exp())),
     'changes its attribute "steps"': count,
     'changes its parameter "fc2.bias"': clamp_weights,
     "reads a tensor's value on the host (`tolist`)": lambda net, x: x * (2 if x[0].tolist()[0] > 50 else 1),
