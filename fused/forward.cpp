@@ -207,7 +207,7 @@ FusedForward::FusedForward(std::span<const Member> members, const Batch& inputs,
   for (const Member& member : members) {
     literals.push_back(
         &recordings.emplace_back(record(with_stand_in_loss(member.run, device), inputs, member.weights)).literals);
-    if (!recordings.back().host_read.empty()) throw Unfusable(recordings.back().host_read);
+    if (const std::optional<Unfusable>& read = recordings.back().host_read) throw Unfusable(*read);
     if (recordings.back().uses_autograd) throw Unfusable("has a custom autograd function, or takes gradients");
     if (recordings.back().graph.text() == recordings.front().graph.text()) continue;
     throw Unfusable(c10::str("at index ", recordings.size() - 1, " makes other calls than the first"));

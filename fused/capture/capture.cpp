@@ -97,21 +97,20 @@ class Recordings {
     switched_ = findings.switched;
     if (phase != kEvaluation && !recording.graph.values[recording.graph.outputs[0]].needs_gradient)
       throw Unfusable("gives a loss that depends on no weight");
-    if (host_read_.empty()) std::tie(host_read_, place_) = std::tie(recording.host_read, recording.place_of_host_read);
+    if (!host_read_) host_read_ = recording.host_read;
     // Another branch might read what this one keeps, and a graph keeps nothing.
-    if (!host_read_.empty() && (has_left_tensors || !task_.saves_all_state))
+    if (host_read_ && (has_left_tensors || !task_.saves_all_state))
       refuse_host_read(has_left_tensors ? ", and keeps tensors for its next steps" : "");
     return recording;
   }
 
   [[noreturn]] void refuse_host_read(const std::string& more) const {
-    Unfusable refusal(host_read_ + more);
-    refusal.place = place_;
-    throw refusal;
+    const Unfusable read = host_read_.value_or(Unfusable("branches"));
+    throw Unfusable(read.what() + more, read.place);
   }
 
   const Task& task_;
-  std::string host_read_, place_;
+  std::optional<Unfusable> host_read_;
   std::string switched_;                             // By the last pass.
   std::map<int64_t, std::string> usually_switched_;  // By phase.
 };

@@ -6,11 +6,11 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <set>
 #include <utility>
 
+#include "fused/capture/conditions.h"
 #include "fused/capture/gradients.h"
 #include "fused/capture/hook.h"
 #include "fused/capture/tracker.h"
@@ -21,33 +21,6 @@
 namespace hfta::fused {
 namespace {
 
-std::string short_name(const Call& call) { return c10::str("`", base_name(call.op.schema().name()), "`"); }
-
-std::string reads_on_host(const std::string& how) {
-  return "reads a tensor's value on the host (" + how + "), so its code may branch on it";
-}
-
-// Whether the call reads a truth or a whole number. A real one would hardly be the same at the next step.
-bool can_guard(const Call& call) {
-  const std::string_view name = base_name(call.op.schema().name());
-  if (name == "equal" || name == "allclose") {
-    return call.arguments[0].toTensor().sizes() == call.arguments[1].toTensor().sizes();
-  }
-  return name == "is_nonzero" || ((name == "item" || name == "_local_scalar_dense") &&
-                                  at::isIntegralType(call.arguments[0].toTensor().scalar_type(), /*includeBool=*/true));
-}
-
-std::string shapes_by_data(const Call& call) {
-  return "makes a tensor whose shape depends on the data (" + short_name(call) + ")";
-}
-
-// Whether its shape depends only on how many elements of its deciders are not zero.
-bool counts_truths(const Call& call) {
-  static const std::set<std::string_view> names = {"nonzero", "nonzero_numpy", "argwhere",
-                                                   "where",   "masked_select", "index"};
-  return names.contains(base_name(call.op.schema().name()));
-}
-
 // Its result has the shape of its argument, and nothing of its numbers.
 bool takes_only_shape(const Call& call) {
   static const std::set<std::string_view> names = {"empty_like", "zeros_like", "ones_like", "full_like",
@@ -56,14 +29,10 @@ bool takes_only_shape(const Call& call) {
 }
 
 // Code may call one of these for its error alone, but a graph drops a call whose result is not used.
-std::multiset<std::string> calls_that_test_a_matrix(const Graph& graph) {
+int64_t tests_of_a_matrix(const Graph& graph) {
   static const std::set<std::string_view> names = {"cholesky", "linalg_cholesky", "inverse", "linalg_inv",
                                                    "linalg_solve"};
-  std::multiset<std::string> found;
-  for (const Node& node : graph.nodes) {
-    if (names.contains(base_name(node.name))) found.insert(node.name);
-  }
-  return found;
+  return std::ranges::count_if(graph.nodes, [](const Node& node) { return names.contains(base_name(node.name)); });
 }
 
 std::string (*place_finder)() = [] { return std::string(); };
@@ -76,6 +45,7 @@ class Recorder {
       : device_(device),
         tracks_leaves_(tracks_leaves),
         tracker_(recording_.graph, recording_.literals, batch, weights, shared),
+        conditions_(recording_.graph, tracker_, place_finder),
         functions_(recording_.graph, tracker_) {}
 
   void refuse(Unfusable refusal) {
@@ -150,17 +120,14 @@ class Recorder {
     functions_.check(outputs[0]);
     if (functions_.has_any() && tracks_leaves_) throw Unfusable("takes gradients beside a custom autograd function");
     recording_.uses_autograd = functions_.has_any() || tracks_leaves_;
-    std::ranges::copy(conditions_, std::back_inserter(recording_.graph.outputs));
+    conditions_.add_as_outputs();
     tracker_.finish();
-    const std::multiset<std::string> may_raise = calls_that_test_a_matrix(recording_.graph);
+    const int64_t tests = tests_of_a_matrix(recording_.graph);
     simplify(recording_.graph, recording_.literals);
-    if (may_raise != calls_that_test_a_matrix(recording_.graph))
+    if (tests != tests_of_a_matrix(recording_.graph))
       throw Unfusable("factors a matrix only to see whether that fails");
-    const std::vector<bool> needs_pass = needs_whole_pass(recording_.graph);
-    for (const auto& [condition, refusal] : of_shapes_) {
-      if (needs_pass[condition]) throw Unfusable(refusal);
-    }
-    recording_.guards = split_off_guards(recording_.graph, recording_.literals, conditions_.size());
+    recording_.guards = conditions_.split_off(recording_.literals);
+    recording_.host_read = conditions_.first();
     return std::move(recording_);
   }
 
@@ -201,9 +168,6 @@ class Recorder {
       throw Unfusable("draws from a generator of its own");
     }
     if (constant) return;
-    if (reads_to_host(call.op, call.arguments) && !can_guard(call)) throw Unfusable(reads_on_host(short_name(call)));
-    if (!all_constant(shape_deciders(call.op, call.arguments)) && !counts_truths(call))
-      throw Unfusable(shapes_by_data(call));
     const std::string& name = call.op.schema().name();
     const bool odd_metadata = changes_metadata(call.op) && (!functional_twin(call.op) || name == "aten::detach_");
     if (name.starts_with("aten::as_strided") || name == "aten::set_data" || odd_metadata) {
@@ -226,42 +190,17 @@ class Recorder {
     return NumberArgument{recording_.literals.numbers.size() - 1};
   }
 
+  std::vector<Argument> arguments_of(const Call& call) {
+    std::vector<Argument> arguments;
+    for (const c10::IValue& argument : call.arguments) arguments.push_back(argument_of(argument));
+    return arguments;
+  }
+
   ValueId add_result(const at::Tensor& tensor) {
     if (!tensor.defined()) return kNoValue;
     const ValueId id = tracker_.add_value(tensor);
     recording_.graph.values[id].needs_gradient &= c10::GradMode::is_enabled();
     return id;
-  }
-
-  // That a call for which `can_guard` holds gives `seen` again.
-  void add_condition(const Call& call, const c10::IValue& seen) {
-    std::vector<Argument> arguments;
-    for (const c10::IValue& argument : call.arguments) arguments.push_back(argument_of(argument));
-    const Value truths{call.arguments[0].toTensor().sizes().vec(), at::kBool}, truth{.dtype = at::kBool};
-    const std::string_view name = base_name(call.op.schema().name());
-    ValueId read = std::get<TensorArgument>(arguments[0]).id;
-    if (name == "is_nonzero") read = tracker_.add_node("aten::ne.Scalar", {arguments[0], c10::IValue(0)}, truths);
-    if (arguments.size() > 1) {
-      read = tracker_.add_node(name == "equal" ? "aten::eq.Tensor" : "aten::isclose", arguments, truths);
-      read = tracker_.add_node("aten::all", {TensorArgument{read}}, truth);
-    }
-    conditions_.push_back(
-        tracker_.add_node("aten::eq.Scalar", {TensorArgument{tracker_.reshape(read, {})}, seen}, truth));
-    if (!recording_.host_read.empty()) return;
-    recording_.host_read = reads_on_host(short_name(call));
-    recording_.place_of_host_read = place_finder();
-  }
-
-  // That a call for which `counts_truths` holds gives the same shape again.
-  void add_count_condition(const Call& call, const at::Tensor& mask) {
-    const ValueId count =
-        tracker_.add_node("aten::count_nonzero", {argument_of(mask), c10::IValue()}, {.dtype = at::kLong});
-    conditions_.push_back(tracker_.add_node(
-        "aten::eq.Scalar", {TensorArgument{count}, c10::IValue(mask.count_nonzero().item())}, {.dtype = at::kBool}));
-    Unfusable& refusal = of_shapes_.emplace(conditions_.back(), shapes_by_data(call)).first->second;
-    refusal.place = place_finder();
-    if (recording_.host_read.empty())
-      std::tie(recording_.host_read, recording_.place_of_host_read) = std::pair(refusal.what(), refusal.place);
   }
 
   // What the target held before is of no account, and may never have been set.
@@ -295,12 +234,9 @@ class Recorder {
 
     if (!constant && reads_to_host(call.op, call.arguments)) {
       results = call.run();
-      return add_condition(call, results->front());
+      return conditions_.add_read(call, arguments_of(call), results->front());
     }
-
-    for (const at::Tensor& mask : constant ? Tensors() : shape_deciders(call.op, call.arguments)) {
-      if (!tracker_.is_constant(mask)) add_count_condition(call, mask);
-    }
+    if (!constant) conditions_.add_shape(call);
 
     const bool reshapes = changes_metadata(call.op);
     std::vector<size_t> writes;
@@ -322,9 +258,9 @@ class Recorder {
 
     Node node{.name = name_of(call.op), .grad_mode = c10::GradMode::is_enabled(), .random_site = call.random_site};
     if (!constant) {
-      for (const c10::IValue& argument : call.arguments) node.arguments.push_back(argument_of(argument));
+      node.arguments = arguments_of(call);
+      unfinished_.push_back(short_name(call));
     }
-    if (!constant) unfinished_.push_back(short_name(call));
     results = call.run();
     if (!constant) unfinished_.pop_back();
     const std::vector<at::Tensor> returned = tensors_in(*results);
@@ -376,12 +312,11 @@ class Recorder {
   bool is_in_custom_backward_ = false;
   Recording recording_;
   Tracker tracker_;
+  Conditions conditions_;
   CustomFunctions functions_;
   std::set<ValueId> leaves_;
-  std::vector<std::string> unfinished_;     // The calls that raised.
-  std::map<ValueId, Unfusable> of_shapes_;  // The conditions that decide a shape, which all trials must agree in.
+  std::vector<std::string> unfinished_;  // The calls that raised.
   std::optional<Unfusable> refusal_;
-  std::vector<ValueId> conditions_;  // For the guards.
 };
 
 // A graph cannot depend on a mask's numbers, so a recording saves the time of drawing them.

@@ -2,10 +2,12 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <span>
 #include <string>
 
 #include "fused/capture/guards.h"
+#include "fused/capture/tracker.h"
 #include "fused/core/task.h"
 #include "fused/graph/graph.h"
 
@@ -16,9 +18,8 @@ struct Recording {
   Literals literals;
   bool may_depend_on_seed = false;  // It reads a tensor that the module holds, but has not registered.
   Guards guards;
-  bool uses_autograd = false;  // It has a custom function, or takes gradients.
-  std::string place_of_host_read;
-  std::string host_read;  // The first of those that have a guard, as a reason not to fuse. Empty if there is none.
+  bool uses_autograd = false;          // It has a custom function, or takes gradients.
+  std::optional<Unfusable> host_read;  // The first that has a guard, as a reason for whoever can take no detour.
 };
 
 // Runs a function once, in the present grad mode, and gives the graph of what it did. Its first output must be a loss.

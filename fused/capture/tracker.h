@@ -14,7 +14,8 @@ namespace hfta::fused {
 // The reason why a step function cannot be a graph. It completes "the model ...".
 class Unfusable : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit Unfusable(const std::string& reason, std::string at = "")
+      : std::runtime_error(reason), place(std::move(at)) {}
 
   std::string place;  // The file and line of the cause, if those are known.
 };
