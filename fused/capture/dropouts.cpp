@@ -70,8 +70,7 @@ at::Tensor attention_in_parts(Arguments arguments) {
   }
   if (!mask.defined()) return mix(scores);
   const at::Tensor bias = as_bias(mask, scores);
-  const at::Tensor blind =
-      bias.detach().eq(-INFINITY).all(-1, /*keepdim=*/true);  // A query that sees no key gets zeros.
+  const at::Tensor blind = bias.eq(-INFINITY).all(-1, /*keepdim=*/true);  // A query that sees no key gets zeros.
   return mix(scores.add(bias.masked_fill(blind, 0))).masked_fill(blind, 0);
 }
 

@@ -12,7 +12,7 @@ namespace hfta::fused {
 using Rewritten = std::optional<std::vector<c10::IValue>>;
 
 // Feature dropout, alpha dropout and attention with dropout, through operators of which only plain `dropout` draws. So
-// there is one generator of masks, and any rule for `dropout` serves them all.
+// there is one generator of masks, and any rule for `dropout` serves them all. Stored fingerprints hold these calls.
 [[nodiscard]] Rewritten through_plain_dropout(const c10::OperatorHandle& op, Arguments arguments);
 // Attention as products and a softmax, with any dropout. Undefined for arguments that LibTorch should refuse.
 [[nodiscard]] at::Tensor attention_in_parts(Arguments arguments);

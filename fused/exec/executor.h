@@ -29,6 +29,8 @@ class Executor {
 
   // How many passes of single slots have gone through their own code, for want of a graph.
   [[nodiscard]] virtual int64_t detours() const { return 0; }
+  // What an operator last raised, if a detour followed.
+  [[nodiscard]] virtual std::string last_error() const { return {}; }
   // The slot's numbers are of no further use.
   virtual void retire(int64_t /*slot*/) {}
 

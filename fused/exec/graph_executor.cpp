@@ -83,6 +83,7 @@ class GraphExecutor : public Executor {
   }
 
   [[nodiscard]] int64_t detours() const override { return detour_count_; }
+  [[nodiscard]] std::string last_error() const override { return last_error_; }
   void retire(int64_t slot) override { is_retired_[slot] = true; }
 
   [[nodiscard]] std::vector<NamedTensor> save_state(int64_t slot) const override { return detours_.save_state(slot); }
@@ -125,6 +126,7 @@ class GraphExecutor : public Executor {
     } catch (const c10::Error& error) {
       rethrow_if_out_of_memory(error);
       if (!captures_[0]->may_detour || !(store_.device().is_cpu() || needs_host(passes_[pass].phase, batch))) throw;
+      last_error_ = first_line_of(error);
       return {};
     }
   }
@@ -177,7 +179,7 @@ class GraphExecutor : public Executor {
   Detours detours_;
   int64_t detour_count_ = 0;
   std::vector<bool> is_retired_;
-  std::string why_not_replayable_;
+  std::string why_not_replayable_, last_error_;
 };
 
 }  // namespace

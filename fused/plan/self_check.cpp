@@ -128,7 +128,11 @@ std::string attempt_check(const Recipe& recipe, const std::shared_ptr<const Capt
           examples.shapes(pass.phase == kEvaluation ? Mode::kEvaluate : Mode::kTrain)[pass.shape];
       // A detour compares the module with itself, so look for a batch and draws that take the recorded branch.
       for (int tries = 0;; ++tries) {
-        if (tries == kMostTries) throw Unfusable("branches on a tensor's value, and seldom twice in the same way");
+        if (tries == kMostTries) {
+          const std::string error = arrays[1].executor->last_error();
+          throw Unfusable(error.empty() ? "branches on a tensor's value, and seldom twice in the same way"
+                                        : "has an operator that raises an error when it is fused (" + error + ")");
+        }
         const int variant = 1 + (tries * kMostAttempts + attempt) * kMostRounds + round;  // Capture began with 0.
         Batch batch = make(variant);
         if (!branch.guard.holds(batch)) batch = make(branch.variant);
