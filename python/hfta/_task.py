@@ -87,7 +87,7 @@ class Task:
         return self._outside.needs_lock
 
     def set_mode(self, trains: bool) -> None:
-        """As in a loop that calls `train` once an epoch, a step's own switch lasts. But not from one try to the next."""
+        """As in a loop that calls `train` once an epoch, a step's own switch lasts. But not from try to try."""
         if trains != self._trains or (self._reads and self._switched()):
             for module in self._modules:
                 module.train(trains)
