@@ -28,14 +28,12 @@ bool takes_only_shape(const Call& call) {
   return names.contains(base_name(call.op.schema().name()));
 }
 
-// Code may call one of these for its error alone, but a graph drops a call whose result is not used.
-int64_t tests_of_a_matrix(const Graph& graph) {
-  static const std::set<std::string_view> names = {"cholesky", "linalg_cholesky", "inverse", "linalg_inv",
-                                                   "linalg_solve"};
-  return std::ranges::count_if(graph.nodes, [](const Node& node) { return names.contains(base_name(node.name)); });
+bool never_fails_on_values(const Call& call, const Tensors& inputs) {
+  const auto is_real = [](const at::Tensor& input) { return !input.defined() || input.is_floating_point(); };
+  return call.op.hasTag(at::Tag::pointwise) && std::ranges::all_of(inputs, is_real);
 }
 
-std::string (*place_finder)() = [] { return std::string(); };
+StackReader stack_reader;
 
 class Recorder {
  public:
@@ -45,12 +43,12 @@ class Recorder {
       : device_(device),
         tracks_leaves_(tracks_leaves),
         tracker_(recording_.graph, recording_.literals, batch, weights, shared),
-        conditions_(recording_.graph, tracker_, place_finder),
+        conditions_(recording_.graph, tracker_, stack_reader.place),
         functions_(recording_.graph, tracker_) {}
 
   void refuse(Unfusable refusal) {
     if (refusal_) return;
-    refusal.place = place_finder();
+    refusal.place = stack_reader.place();
     refusal_ = std::move(refusal);
   }
   void refuse(const std::string& reason) { refuse(Unfusable(reason)); }
@@ -122,10 +120,8 @@ class Recorder {
     recording_.uses_autograd = functions_.has_any() || tracks_leaves_;
     conditions_.add_as_outputs();
     tracker_.finish();
-    const int64_t tests = tests_of_a_matrix(recording_.graph);
+    refuse_calls_made_for_errors();
     simplify(recording_.graph, recording_.literals);
-    if (tests != tests_of_a_matrix(recording_.graph))
-      throw Unfusable("factors a matrix only to see whether that fails");
     recording_.guards = conditions_.split_off(recording_.literals);
     recording_.host_read = conditions_.first();
     return std::move(recording_);
@@ -138,6 +134,17 @@ class Recorder {
       if (!refusal_ && !needs_leaves_) work();
     } catch (const Unfusable& refusal) {
       refuse(refusal);
+    }
+  }
+
+  // A graph drops a call whose results are not used, and with it the error that the code waits for.
+  void refuse_calls_made_for_errors() const {
+    if (caught_.empty()) return;
+    Graph graph = recording_.graph;
+    Literals literals = recording_.literals;
+    remove_unused(graph, literals);
+    for (const auto& [results, refusal] : caught_) {
+      if (results.empty() || std::ranges::count(graph.nodes, results, &Node::results) == 0) throw Unfusable(refusal);
     }
   }
 
@@ -224,6 +231,12 @@ class Recorder {
     tracker_.after_write(target, tracker_.reshape(source, target.sizes()));
   }
 
+  void note_if_caught(const Call& call, const std::vector<ValueId>& results) {
+    if (!stack_reader.catches_errors()) return;
+    caught_.emplace_back(
+        results, Unfusable("calls " + short_name(call) + " only to see whether that fails", stack_reader.place()));
+  }
+
   // Fills `results` once the call has run.
   void add(const Call& call, std::optional<std::vector<c10::IValue>>& results) {
     const std::vector<at::Tensor> inputs = tensors_in(call.arguments);
@@ -282,7 +295,10 @@ class Recorder {
     if (node.name == "aten::copy_" && !tracker_.is_in_weight(written[0]) && !written[0].is_complex())
       return add_copy(written[0], node.tensor(1));
     // A question about metadata, or a call that gave its input back, such as dropout in evaluation.
-    if (!reshapes && written.empty() && std::ranges::all_of(returned, is_input)) return;
+    if (!reshapes && written.empty() && std::ranges::all_of(returned, is_input)) {
+      if (results->empty()) note_if_caught(call, {});  // An assertion.
+      return;
+    }
 
     for (const at::Tensor& tensor : returned) node.results.push_back(add_result(tensor));
     const std::vector<ValueId> returned_values = node.results;
@@ -295,6 +311,7 @@ class Recorder {
       for (const at::Tensor& tensor : written) written_values.push_back(add_result(tensor));
       node.results.insert(node.results.end(), written_values.begin(), written_values.end());
     }
+    if (!never_fails_on_values(call, inputs)) note_if_caught(call, node.results);
     recording_.graph.nodes.push_back(std::move(node));
 
     for (size_t i = 0; i < written.size(); ++i) tracker_.after_write(written[i], written_values[i]);
@@ -315,7 +332,8 @@ class Recorder {
   Conditions conditions_;
   CustomFunctions functions_;
   std::set<ValueId> leaves_;
-  std::vector<std::string> unfinished_;  // The calls that raised.
+  std::vector<std::string> unfinished_;                             // The calls that raised.
+  std::vector<std::pair<std::vector<ValueId>, Unfusable>> caught_;  // Results of calls whose errors the code catches.
   std::optional<Unfusable> refusal_;
 };
 
@@ -360,7 +378,7 @@ Tensors record_gradients(const Tensors& outputs, const Tensors& inputs, const Te
                           : compute();
 }
 
-void set_place_finder(std::string (*finder)()) { place_finder = finder; }
+void set_stack_reader(StackReader reader) { stack_reader = reader; }
 
 void refuse_recording(const std::string& reason) {
   if (recorder_at_work) recorder_at_work->refuse(reason);

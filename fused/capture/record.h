@@ -42,7 +42,13 @@ using Tensors = std::vector<at::Tensor>;
 [[nodiscard]] Tensors record_gradients(const Tensors& outputs, const Tensors& inputs, const Tensors& given,
                                        bool is_differentiable, const std::function<Tensors()>& compute);
 
-// For all recordings from now on: what gives the file and line that the calling thread's model has reached.
-void set_place_finder(std::string (*finder)());
+// What only the model's own language can tell of the calling thread.
+struct StackReader {
+  std::string (*place)() = [] { return std::string(); };  // The file and line that the model has reached.
+  bool (*catches_errors)() = [] { return false; };        // Whether it may catch an error that is thrown now.
+};
+
+// For all recordings from now on.
+void set_stack_reader(StackReader reader);
 
 }  // namespace hfta::fused

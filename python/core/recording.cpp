@@ -20,15 +20,17 @@ fused::Tensors record_gradients(const fused::Tensors& outputs, const fused::Tens
                                  [&] { return without_nones(compute().cast<Optionals>()); });
 }
 
-std::string find_place() {
+template <typename Answer>
+Answer ask_of_stack(const char* question) {
   const pybind11::gil_scoped_acquire gil;
-  return pybind11::module_::import("hfta._errors").attr("present_place")().cast<std::string>();
+  return pybind11::module_::import("hfta._errors").attr(question)().cast<Answer>();
 }
 
 }  // namespace
 
 void bind_recording(pybind11::module_& module) {
-  fused::set_place_finder(find_place);
+  fused::set_stack_reader({.place = [] { return ask_of_stack<std::string>("present_place"); },
+                           .catches_errors = [] { return ask_of_stack<bool>("catches_errors"); }});
   module.def("is_recording", fused::is_recording);
   module.def("refuse_recording", fused::refuse_recording);
   module.def("note_host_read", fused::note_host_read);

@@ -1,14 +1,18 @@
+import dis
 import os
 import sys
 import sysconfig
 import traceback
+from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
-from types import TracebackType
+from types import CodeType, TracebackType
 
 import torch
 
 _FRAMEWORKS = str(Path(__file__).parent), str(Path(torch.__file__).parent)
 _STANDARD, _LIBRARIES = sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")
+_EXCEPT_CLAUSES = {"CHECK_EXC_MATCH", "SETUP_FINALLY"}  # Python 3.10 starts every `try` with the second.
 
 
 def describe(error: BaseException, trace: TracebackType | None) -> str:
@@ -49,6 +53,27 @@ def present_place() -> str:
     places = list(filter(_is_of_model, places))
     own = [one for one in places if not one.startswith(_LIBRARIES)]
     return _printable(" from ".join(dict.fromkeys(places[:1] + own[:1])))
+
+
+@lru_cache(maxsize=4096)
+def _may_catch(code: CodeType) -> bool:
+    """Whether a model's function has an `except`, with or without a type, or uses `contextlib.suppress`."""
+    if not _is_of_model(code.co_filename):
+        return False
+    names = [one.opname for one in dis.get_instructions(code)]
+    has_bare_except = ("PUSH_EXC_INFO", "POP_TOP") in pairwise(names)
+    return has_bare_except or not _EXCEPT_CLAUSES.isdisjoint(names) or "suppress" in code.co_names
+
+
+def catches_errors() -> bool:
+    """Whether this thread's model may catch an error that is raised now."""
+    frame, catches = sys._getframe().f_back, False
+    while frame:
+        if frame.f_code.co_filename.startswith(_FRAMEWORKS[0] + os.sep) and catches:  # Our own callers do not count.
+            return True
+        catches = catches or _may_catch(frame.f_code)
+        frame = frame.f_back
+    return False
 
 
 def place_of_module(module: torch.nn.Module) -> str:

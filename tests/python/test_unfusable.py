@@ -1,5 +1,6 @@
 """What cannot be fused is named, and still trains as it would alone."""
 
+import contextlib
 import random
 from collections.abc import Callable
 from typing import Any
@@ -93,18 +94,32 @@ def clamp_unseen(net: Any, scores: Tensor) -> Tensor:
     return scores
 
 
-def is_definite(matrix: Tensor) -> bool:
+def succeeds(call: Callable[..., object], *arguments: Tensor) -> bool:
     try:
-        torch.linalg.cholesky(matrix)
-    except RuntimeError:
+        call(*arguments)
+    except (RuntimeError, IndexError):
         return False
     return True
+
+
+def is_definite(matrix: Tensor) -> bool:
+    return succeeds(torch.linalg.cholesky, matrix)
+
+
+def pick_quietly(net: Any, scores: Tensor) -> Tensor:
+    with contextlib.suppress(IndexError):
+        scores[(scores[0] > 50).long() * 1000]
+        return scores
+    return scores * 0.1
 
 
 EXTRAS: dict[str, Callable[[Any, Tensor], Tensor]] = {
     "has a hook on a gradient": hook,
     "assigns to a tensor's `data`": clamp_unseen,
-    "factors a matrix only to see whether that fails": lambda net, x: x * (1 + is_definite(x[:1, :1].exp())),
+    "calls `linalg_cholesky` only to see whether": lambda net, x: x * (1 + is_definite(x[:1, :1].exp())),
+    "calls `linalg_lu_factor` only to see": lambda net, x: x * (1 + succeeds(torch.linalg.lu_factor, x[:1, :1].exp())),
+    "calls `_assert_async` only to see": lambda net, x: x * (1 + succeeds(torch._assert_async, x.max() < 1e9)),
+    "calls `": pick_quietly,
     "catches an error of `linalg_cholesky`": lambda net, x: x * (1 + is_definite(-x[:1, :1].exp())),
     'changes its attribute "steps"': count,
     'changes its parameter "fc2.bias"': clamp_weights,
