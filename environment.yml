@@ -28,6 +28,10 @@ dependencies:
   - libpng=1.6
   - libjpeg-turbo=3.2
   - cloudpickle=3.1
+  # They read and write Parquet and xlsx.
+  - pyarrow-core=25
+  - libparquet=25
+  - openpyxl=3.1
   # It carries plotly.js, which the build puts into the program for its reports.
   - plotly=7.1
   # Tests and the demo. scikit-learn carries the handwritten digits.

@@ -1,4 +1,5 @@
-# Decides whether to build for CUDA, and sets `with_cuda`. If so, it enables the language and adds CUDA to hfta_torch.
+# Decides whether to build for CUDA, and sets `with_cuda`. If so, it sets `cuda_version`, enables the language and adds
+# CUDA to hfta_torch.
 
 set(HFTA_CUDA AUTO CACHE STRING "Build for CUDA: ON, OFF, or AUTO for wherever LibTorch has CUDA and nvcc is found")
 set_property(CACHE HFTA_CUDA PROPERTY STRINGS AUTO ON OFF)
@@ -11,7 +12,10 @@ elseif(NOT EXISTS ${TORCH_ROOT}/lib/libtorch_cuda.so)
   set(why_not "the LibTorch in ${TORCH_ROOT} has no CUDA")
 else()
   if(NOT DEFINED ENV{CUDACXX})
-    find_program(CMAKE_CUDA_COMPILER nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
+    # pip installs the nvcc that suits this PyTorch: see packaging/pytorch_requirement.py.
+    execute_process(COMMAND ${python} -c "import nvidia.cu13 as cuda; print(*cuda.__path__, sep=';')"
+                    OUTPUT_VARIABLE from_pypi OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    find_program(CMAKE_CUDA_COMPILER nvcc HINTS ${CUDAToolkit_ROOT} ${from_pypi} ENV CUDA_HOME ENV CUDA_PATH
                  PATHS /usr/local/cuda PATH_SUFFIXES bin)
   endif()
   if(CMAKE_CUDA_COMPILER OR DEFINED ENV{CUDACXX})
@@ -58,9 +62,15 @@ set(CMAKE_CUDA_STANDARD_REQUIRED ON)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)  # The one that LibTorch uses.
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
-message(STATUS "Building for CUDA ${CUDAToolkit_VERSION}, architectures ${CMAKE_CUDA_ARCHITECTURES}")
+set(cuda_version ${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR})
+message(STATUS "Building for CUDA ${cuda_version}, architectures ${CMAKE_CUDA_ARCHITECTURES}")
 
 # libtorch_cuda registers its kernels as it loads. A program may name none of its symbols, and must load it all the same.
 target_link_libraries(hfta_torch INTERFACE
                       "-Wl,--push-state,--no-as-needed,\"${TORCH_ROOT}/lib/libtorch_cuda.so\",--pop-state"
                       ${TORCH_ROOT}/lib/libc10_cuda.so CUDA::cudart)
+
+# LibTorch's headers include those of cuBLAS and its kin, which PyPI's PyTorch brings and PyPI's nvcc does not.
+if(EXISTS ${TORCH_ROOT}/../nvidia/cu13/include)
+  target_compile_options(hfta_torch INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-idirafter${TORCH_ROOT}/../nvidia/cu13/include>)
+endif()

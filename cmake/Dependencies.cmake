@@ -1,7 +1,24 @@
+include(${CMAKE_CURRENT_LIST_DIR}/LibTorch.cmake)
+
+# PyPI's PyTorch carries fmt's headers but not its library, and they would hide those of any other fmt.
+if(EXISTS ${TORCH_ROOT}/include/fmt AND NOT EXISTS ${TORCH_ROOT}/lib/cmake/fmt)
+  add_library(fmt::fmt INTERFACE IMPORTED)
+  target_include_directories(fmt::fmt INTERFACE ${TORCH_ROOT}/include)
+  target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
+else()
+  find_package(fmt REQUIRED)
+endif()
+
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(hwy 1.1 REQUIRED)
-find_package(yaml-cpp 0.8 REQUIRED)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  find_package(hwy 1.0.3 REQUIRED)
+else()
+  find_package(hwy 1.1 REQUIRED)
+endif()
+find_package(yaml-cpp 0.7 REQUIRED)
+if(NOT TARGET yaml-cpp::yaml-cpp)  # 0.7 has only the older name.
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -29,9 +46,7 @@ if(GNU_ICONV_LIBRARY)
 endif()
 find_package(Iconv REQUIRED)
 
-find_package(SQLite3 REQUIRED)
+find_package(SQLite3 3.38 REQUIRED)  # The first that always has the JSON functions.
 if(NOT TARGET SQLite3::SQLite3)  # CMake before 4.3 has only the older name.
   add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)
 endif()
-
-include(${CMAKE_CURRENT_LIST_DIR}/LibTorch.cmake)

@@ -14,9 +14,7 @@ if(NOT python_choice)
 elseif(NOT Python3_FOUND)
   set(why_not "there is no Python 3.10 or later with its headers")
 else()
-  execute_process(COMMAND ${Python3_EXECUTABLE} -c "from importlib.util import find_spec as f; print(f('torch').origin)"
-                  OUTPUT_VARIABLE python_torch OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  cmake_path(GET python_torch PARENT_PATH python_torch)
+  hfta_find_pytorch(${Python3_EXECUTABLE})
   get_filename_component(its_libtorch "${python_torch}/lib/libtorch_cpu.so" REALPATH)
   get_filename_component(our_libtorch "${TORCH_ROOT}/lib/libtorch_cpu.so" REALPATH)
   if(NOT its_libtorch STREQUAL our_libtorch)
@@ -40,7 +38,8 @@ set(package ${PROJECT_BINARY_DIR}/python/hfta)
 set_target_properties(hfta-python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
                                              CXX_VISIBILITY_PRESET hidden)
 
-file(WRITE ${package}/_build.py "VERSION = \"${PROJECT_VERSION}\"\nTORCH_VERSION = \"${TORCH_VERSION}\"\n")
+file(WRITE ${package}/_build.py
+     "VERSION = \"${PROJECT_VERSION}\"\nTORCH_VERSION = \"${TORCH_VERSION}\"\nCUDA_VERSION = \"${cuda_version}\"\n")
 file(GLOB python_sources CONFIGURE_DEPENDS python/hfta/*.py python/hfta/*.pyi python/hfta/py.typed)
 foreach(source IN LISTS python_sources)
   cmake_path(GET source FILENAME name)

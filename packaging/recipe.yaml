@@ -48,6 +48,9 @@ requirements:
     - python
     - numpy
     - cloudpickle
+    - libparquet
+    - openpyxl
+    - pyarrow-core
     # find_package(hfta) looks for these too.
     - cli11
     - nlohmann_json

@@ -13,6 +13,7 @@
 #include "fused/core/device.h"
 #include "fused/core/errors.h"
 #include "fused/core/random.h"
+#include "fused/core/tensors.h"
 #include "fused/graph/padding.h"
 #include "fused/graph/passes.h"
 
@@ -194,7 +195,7 @@ Task build_task(const Recipe& recipe) {
 Task build_task(const Recipe& recipe, c10::Device device) {
   Task task = build_task(recipe);
   if (!device.is_cpu()) {
-    for (const NamedTensor& weight : task.weights) weight.tensor.set_data(weight.tensor.detach().to(device));
+    for (const NamedTensor& weight : task.weights) replace_data(weight.tensor, weight.tensor.detach().to(device));
   }
   move_shared(task.shared, device);
   return task;

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "fused/core/device.h"
+#include "fused/core/tensors.h"
 
 namespace hfta::fused {
 namespace {
@@ -110,7 +111,7 @@ void move_shared(std::span<const at::Tensor> tensors, c10::Device device) {
   for (const at::Tensor& tensor : tensors) {
     if (tensor.device() == with_index(device)) continue;
     const auto original = originals.try_emplace(Key(tensor.getIntrusivePtr()), tensor.variable_data()).first;
-    tensor.set_data(original->second.to(device));
+    replace_data(tensor, original->second.to(device));
     if (tensor.is_alias_of(original->second)) originals.erase(original);
   }
 }

@@ -25,7 +25,8 @@ bool is_built_in(const BackwardNode& node) {
   if (added) {
     const std::string type = c10::demangle(typeid(node).name());
     entry->second = type.starts_with("torch::autograd::generated::") || type == "torch::autograd::AccumulateGrad" ||
-                    type == "torch::autograd::CopySlices" || type == "torch::autograd::CopyBackwards";
+                    type == "torch::autograd::CopySlices" || type == "torch::autograd::CopyBackwards" ||
+                    type.find("torch_tpu::") != std::string::npos;  // It has its own for some of PyTorch's operators.
   }
   return entry->second;
 }

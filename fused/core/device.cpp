@@ -7,6 +7,8 @@
 
 #include <mutex>
 
+#include "fused/core/tpu.h"
+
 namespace hfta::fused {
 namespace {
 
@@ -93,6 +95,7 @@ struct DeviceLock::Held {
 
 DeviceLock::DeviceLock(c10::Device device, Precision precision) {
   if (device.is_cpu()) return;
+  mend_tpu_operators(device);
   held_ = std::make_unique<Held>(device, precision);
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
 }

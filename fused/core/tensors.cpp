@@ -4,6 +4,11 @@
 
 namespace hfta::fused {
 
+void replace_data(const at::Tensor& tensor, const at::Tensor& data) {
+  if (!tensor.is_privateuseone() && !data.is_privateuseone()) return tensor.set_data(data);
+  tensor.unsafeGetTensorImpl()->shallow_copy_from(data.getIntrusivePtr());
+}
+
 at::Tensor corner(const at::Tensor& tensor, c10::IntArrayRef sizes) {
   at::Tensor part = tensor;
   for (int64_t axis = 0; axis < tensor.dim(); ++axis) {

@@ -21,6 +21,9 @@ namespace hfta::fused {
   return (tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor).cpu().to(at::kDouble);
 }
 
+// `set_data`, which PyTorch refuses between the CPU and a device that a plug-in registers, such as a TPU.
+void replace_data(const at::Tensor& tensor, const at::Tensor& data);
+
 // A view of the elements at the start of each axis.
 [[nodiscard]] at::Tensor corner(const at::Tensor& tensor, c10::IntArrayRef sizes);
 // The reverse: zeros of these sizes with the tensor as their corner, or the tensor itself if it has them.

@@ -6,6 +6,7 @@
 
 #include "fused/capture/devices.h"
 #include "fused/capture/hook.h"
+#include "fused/core/tensors.h"
 #include "fused/exec/executor.h"
 
 namespace hfta::fused {
@@ -51,7 +52,7 @@ class ModuleExecutor : public Executor {
       move_shared(tasks_[slot].shared, store.device());
       for (size_t weight = 0; weight < store.infos().size(); ++weight) {
         const at::Tensor& own = tasks_[slot].weights[weight].tensor;
-        own.set_data(store.view(Store::kWeights, weight)[slot]);
+        replace_data(own, store.view(Store::kWeights, weight)[slot]);
         const int64_t phase = store.infos()[weight].phase;
         if (phase >= 0)
           leaves_[{slot, phase}].push_back({weight, {slot, 1}, own, store.view(Store::kGradients, weight)[slot]});

@@ -90,9 +90,10 @@ void copy_slots(std::span<const at::Tensor> from, std::span<const at::Tensor> to
     }
     return;
   }
-  const at::Tensor staged = at::zeros({from[0].size(0)}, at::TensorOptions(at::kBool).pinned_memory(true));
+  const bool pins = !from[0].is_privateuseone();  // A plug-in's device may have no pinned memory.
+  const at::Tensor staged = at::zeros({from[0].size(0)}, at::TensorOptions(at::kBool).pinned_memory(pins));
   for (const int64_t slot : slots) staged.data_ptr<bool>()[slot] = true;
-  const at::Tensor is_chosen = staged.to(from[0].device(), at::kBool, /*non_blocking=*/true);
+  const at::Tensor is_chosen = staged.to(from[0].device(), at::kBool, /*non_blocking=*/pins);
   for (size_t i = 0; i < from.size(); ++i) {
     std::vector<int64_t> by_slot(from[i].dim(), 1);
     by_slot[0] = -1;

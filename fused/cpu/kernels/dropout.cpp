@@ -78,8 +78,7 @@ void drop_one_trial(uint64_t key, double rate, const float* x, float* y, int64_t
   };
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) store(x ? load(x + i, 0) * factors_from(i) : factors_from(i), y + i, 0);
-  if (i < count)
-    hn::StoreN(x ? hn::LoadN(kFloats, x + i, count - i) * factors_from(i) : factors_from(i), kFloats, y + i, count - i);
+  if (i < count) store_first(x ? load_first(x + i, count - i) * factors_from(i) : factors_from(i), y + i, count - i);
 }
 
 }  // namespace hfta::fused::cpu::HWY_NAMESPACE

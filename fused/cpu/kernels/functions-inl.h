@@ -74,8 +74,8 @@ HWY_INLINE void for_each_vector(int64_t count, const Visit& visit) {
   }
   if (at == count) return;
   visit(
-      at, [&](const float* from) HWY_ATTR { return hn::LoadN(kFloats, from, count - at); },
-      [&](Vector x, float* to) HWY_ATTR { hn::StoreN(x, kFloats, to, count - at); });
+      at, [&](const float* from) HWY_ATTR { return load_first(from, count - at); },
+      [&](Vector x, float* to) HWY_ATTR { store_first(x, to, count - at); });
 }
 
 }  // namespace hfta::fused::cpu::HWY_NAMESPACE

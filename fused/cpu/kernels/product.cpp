@@ -223,10 +223,15 @@ NextBlock block_at(const Product& product, Range columns, Range terms, int64_t t
 // A copy of some terms of `right`, with each column's side by side. Far apart, they would crowd a few sets of the
 // cache.
 Matrix<const float> packed(const Product& block, Range terms) {
-  thread_local hwy::AlignedVector<float> room;
+  thread_local hwy::AlignedFreeUniquePtr<float[]> room;
+  thread_local int64_t floats = 0;
   const int64_t stride = terms.count + 2;
-  room.resize(std::max<size_t>(room.size(), block.columns * stride * kLanes));
-  float* const copy = room.data();
+  if (const int64_t needed = block.columns * stride * kLanes; needed > floats) {
+    room = hwy::AllocateAligned<float>(needed);
+    floats = room ? needed : 0;
+    if (!room) throw std::bad_alloc();
+  }
+  float* const copy = room.get();
   const int64_t columns = block.columns, apart = block.right.column_stride;
   const float* const first = block.right.data + terms.first * apart * kLanes;
   for_each_part(terms.count, 4, [&](Range some) HWY_ATTR {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <numeric>
 
@@ -58,6 +59,22 @@ void sum_lanes(const float* vectors, int64_t count, float* sums) {
 
 Shape inputs_of(const Windows& windows, int64_t planes) { return {planes, windows.inputs}; }
 Shape outputs_of(const Windows& windows, int64_t planes) { return {planes, std::ssize(windows.ends)}; }
+
+// Such a plane often has no others to fill the lanes, as in a penalty on a weight.
+bool is_one_long_window(const Windows& windows) {
+  return windows.partition && windows.ends.size() == 1 && windows.inputs >= 4096;
+}
+
+// In the same order for every instruction set.
+double long_sum(const float* x, int64_t count) {
+  constexpr int64_t kParts = 8;
+  std::array<double, kParts> parts{};
+  int64_t done = 0;
+  for (; done + kParts <= count; done += kParts) {
+    for (int64_t part = 0; part < kParts; ++part) parts[part] += x[done + part];
+  }
+  return std::accumulate(x + done, x + count, std::accumulate(parts.begin(), parts.end(), 0.0));
+}
 
 }  // namespace
 
@@ -130,11 +147,21 @@ void share_among_largest(const Windows& windows, int64_t planes, const float* x,
 }
 
 void sum_pool(const Windows& windows, int64_t planes, const float* x, float* y) {
+  if (is_one_long_window(windows)) {
+    for (int64_t plane = 0; plane < planes; ++plane)
+      y[plane] = static_cast<float>(long_sum(x + plane * windows.inputs, windows.inputs)) * windows.factors[0];
+    return;
+  }
   const Shape in = inputs_of(windows, planes);
   cpu::sum_pool(Simd(), windows, in.groups(), InLanes(in, x), InLanes(outputs_of(windows, planes), y, kOut));
 }
 
 void sum_pool_backward(const Windows& windows, int64_t planes, const float* dy, float* dx) {
+  if (is_one_long_window(windows)) {
+    for (int64_t plane = 0; plane < planes; ++plane)
+      std::fill_n(dx + plane * windows.inputs, windows.inputs, dy[plane] * windows.factors[0]);
+    return;
+  }
   const Shape in = inputs_of(windows, planes);
   cpu::sum_pool_backward(Simd(), windows, in.groups(), InLanes(outputs_of(windows, planes), dy), InLanes(in, dx, kOut));
 }

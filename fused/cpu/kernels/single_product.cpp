@@ -146,7 +146,7 @@ struct ProductWork {
     return kIsFull ? std::min(vector * kLanes, product.rows - kLanes) : 0;
   }
   [[nodiscard]] HWY_INLINE Vector read(const float* at) const {
-    return kIsFull ? load(at, 0) : hn::LoadN(kFloats, at, product.rows);
+    return kIsFull ? load(at, 0) : load_first(at, product.rows);
   }
   [[nodiscard]] HWY_INLINE int64_t column(int64_t c) const { return c * product.right.row_stride; }
   [[nodiscard]] HWY_INLINE int64_t term(int64_t k) const { return k * product.right.column_stride; }
@@ -186,8 +186,7 @@ struct ProductWork {
 
   HWY_INLINE void finish(Vector sum, int64_t vector, int64_t c, Range /*terms*/) const {
     const int64_t place = c * product.out.column_stride + line(vector);
-    kIsFull ? store(sum, product.out.data + place, 0)
-            : hn::StoreN(sum, kFloats, product.out.data + place, product.rows);
+    kIsFull ? store(sum, product.out.data + place, 0) : store_first(sum, product.out.data + place, product.rows);
   }
 };
 
@@ -250,7 +249,7 @@ struct ContractionWork {
     return !whole.bias || whole.adds || terms.first > 0;
   }
   [[nodiscard]] HWY_INLINE Vector start(int64_t vector, int64_t /*c*/, Range /*terms*/) const {
-    return hn::LoadN(kFloats, whole.bias + vector * kLanes, lines_in(vector));
+    return load_first(whole.bias + vector * kLanes, lines_in(vector));
   }
 
   HWY_INLINE void finish(Vector sum, int64_t vector, int64_t c, Range terms) const {

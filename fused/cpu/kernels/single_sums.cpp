@@ -19,18 +19,19 @@ namespace {
 
 // A vector of a line, which past the line's end has `padding`.
 HWY_INLINE Vector part_at(const float* line, int64_t i, int64_t count, float padding = 0) {
-  return i + kLanes <= count ? load(line + i, 0) : hn::LoadNOr(all(padding), kFloats, line + i, count - i);
+  if (i + kLanes <= count) return load(line + i, 0);
+  return hn::IfThenElse(hn::FirstN(kFloats, count - i), load_first(line + i, count - i), all(padding));
 }
 
 HWY_INLINE void put_part(Vector value, float* line, int64_t i, int64_t count) {
-  i + kLanes <= count ? store(value, line + i, 0) : hn::StoreN(value, kFloats, line + i, count - i);
+  i + kLanes <= count ? store(value, line + i, 0) : store_first(value, line + i, count - i);
 }
 
 // The sum of term(i) over the vectors of a line. The terms past its end must be zero.
 template <typename Term>
 HWY_INLINE float sum_over(int64_t count, const Term& term) {
-  return hn::ReduceSum(kFloats,
-                       sum_of(hwy::DivCeil(count, kLanes), [&](int64_t i) HWY_ATTR { return term(i * kLanes); }));
+  return hn::GetLane(hn::SumOfLanes(
+      kFloats, sum_of(hwy::DivCeil(count, kLanes), [&](int64_t i) HWY_ATTR { return term(i * kLanes); })));
 }
 
 HWY_INLINE Vector exponential(Vector x) { return keep_nan(x, hn::Exp(kFloats, x)); }
@@ -38,7 +39,7 @@ HWY_INLINE Vector exponential(Vector x) { return keep_nan(x, hn::Exp(kFloats, x)
 HWY_INLINE float largest_of(const float* x, int64_t count) {
   Vector top = part_at(x, 0, count, -INFINITY);
   for (int64_t i = kLanes; i < count; i += kLanes) top = hn::Max(top, part_at(x, i, count, -INFINITY));
-  return hn::ReduceMax(kFloats, top);
+  return hn::GetLane(hn::MaxOfLanes(kFloats, top));
 }
 
 // Writes exp(x - top) to `powers`, if that is not null, and gives their sum.

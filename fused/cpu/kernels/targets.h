@@ -5,7 +5,8 @@
 #include <hwy/detect_compiler_arch.h>
 
 #if HWY_ARCH_X86
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2))
+#define HWY_BASELINE_TARGETS HWY_SSSE3  // Highway 1.0 has no SSE2.
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSSE3))
 #elif HWY_ARCH_ARM_A64
 #define HWY_DISABLED_TARGETS (~(HWY_NEON_WITHOUT_AES))
 #else

@@ -8,6 +8,8 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
+
 #include "fused/cpu/kernels/single.h"
 
 // A loop that is unrolled, so that an array of vectors stays in registers.
@@ -16,10 +18,10 @@
 
 // The instance of a kernel for the Simd named `simd`. The first is for kernels that a single trial has no form of.
 #undef HFTA_ON_VECTORS
-#define HFTA_WIDEST(kernel)             \
-  [] {                                  \
-    HWY_EXPORT(kernel);                 \
-    return HWY_DYNAMIC_POINTER(kernel); \
+#define HFTA_WIDEST(kernel)              \
+  [] {                                   \
+    HWY_EXPORT(kernel);                  \
+    return HWY_DYNAMIC_DISPATCH(kernel); \
   }()
 #if (HWY_TARGETS & HWY_AVX3) && (HWY_TARGETS & HWY_AVX2)
 #define HFTA_ON_VECTORS(kernel) (simd.lanes() == kMostLanes / 2 ? N_AVX2::kernel : HFTA_WIDEST(kernel))
@@ -44,6 +46,31 @@ HWY_INLINE Vector load(const float* vectors, int64_t index) { return hn::LoadU(k
 HWY_INLINE void store(Vector value, float* vectors, int64_t index) {
   hn::StoreU(value, kFloats, vectors + index * kLanes);
 }
+
+// These touch only the first `count` floats, and a load gives 0 for the rest. Highway 1.0 lacks them.
+#if HWY_MAJOR > 1 || HWY_MINOR > 0
+HWY_INLINE Vector load_first(const float* from, int64_t count) { return hn::LoadN(kFloats, from, count); }
+HWY_INLINE void store_first(Vector value, float* to, int64_t count) { hn::StoreN(value, kFloats, to, count); }
+#elif HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+HWY_INLINE auto first_lanes(int64_t count) { return hn::FirstN(kFloats, std::min(count, kLanes)); }
+HWY_INLINE Vector load_first(const float* from, int64_t count) {
+  return hn::MaskedLoad(first_lanes(count), kFloats, from);
+}
+HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
+  hn::BlendedStore(value, first_lanes(count), kFloats, to);
+}
+#else
+HWY_INLINE Vector load_first(const float* from, int64_t count) {
+  PerLane<float> lanes{};
+  std::copy_n(from, std::min(count, kLanes), lanes.data());
+  return load(lanes);
+}
+HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
+  PerLane<float> lanes;
+  store(value, lanes.data(), 0);
+  std::copy_n(lanes.data(), std::min(count, kLanes), to);
+}
+#endif
 
 // Asks for the cache lines of `kCount` vectors.
 template <int kCount>

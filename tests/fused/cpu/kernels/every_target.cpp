@@ -63,7 +63,7 @@ PerLane<float> EveryTarget::per_lane(double low, double high) {
 
 // Those of fused/cpu/kernels/targets.h.
 #if HWY_ARCH_X86
-const std::vector<int64_t> kTargets = {HWY_SSE2, HWY_AVX2, HWY_AVX3};
+const std::vector<int64_t> kTargets = {HWY_SSSE3, HWY_AVX2, HWY_AVX3};
 #elif HWY_ARCH_ARM_A64
 const std::vector<int64_t> kTargets = {HWY_NEON_WITHOUT_AES};
 #else

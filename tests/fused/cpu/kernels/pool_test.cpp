@@ -19,6 +19,27 @@ Windows sliding_windows(int32_t count, int32_t size, int32_t stride) {
   return windows;
 }
 
+TEST_P(EveryTarget, ASumOfWholeLongPlanesMatchesAPlainLoop) {
+  const int64_t planes = 2, size = 4099;
+  const Windows windows = sliding_windows(1, size, size);
+  const Floats x = random_vectors(planes * size), dy = random_vectors(planes);
+  const Floats y = vectors(planes), dx = vectors(planes * size);
+  const Plain sums({&x}, [&](const Lane& in, int64_t) {
+    Doubles result(planes);
+    for (int64_t i = 0; i < planes * size; ++i) result[i / size] += windows.factors[0] * in[0][i];
+    return result;
+  });
+  sum_pool(simd(), windows, planes, x.data(), y.data());
+  sum_pool_backward(simd(), windows, planes, dy.data(), dx.data());
+  EXPECT_TRUE(sums.gives(y));
+  const Plain slopes({&dy}, [&](const Lane& in, int64_t) {
+    Doubles result(planes * size);
+    for (int64_t i = 0; i < planes * size; ++i) result[i] = windows.factors[0] * in[0][i / size];
+    return result;
+  });
+  EXPECT_TRUE(slopes.gives(dx));
+}
+
 TEST_P(EveryTarget, PoolsMatchAPlainLoop) {
   for_rounds(16, [&] {
     const int64_t planes = between(1, across(3)), count = between(1, 3), size = between(1, 6);
