@@ -18,7 +18,6 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(cmake/Dependencies.cmake)
 add_library(hfta_torch INTERFACE)
-# fmt goes first: a pip-installed PyTorch carries fmt headers of its own, which must not hide the linked library's.
 target_link_libraries(hfta_torch INTERFACE fmt::fmt libtorch::cpu)
 target_compile_definitions(hfta_torch INTERFACE AT_PER_OPERATOR_HEADERS)
 include(cmake/Cuda.cmake)
@@ -34,15 +33,15 @@ hfta_library(hfta_kernels FOLDERS fused/cpu/kernels SEPARATE USES hwy::hwy Threa
 target_compile_options(hfta_kernels PRIVATE -ffp-contract=off)
 hfta_library(hfta_fused FOLDERS fused EXCEPT fused/cpu/kernels/* HEADERS torch_headers
              UNITS /cuda/ "/(core|graph|capture|state|backend)/" /cpu/
-             USES hfta_torch hfta_kernels Threads::Threads ${CMAKE_DL_LIBS})
+             USES hfta_torch hfta_kernels nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(hfta_fused PUBLIC HFTA_CUDA=$<BOOL:${with_cuda}>)
 hfta_library(hfta_models FOLDERS models HEADERS torch_headers USES hfta_torch)
 hfta_library(hfta_data FOLDERS tuner/base tuner/sweep tuner/data HEADERS torch_headers UNITS "/(base|sweep)/"
-             USES hfta_search hfta_torch yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB utf8proc::utf8proc
+             USES hfta_search hfta_torch hfta_assets yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json ZLIB::ZLIB utf8proc::utf8proc
                   Iconv::Iconv zip::zip exif::exif PNG::PNG JPEG::JPEG)
 hfta_library(hfta_tuner FOLDERS tuner/task tuner/train tuner/cluster tuner/coordinate tuner/report tuner/study
              HEADERS torch_headers UNITS "/(task|train|cluster)/"
-             USES hfta_data hfta_storage hfta_fused hfta_models hfta_assets)
+             USES hfta_data hfta_storage hfta_fused hfta_models)
 hfta_library(hfta_cli FOLDERS tuner/cli FILES tuner/model.cpp HEADERS torch_headers USES hfta_tuner CLI11::CLI11)
 target_compile_definitions(hfta_cli PRIVATE HFTA_VERSION="${PROJECT_VERSION}")
 

@@ -105,7 +105,7 @@ PROBLEMS = {
 OURS = {"Ours": "bayes", "Random": "random"}
 OPTUNA: dict[str, dict[str, Any]] = {
     "Optuna, defaults": {},
-    "Optuna, for batches": {"multivariate": True, "group": True, "constant_liar": True},
+    "Optuna, grouped": {"multivariate": True, "group": True},
 }
 
 

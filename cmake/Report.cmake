@@ -29,12 +29,15 @@ function(hfta_embed symbol)
 endfunction()
 
 set(web ${PROJECT_SOURCE_DIR}/tuner/report/html/web)
-set(scripts data.js table.js plot.js score_charts.js parameter_charts.js main.js)  # Each may use those before it.
+# Each may use those before it.
+set(scripts text.js dom.js data.js filters.js picks.js table.js address.js summary.js plot.js axes.js marks.js
+            history.js importance.js parameters.js parallel.js curves.js rungs.js errors.js arrays.js main.js)
 list(TRANSFORM scripts PREPEND ${web}/)
 hfta_embed(hfta_page_html ${web}/page.html)
 hfta_embed(hfta_page_css ${web}/page.css)
 hfta_embed(hfta_page_js ${scripts})
 hfta_embed(hfta_plotly_js ${plotly})
+hfta_embed(hfta_convert_py ${PROJECT_SOURCE_DIR}/tuner/data/table/convert.py)
 
 set(assets ${PROJECT_BINARY_DIR}/assets.cpp)
 file(CONFIGURE OUTPUT ${assets} CONTENT "asm(R\"s(\n  .pushsection .rodata\n@assembly@  .popsection\n)s\");\n" @ONLY)

@@ -1,4 +1,4 @@
-"""Writes the data of the examples for text, point clouds and the tutorial into a folder. `./dev build` runs it."""
+"""Writes the examples' text and point clouds, and a small table, into a folder. `./dev build` runs it."""
 
 import csv
 import sys

@@ -43,6 +43,22 @@ int retry_while_busy(const std::function<int()>& call) {
   return status;
 }
 
+// A reader that may not write the log's index is refused in the moment between a writer's clearing and filling it.
+template <typename Call>
+int retry_while_indexing(sqlite3* handle, const Call& call) {
+  constexpr int kMostMs = 5000;
+  const auto is_indexing = [&](int status) {
+    const int cause = sqlite3_extended_errcode(handle);
+    return status == SQLITE_READONLY && (cause == SQLITE_READONLY_RECOVERY || cause == SQLITE_READONLY_CANTINIT);
+  };
+  int status = call();
+  for (int waited = 0; is_indexing(status) && waited < kMostMs; waited += kPauseMs) {
+    sqlite3_sleep(kPauseMs);
+    status = call();
+  }
+  return status;
+}
+
 std::string advice(int status) {
   switch (status) {
     case SQLITE_FULL:
@@ -72,7 +88,7 @@ Query::Query(Query&& other) noexcept
 Query::~Query() { sqlite3_reset(statement_); }
 
 bool Query::next() {
-  const int status = sqlite3_step(statement_);
+  const int status = retry_while_indexing(sqlite3_db_handle(statement_), [&] { return sqlite3_step(statement_); });
   if (status != SQLITE_ROW && status != SQLITE_DONE) connection_.check(status);
   return status == SQLITE_ROW;
 }
@@ -99,7 +115,7 @@ void Query::bind(int index, std::string_view value) {
   connection_.check(sqlite3_bind_text64(statement_, index, value.data(), value.size(), SQLITE_TRANSIENT, SQLITE_UTF8));
 }
 
-Connection::Connection(const std::filesystem::path& path, Mode mode) : path_(path) {
+Connection::Connection(const std::filesystem::path& path, Mode mode) : path_(path), log_pin_(LogPin::of(path)) {
   if (mode == Mode::kReadOnly) {
     open_read_only();
   } else {  // Other readers open for writing too: only then can the last one remove the -wal and -shm files.
@@ -176,6 +192,9 @@ void Connection::use_journal(Journal journal) {
   sqlite3_busy_timeout(handle_.get(), kBusyTimeoutMs);
   check(status);
   run(is_log ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = EXTRA");  // EXTRA syncs the journal's removal.
+  if (!is_log) return;
+  run_script("PRAGMA schema_version");  // A read opens the log.
+  log_pin_->hold();
 }
 
 sqlite3_file* Connection::file() const {
@@ -211,6 +230,19 @@ void Connection::copy_to(const std::filesystem::path& path) const {
   if (status != SQLITE_DONE) copy.check(status);
 }
 
+void Connection::move_to_memory() {
+  for (const auto& [sql, statement] : std::exchange(statements_, {})) sqlite3_finalize(statement);
+  sqlite3_int64 size = 0;
+  unsigned char* image = sqlite3_serialize(handle_.get(), "main", &size, 0);
+  if (image == nullptr) check(SQLITE_NOMEM);
+  std::fill_n(image + kJournalBytes, 2, 1);
+  open(":memory:", SQLITE_OPEN_READWRITE);
+  check(sqlite3_deserialize(handle_.get(), "main", image, size, size,
+                            SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE));
+  sqlite3_int64 most = std::numeric_limits<sqlite3_int64>::max();
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_SIZE_LIMIT, &most);
+}
+
 void Connection::check(int status) const {
   if (status == SQLITE_OK) return;
   if (status == SQLITE_IOERR_LOCK ||
@@ -227,8 +259,10 @@ void Connection::check(int status) const {
 
 sqlite3_stmt* Connection::prepare(const char* sql) {
   sqlite3_stmt*& statement = statements_[sql];
-  if (statement == nullptr)
-    check(sqlite3_prepare_v3(handle_.get(), sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, nullptr));
+  if (statement != nullptr) return statement;
+  check(retry_while_indexing(handle_.get(), [&] {
+    return sqlite3_prepare_v3(handle_.get(), sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, nullptr);
+  }));
   return statement;
 }
 

@@ -86,6 +86,9 @@ class Connection {
   // Writes all that is committed to a file of its own.
   void copy_to(const std::filesystem::path& path) const;
 
+  // From now on, works on a copy of all that is committed, and no longer on the file.
+  void move_to_memory();
+
   void check(int status) const;
 
  private:
@@ -101,6 +104,7 @@ class Connection {
   std::filesystem::path path_;
   std::string image_;  // The snapshot, in kReadOnly mode.
   std::unique_ptr<sqlite3, Close> handle_;
+  std::shared_ptr<class LogPin> log_pin_;  // It ends before the handle, which may then remove the log.
   std::unordered_map<const char*, sqlite3_stmt*> statements_;
 };
 

@@ -81,7 +81,7 @@ std::vector<Sweep> read_sweeps(Connection& connection, std::optional<int64_t> id
   std::vector<Sweep> sweeps;
   Query row = connection.query(
       "SELECT id, created, folder, name, method, settings, metric, goal, summary, repeats, data_relative_path, "
-      "data_absolute_path, data_fingerprint, kernels, width, seconds, finished "
+      "data_absolute_path, data_fingerprint, kernels, width, seconds, finished, ensemble, errors, model_file "
       "FROM sweeps WHERE ?1 < 0 OR id = ?1 ORDER BY id",
       id.value_or(-1));
   while (row.next()) {
@@ -100,7 +100,8 @@ std::vector<Sweep> read_sweeps(Connection& connection, std::optional<int64_t> id
               .kernels = row.text(13),
               .width = row.integer(14),
               .seconds = row.real(15),
-              .finished = row.integer(16) != 0});
+              .finished = row.integer(16) != 0,
+              .conclusion = {row.text(17), row.text(18), row.text(19)}});
     Query metric = connection.query(
         "SELECT j.value FROM sweeps s, json_each(s.metrics) j WHERE s.id = ? ORDER BY j.key", sweep.id);
     while (metric.next()) sweep.metrics.push_back(metric.text(0));
@@ -177,6 +178,10 @@ Database::Database(const fs::path& path, Access access) {
         fmt::format("{}: the database is empty.\nStart a sweep with {}.", path.string(), spelling.command("run FILE")));
   }
   if (access == Access::kRead) {
+    if (version < schema_version()) {
+      connection_->move_to_memory();
+      upgrade_schema(*connection_);
+    }
     connection_->run("PRAGMA query_only = ON");
     return;
   }

@@ -26,7 +26,7 @@ class Database {
   };
 
   // Throws Refusal, and leaves the file as it is, if it is missing, is not ours, or has a schema that this build
-  // cannot read. Opening it for writing applies any migrations that it lacks.
+  // cannot read. Opening it for writing applies any migrations that it lacks; for reading, to a copy in memory.
   explicit Database(const std::filesystem::path& path, Access access = Access::kRead);
   ~Database();
 

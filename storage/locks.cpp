@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <condition_variable>
 #include <fstream>
+#include <map>
 #include <mutex>
 #include <system_error>
 #include <utility>
@@ -70,6 +71,37 @@ Refusal no_locks(const std::filesystem::path& path) {
 }
 
 FileLock::~FileLock() { close(descriptor_); }
+
+std::shared_ptr<LogPin> LogPin::of(const std::filesystem::path& database) {
+  static std::mutex mutex;
+  static std::map<std::filesystem::path, std::weak_ptr<LogPin>> pins;
+  const std::scoped_lock lock(mutex);
+  std::erase_if(pins, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<LogPin> pin = pins[database].lock();
+  if (!pin) pins[database] = pin = std::make_shared<LogPin>(database);
+  return pin;
+}
+
+// The bytes are those by which SQLite tells that a connection is open: https://www.sqlite.org/walformat.html. A file
+// system that lacks this kind of lock is left with SQLite's own.
+void LogPin::hold() {
+  const auto share = [&](const std::string& path, off_t start, off_t length) {
+    struct flock bytes = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
+    fcntl(descriptors_.emplace_back(open(path.c_str(), O_RDONLY | O_CLOEXEC)), F_OFD_SETLK, &bytes);
+  };
+  std::call_once(once_, [&] {
+    share(database_, 0x4000'0002, 510);
+    share(database_.string() + "-shm", 128, 1);
+  });
+}
+
+LogPin::~LogPin() {
+  for (const int descriptor : descriptors_) {
+    struct flock all = {.l_type = F_UNLCK, .l_whence = SEEK_SET};
+    fcntl(descriptor, F_OFD_SETLK, &all);  // A forked child may have the descriptor too.
+    close(descriptor);
+  }
+}
 
 std::optional<std::string> Lease::other_holder(const std::filesystem::path& path, const std::string& machine,
                                                std::chrono::milliseconds renewal) {

@@ -3,9 +3,11 @@
 #include <chrono>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "storage/error.h"
 
@@ -24,6 +26,28 @@ class FileLock {
 
  private:
   int descriptor_;
+};
+
+// Keeps others from deleting or resetting a database's write-ahead log while this process writes it. SQLite's own locks
+// belong to the process. So they end when any code in it closes the file, as a backup does, and they do not hold
+// against a second copy of SQLite, such as Python's beside that of a wheel.
+class LogPin {
+ public:
+  // All connections of a process to one file share one, since closing its descriptors ends SQLite's locks too.
+  [[nodiscard]] static std::shared_ptr<LogPin> of(const std::filesystem::path& database);
+
+  explicit LogPin(std::filesystem::path database) : database_(std::move(database)) {}
+  LogPin(const LogPin&) = delete;
+  LogPin& operator=(const LogPin&) = delete;
+  ~LogPin();
+
+  // Call it once the log is open.
+  void hold();
+
+ private:
+  std::filesystem::path database_;
+  std::once_flag once_;
+  std::vector<int> descriptors_;
 };
 
 // What to throw for a file on a file system that cannot lock it.

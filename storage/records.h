@@ -28,6 +28,15 @@ struct DataSource {
   bool operator==(const DataSource&) const = default;
 };
 
+// What is worked out from a table's best trials once they have trained. Each is empty if there is none.
+struct Conclusion {
+  std::string ensemble;  // JSON, as is the next: see docs/database.md.
+  std::string errors;
+  std::string model_file;  // The ensemble's, in the sweep's folder.
+
+  bool operator==(const Conclusion&) const = default;
+};
+
 struct Sweep {
   int64_t id = 0;       // Given by the database, as are the next two.
   std::string created;  // UTC, as in 2030-01-31T12:00:00Z.
@@ -44,6 +53,7 @@ struct Sweep {
   int64_t width = 0;
   double seconds = 0;     // Spent running, over all resumes.
   bool finished = false;  // Search has nothing more to train.
+  Conclusion conclusion;
 
   [[nodiscard]] int64_t runs_per_trial() const { return static_cast<int64_t>(preprocessing.size()) * repeats; }
   bool operator==(const Sweep&) const = default;

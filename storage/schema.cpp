@@ -142,7 +142,16 @@ void refuse_newer(int64_t version, const std::string& name) {
 }  // namespace
 
 // To change the schema, add a script here and never edit one. Then add a database of the new version to tests/fixtures.
-Migrations migrations() { return {}; }
+Migrations migrations() {
+  // A stored sweep must go on reading its table as it did.
+  return {R"sql(
+ALTER TABLE sweeps ADD COLUMN ensemble TEXT NOT NULL DEFAULT '';
+ALTER TABLE sweeps ADD COLUMN errors TEXT NOT NULL DEFAULT '';
+ALTER TABLE sweeps ADD COLUMN model_file TEXT NOT NULL DEFAULT '';
+UPDATE sweeps SET settings = json_insert(settings, '$.data.infer', json('[]'))
+  WHERE json_valid(settings) AND json_type(settings, '$.data.path') IS NOT NULL;
+)sql"};
+}
 
 int64_t schema_version() { return kFirstVersion + std::ssize(migrations()); }
 

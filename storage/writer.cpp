@@ -110,6 +110,11 @@ void Writer::update_progress(double seconds, bool finished) {
   connection_.run("UPDATE sweeps SET seconds = ?, finished = ? WHERE id = ?", seconds, int64_t{finished}, sweep_id_);
 }
 
+void Writer::update_conclusion(const Conclusion& conclusion) {
+  connection_.run("UPDATE sweeps SET ensemble = ?, errors = ?, model_file = ? WHERE id = ?", conclusion.ensemble,
+                  conclusion.errors, conclusion.model_file, sweep_id_);
+}
+
 void Writer::remove_sweep() {
   for (const char* statement :
        {"DELETE FROM members WHERE sweep = ?", "DELETE FROM arrays WHERE sweep = ?",

@@ -36,9 +36,10 @@ class Writer {
   // It throws as `check_can_store` does. The functions below may be called only from `changes`.
   void transaction(const std::function<void()>& changes);
 
-  // Stores everything but the sweep's id, name, folder and time of creation.
+  // Stores everything but the sweep's id, name, folder, time of creation and conclusion.
   void update_sweep(const Sweep& sweep);
   void update_progress(double seconds, bool finished);
+  void update_conclusion(const Conclusion& conclusion);
 
   // Removes the sweep with all its rows. The writer is of no further use.
   void remove_sweep();

@@ -68,7 +68,7 @@ set_target_properties(sanitized_kernels test-kernels-sanitized test-models-sanit
 
 # These drive the binary as a user does.
 hfta_tests(e2e fmt::fmt nlohmann_json::nlohmann_json SQLite3::SQLite3 PNG::PNG JPEG::JPEG
-           FILES ${PROJECT_SOURCE_DIR}/tuner/cluster/child.cpp UNITS /cluster/)
+           FILES ${PROJECT_SOURCE_DIR}/tuner/base/child.cpp UNITS /base/)
 add_dependencies(test-e2e hfta-tune)
 target_compile_definitions(test-e2e PRIVATE HFTA_TUNE="$<TARGET_FILE:hfta-tune>")
 

@@ -24,6 +24,7 @@ void add_optimizer(tuner::ModelCode& code, const std::shared_ptr<const pybind11:
 
 // Adds what hfta.fuse needs.
 void bind_recording(pybind11::module_& module);
+void bind_tables(pybind11::module_& module);
 void bind_forward(pybind11::module_& module);
 
 }  // namespace hfta::python

@@ -2,19 +2,18 @@
 #include <csignal>
 
 #include <c10/util/ScopeExit.h>
-#include <fmt/format.h>
 #include "common/spelling.h"
 #include "fused/capture/devices.h"
 #include "fused/capture/record.h"
 #include "fused/core/errors.h"
 #include "fused/core/random.h"
 #include "python/core/calls.h"
+#include "python/core/options.h"
 #include "search/plan.h"
 #include "storage/scores.h"
 #include "tuner/base/console.h"
 #include "tuner/base/error.h"
 #include "tuner/base/interrupt.h"
-#include "tuner/base/numbers.h"
 #include "tuner/cli/program.h"
 #include "tuner/study/serve.h"
 #include "tuner/study/study.h"
@@ -27,52 +26,6 @@ namespace {
 
 namespace py = pybind11;
 using tuner::InputError;
-
-// As the arguments of hfta.tune.
-constexpr Spelling kKeywordSpelling{
-    .option = [](const std::string& name, const std::string& value) -> std::string {
-      if (name == "target") return "a sweep with `data.path` and `data.target`";
-      if (name == "refit") return "`refit()`";
-      if (value.empty()) return "`" + name + "`";
-      return name == "width" || name == "workers" ? name + "=" + value : fmt::format("{}={:?}", name, value);
-    },
-    .flag = [](const std::string& name) { return name + "=True"; },
-    // hfta.tune takes no overrides, and only the name of a stored sweep can be changed without one.
-    .override = [](const std::string& change) -> std::string {
-      return change.starts_with("name=") ? "another `name` in the sweep" : "`hfta-tune run --set " + change + "`";
-    },
-    .command = [](const std::string& words) -> std::string {
-      if (words == "resume") return "the same call";
-      return words.starts_with("run") ? "`hfta.tune`" : Spelling().command(words);
-    }};
-
-tuner::StudyOptions options_from(const py::dict& given) {
-  tuner::StudyOptions options{
-      .database = given["db"].cast<std::string>(),
-      .extend = given["extend"].cast<bool>(),
-      .retry_failed = given["retry_failed"].cast<bool>(),
-      .replace = given["replace"].cast<bool>(),
-      .run = {.device = given["device"].cast<std::string>(),
-              .kernels = given["kernels"].cast<std::optional<std::string>>(),
-              .width = given["width"].cast<std::optional<int64_t>>(),
-              .threads = given["threads"].cast<std::optional<int64_t>>().value_or(tuner::available_cores()),
-              .owns_process = false,
-              .workers = given["workers"].cast<std::optional<int64_t>>().value_or(0),
-              .executor = given["executor"].cast<std::string>()}};
-  if (const auto memory = given["memory"].cast<std::optional<std::string>>().value_or("auto"); memory != "auto") {
-    options.run.memory = tuner::byte_count(memory);
-    if (!options.run.memory) {
-      throw InputError("memory must be a number of bytes, or a size such as \"4GiB\", but it is \"" + memory + "\".");
-    }
-  }
-  if (!given.contains("write_payload")) return options;
-  options.worker_command = given["worker_command"].cast<std::vector<std::string>>();
-  options.write_payload = [&given](const std::filesystem::path& file) {
-    const py::gil_scoped_acquire gil;
-    given["write_payload"](py::bytes(file.string()));
-  };
-  return options;
-}
 
 // Its mean over its runs, for each epoch that it has finished.
 std::vector<storage::Metrics> epochs_of(const storage::Results& results, int64_t number) {
@@ -102,15 +55,6 @@ search::Decision decide(const Held& search, const storage::Results& results) {
   }
   for (const auto& [number, epochs] : trained) decision.train.push_back({number, epochs});
   return decision;
-}
-
-// While the result exists, the listener hears each line and each status.
-auto console_to(const py::object& listener) {
-  tuner::redirect_console([&](std::string_view line, bool is_status) {
-    const py::gil_scoped_acquire gil;
-    listener(py::bytes(line), is_status);
-  });
-  return c10::make_scope_exit([] { tuner::redirect_console({}); });
 }
 
 std::string first_arguments(const py::object& model, const std::string& text, bool is_file) {
@@ -231,6 +175,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("work", python::work);
   module.def("set_interrupted", [](bool is) { tuner::set_interrupt_signal(is ? SIGINT : 0); });
   python::bind_recording(module);
+  python::bind_tables(module);
   module.def(
       "move_shared", [](const fused::Batch& tensors, c10::Device device) { fused::move_shared(tensors, device); },
       pybind11::call_guard<pybind11::gil_scoped_release>());

@@ -25,6 +25,21 @@ class Outcome:
 def tune(model: Model, sweep: bytes, is_file: bool, options: dict[str, Any], listener: Listener) -> Outcome:
     """Runs a sweep, given as its path or text, without the GIL."""
 
+class ModelSet:
+    """tuner::ModelSet, from an exported file."""
+
+    def __init__(self, file: bytes) -> None: ...
+    def to_bytes(self) -> bytes: ...
+    def classes(self) -> list[str]: ...
+    def has_header(self) -> bool: ...
+    def predict(self, table: bytes, overrides: Sequence[str], listener: Listener) -> tuple[Tensor, dict[str, float]]:
+        """The predictions and their scores."""
+
+def tune_table(
+    table: bytes, target: str, overrides: Sequence[str], options: dict[str, Any], listener: Listener
+) -> tuple[Outcome, ModelSet | None]:
+    """Runs a table's default sweep, without the GIL."""
+
 def first_arguments(model: Model, sweep: bytes, is_file: bool) -> str:
     """Those of some trial of the sweep, as JSON."""
 

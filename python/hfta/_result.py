@@ -70,7 +70,7 @@ class Result:
         return self._train(number, refits)
 
 
-def _read_leaderboard(text: str) -> list[dict[str, Any]]:
+def read_leaderboard(text: str) -> list[dict[str, Any]]:
     trials: list[dict[str, Any]] = json.loads(text)
     for trial in trials:  # JSON has NaN and the infinities as text.
         for holder in trial, trial["metrics"], trial.get("test", {}):
@@ -86,7 +86,7 @@ def result_of(outcome: _core.Outcome, model: Model, listener: Listener) -> Resul
     if outcome.stopped_at_failure():
         problem = "a trial failed, and on_failure is stop. Call again to go on, with retry_failed=True to try it again."
     elif winner is not None and outcome.has_weights(winner) and not outcome.was_interrupted():
-        leaderboard = _read_leaderboard(outcome.leaderboard())
+        leaderboard = read_leaderboard(outcome.leaderboard())
         epochs = {number: outcome.epochs_of(number) for number in range(len(leaderboard))}
         curves = {
             number: {name: [one[name] for one in some] for name in (some[0] if some else ())}

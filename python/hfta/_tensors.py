@@ -21,7 +21,9 @@ def _as_tensor(value: Any, what: str) -> Tensor:
     if isinstance(value, Tensor):
         return value
     if not is_array(value) or (array := value.__array__()).dtype.kind not in "biufc":
-        raise TypeError(f"{what} must hold only tensors or arrays of numbers, but it has a {type(value).__name__}.")
+        kind = type(value).__name__
+        hint = " `hfta.tune_table` takes one with text or dates." if kind == "DataFrame" else ""
+        raise TypeError(f"{what} must hold only tensors or arrays of numbers, but it has a {kind}.{hint}")
     real = torch.get_default_dtype()
     return torch.tensor(array.copy(), dtype={"f": real, "c": real.to_complex()}.get(array.dtype.kind))
 

@@ -30,7 +30,7 @@ class Trial:
 Callback = Callable[[Trial, int, dict[str, float]], object]
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, os.PathLike):
@@ -128,13 +128,15 @@ class Options:
         if not isinstance(self.callbacks, list | tuple) or not all(map(callable, self.callbacks)):
             raise TypeError("callbacks must be a list of functions, each of a trial, an epoch and its metrics.")
 
-    def for_engine(self, code: Code) -> dict[str, Any]:
+    def for_engine(self, code: Code | None) -> dict[str, Any]:
         options = vars(self) | {"db": os.fsencode(self.db), "device": str(self.device)}
         options |= {name: bool(options[name]) for name in ("extend", "retry_failed", "replace")}
         if not isinstance(self.memory, str | None):
             options["memory"] = f"{int(self.memory)}B"
         if self.workers or self.executor == "slurm" or options["device"] == "all" or "," in options["device"]:
-            options |= {"worker_command": _workers.PROGRAM, "write_payload": _workers.packer(code)}
+            options["worker_command"] = _workers.PROGRAM if code else _workers.PROGRAM_WITHOUT_CODE
+            if code:
+                options["write_payload"] = _workers.packer(code)
         return options
 
 
@@ -151,7 +153,9 @@ def run(code: Code, sweep: Sweep, options: Options, search: Callable[[Model], An
     """`search` makes what decides in place of the sweep's method."""
     is_file = not isinstance(sweep, Mapping)
     if isinstance(sweep, Mapping):
-        source = json.dumps({"name": code.name, **sweep}, default=_plain, ensure_ascii=False, allow_nan=False).encode()
+        source = json.dumps(
+            {"name": code.name, **sweep}, default=plain_value, ensure_ascii=False, allow_nan=False
+        ).encode()
     else:
         source = os.fsencode(sweep)
 

@@ -100,10 +100,24 @@ def no_compiling() -> None:
 
 
 @contextmanager
+def _full_precision_on_tpus() -> Iterator[None]:
+    """By default torch-tpu multiplies float32 as bfloat16. It replaces these two functions with its own."""
+    if not hasattr(torch, "tpu"):
+        yield
+        return
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
+@contextmanager
 def plain_pytorch() -> Iterator[None]:
     """For a whole sweep."""
     try:
-        with no_fast_path():
+        with no_fast_path(), _full_precision_on_tpus():
             yield
     finally:
         if _stances:

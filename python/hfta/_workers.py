@@ -14,12 +14,18 @@ from hfta._code import Code
 from hfta._model import Model
 from hfta._watch import plain_pytorch
 
-# Ctrl-C reaches a worker too, which should not answer with a traceback while it loads.
-_START = (
-    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); sys.path.insert(0, sys.argv.pop(1)); "
-    "from hfta._workers import main; main()"
-)
-PROGRAM = [os.fsencode(word) for word in (sys.executable, "-c", _START, Path(__file__).parents[1])]
+
+def _program(module: str) -> list[bytes]:
+    # Ctrl-C reaches a worker too, which should not answer with a traceback while it loads.
+    start = (
+        "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); sys.path.insert(0, sys.argv.pop(1)); "
+        f"from {module} import main; sys.exit(main())"
+    )
+    return [os.fsencode(word) for word in (sys.executable, "-c", start, Path(__file__).parents[1])]
+
+
+PROGRAM = _program("hfta._workers")
+PROGRAM_WITHOUT_CODE = _program("hfta.__main__")
 
 _is_worker = False
 

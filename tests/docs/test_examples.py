@@ -19,7 +19,7 @@ BUILD = Path(os.environ["HFTA_BUILD"])
 # What a page takes for granted: commands that its reader has run, and Python that they have written.
 EARLIER_COMMANDS = {
     "database.md": "hfta-tune run configs/digits.yaml --set run_cap=32 --set epochs=2",
-    "results.md": "hfta-tune run penguins.csv --target species && hfta-tune export -o model.safetensors",
+    "results.md": "hfta-tune run penguins.csv --target species --set run_cap=8",
 }
 EARLIER_PYTHON = {
     "python.md": "import hfta; import torch.nn.functional as F; from net import *; ",

@@ -43,7 +43,7 @@ TEST(CommandLine, AForeignDatabaseIsRefusedAndUntouched) {
   folder.write("other.db", "");
   (void)folder.query("CREATE TABLE studies (name)", "other.db");
   const std::vector<std::string> files = folder.files();
-  for (const auto& [name, cause] : {std::pair{"newer.db", "version 9, and this hfta-tune reads versions up to 3"},
+  for (const auto& [name, cause] : {std::pair{"newer.db", "version 9, and this hfta-tune reads versions up to 4"},
                                     {"other.db", "another program's"},
                                     {"classes.csv", "not an SQLite file"}}) {
     const std::string before = folder.read(name);

@@ -19,7 +19,7 @@ std::string refused_with(const Folder& folder, const Arguments& arguments) {
 TEST(DefaultSweep, LearnsClassesAndAmountsFromAPathAndATarget) {
   const Folder folder;
   folder.succeed(cut_short({"run", "classes.csv", "--target", "label"}));
-  EXPECT_GE(std::stod(folder.leaderboard().at(0).at("value")), 0.8);
+  EXPECT_GE(std::stod(folder.leaderboard().at(0).at("val_accuracy")), 0.8);
   EXPECT_GE(test_metric(folder, "test_accuracy"), 0.75);
 
   folder.succeed(cut_short({"run", "amounts.csv", "--target", "amount"}));

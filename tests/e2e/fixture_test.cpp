@@ -44,7 +44,7 @@ TEST_P(Fixture, ReadingLeavesItsVersionAndWritingBringsItUpToDate) {
   EXPECT_THAT(arrays, HasSubstr("done"));
   EXPECT_TRUE(folder.read("hfta-tune.db") == before);
   folder.succeed({"resume", "finished"});
-  EXPECT_EQ(cell(folder, "PRAGMA user_version"), "3");
+  EXPECT_EQ(cell(folder, "PRAGMA user_version"), "4");
   EXPECT_EQ(cell(folder, "SELECT sum(width) FROM arrays"), cell(folder, "SELECT count(*) FROM members"));
   EXPECT_EQ(folder.succeed({"arrays", "finished"}).out, arrays);
 }
@@ -55,7 +55,7 @@ TEST_P(Fixture, ShowSaysThatWeightsAreKeptOnlyIfTheyAreThere) {
   EXPECT_THAT(folder.succeed({"show", "finished"}).out, HasSubstr("weights: not kept"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Versions, Fixture, testing::Values("schema3"),
+INSTANTIATE_TEST_SUITE_P(Versions, Fixture, testing::Values("schema3", "schema4"),
                          [](const testing::TestParamInfo<std::string>& info) { return info.param; });
 
 }  // namespace

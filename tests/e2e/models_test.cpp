@@ -187,7 +187,7 @@ TEST(Examples, ThoseOfOtherDataRunToo) {
                     .succeed({"run", path, "--set", data, "--set", "data.target=null", "--set", "steps_per_epoch=1",
                               "--set", "run_cap=1"})
                     .err,
-                Not(HasSubstr("warning")));
+                Not(testing::ContainsRegex("warning: ([^t]|t[^h]|the [^w])")));  // Only "the winner" may be poor.
   }
 }
 

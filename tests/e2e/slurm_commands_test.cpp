@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "tests/e2e/workers.h"
-#include "tuner/cluster/child.h"
+#include "tuner/base/child.h"
 
 namespace hfta::e2e {
 namespace {

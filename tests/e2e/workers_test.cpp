@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "tuner/cluster/child.h"
+#include "tuner/base/child.h"
 
 namespace hfta::e2e {
 namespace {

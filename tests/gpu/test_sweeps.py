@@ -111,6 +111,20 @@ def test_augmented_images():
     assert_same_as_on_cpu()
 
 
+@pytest.mark.parametrize("link", ["identity", "log"])
+def test_the_tabular_model_and_its_ensemble(link):
+    draws = np.random.default_rng(0)
+    rows = (f"{x:.4f},shop{row % 40},{np.exp(2 * x) + row % 2:.4f}\n" for row, x in enumerate(draws.random(200)))
+    Path("shops.csv").write_text("x,shop,y\n" + "".join(rows))
+    space = SMOOTH | {"model": "tabular", "link": link, "l1": [1e-4, 1e-3], "optimizer": "sgd", "lr": 0.02, "epochs": 4}
+    assert_all_on_gpu(run_on_both(write_sweep(space, data="shops.csv", ensemble={"size": 2, "refit": True})))
+    assert_same_as_on_cpu()
+    for name in "cpu", "gpu":
+        call("predict", "shops.csv", "--db", f"{name}.db", "--output", f"{name}.csv")
+    got, wanted = (np.genfromtxt(f"{name}.csv", delimiter=",", names=True)["prediction"] for name in ("gpu", "cpu"))
+    assert got == pytest.approx(wanted, abs=1e-3)
+
+
 @pytest.mark.parametrize("precision, tolerance", [("fp32", 1e-4), ("fp16", 5e-3)])
 def test_partial_arrays(precision, tolerance):
     space = SMOOTH | {"activation": ["tanh", "gelu"], "depth": [1, 2], "optimizer": ["sgd", "adam"], "epochs": 3}

@@ -22,6 +22,10 @@ CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", 
 PATIENCE_SECONDS = 300
 FLAGS = """--headless --disable-gpu --disable-3d-apis --no-first-run --disable-quic --disable-background-networking
 --disable-component-update --disable-sync --disable-dev-shm-usage --hide-scrollbars --remote-debugging-pipe""".split()
+KEY_CODES = {"Tab": 9, " ": 32, "ArrowUp": 38, "ArrowDown": 40}
+SHIFT = 8
+
+Point = tuple[float, float]
 
 
 class Browser:
@@ -37,7 +41,7 @@ class Browser:
         self._session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in "Page", "Runtime", "Log", "Network":
             self.call(f"{domain}.enable")
-        self.call("Emulation.setDeviceMetricsOverride", width=1280, height=900, deviceScaleFactor=1, mobile=False)
+        self.emulate()
 
     def _receive(self) -> dict[str, Any]:
         while b"\0" not in self._unread:
@@ -65,15 +69,32 @@ class Browser:
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
+    def emulate(self, *, phone: bool = False, touch: bool = False, dark: bool = False) -> None:
+        size = {"width": 390, "height": 800} if phone else {"width": 1280, "height": 900}
+        self.call("Emulation.setDeviceMetricsOverride", deviceScaleFactor=1, mobile=phone, **size)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=phone or touch)
+        scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
+        self.call("Emulation.setEmulatedMedia", features=[scheme])
+
     def open(self, file: Path) -> None:
+        self._load("Page.navigate", url=file.resolve().as_uri())
+
+    def reload(self) -> None:
+        self._load("Page.reload")
+
+    def _load(self, method: str, **params: Any) -> None:
         self._events.clear()
-        self.call("Page.navigate", url=file.resolve().as_uri())
+        self.call(method, **params)
         while not self._heard("Page.loadEventFired"):
             self._receive()
         self.settle()
 
+    def _next_frame(self) -> None:
+        self.evaluate("new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)))")
+
     def settle(self) -> None:
         """Waits for the charts. The page must have logged nothing, and asked for nothing but its own file."""
+        self._next_frame()
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self.evaluate("document.body.ariaBusy") == "true" and not self._heard("Runtime.exceptionThrown"):
             assert time.monotonic() < deadline
@@ -81,7 +102,7 @@ class Browser:
         for method in "Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded":
             assert self._heard(method) == [], self._heard(method)
         requests = [event["request"]["url"] for event in self._heard("Network.requestWillBeSent")]
-        assert requests == [self.evaluate("location.href")], requests
+        assert requests == [self.evaluate("location.href").partition("#")[0]], requests
 
     def texts(self, selector: str) -> list[str]:
         return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map((e) => e.textContent)")
@@ -93,16 +114,54 @@ class Browser:
             "e.scrollIntoView({block: 'center', inline: 'center'}); e.getBoundingClientRect().toJSON()}"
         )
 
-    def drag(self, start: tuple[float, float], end: tuple[float, float]) -> None:
-        for kind, (x, y) in ("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end):
-            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
-            self.evaluate("new Promise((resolve) => setTimeout(resolve, 60))")  # Plotly follows a drag with a delay.
+    def middle(self, selector: str) -> Point:
+        box = self.box(selector)
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    def _mouse(self, kind: str, point: Point, **params: Any) -> None:
+        self.call("Input.dispatchMouseEvent", type=kind, x=point[0], y=point[1], **params)
+
+    def _pause(self) -> None:
+        """Plotly follows the mouse with a delay."""
+        self.evaluate("new Promise((resolve) => setTimeout(resolve, 110))")
+
+    def hover(self, point: Point) -> None:
+        self._mouse("mouseMoved", point)
+        self._pause()
+
+    def drag(self, start: Point, end: Point) -> None:
+        self._mouse("mousePressed", start, button="left", clickCount=1)
+        self._mouse("mouseMoved", end, button="left")
+        self._pause()
+        self._mouse("mouseReleased", end, button="left", clickCount=1)
+        self._pause()
         self.settle()
 
-    def click(self, selector: str) -> None:
-        box = self.box(selector)
-        middle = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-        self.drag(middle, middle)
+    def click(self, target: str | Point, *, shift: bool = False, times: int = 1) -> None:
+        point = self.middle(target) if isinstance(target, str) else target
+        for count in range(1, times + 1):
+            for kind in "mousePressed", "mouseReleased":
+                self._mouse(kind, point, button="left", clickCount=count, modifiers=SHIFT * shift)
+        self.settle()
+
+    def touch(self, start: Point, end: Point | None = None) -> None:
+        """A swipe, or without an end a tap."""
+        self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[{"x": start[0], "y": start[1]}])
+        if end is not None:
+            for step in range(1, 6):
+                x, y = (a + (b - a) * step / 5 for a, b in zip(start, end, strict=True))
+                self.call("Input.dispatchTouchEvent", type="touchMove", touchPoints=[{"x": x, "y": y}])
+            self._pause()  # Or the page would fly on.
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        self._pause()
+        self.settle()
+
+    def press(self, *keys: str, shift: bool = False) -> None:
+        for key in keys:
+            event = {"key": key, "windowsVirtualKeyCode": KEY_CODES[key], "modifiers": SHIFT * shift}
+            self.call("Input.dispatchKeyEvent", type="keyDown", text=key if len(key) == 1 else "", **event)
+            self.call("Input.dispatchKeyEvent", type="keyUp", **event)
+        self.settle()
 
     def type(self, selector: str, text: str) -> None:
         """Replaces an input's text, or picks the option that starts with it."""

@@ -22,7 +22,7 @@ def test_a_pipe_gets_the_winner_beside_a_baseline_its_edge_and_the_next_commands
     winner, settings, test, baseline = done.stdout.splitlines()[-4:]
     assert winner.startswith("Winner: trial 2,") and "lr: 0.01," in settings and "test_accuracy" in test
     scores = "val_loss 0.5623, test_accuracy 0.7500, test_loss 0.5623"  # The entropy of a quarter.
-    assert baseline == f"  baseline, which always gives the most common class: {scores}"
+    assert baseline == f"Baseline, which always gives the most common class: {scores}"
     assert "the winner's lr = 0.01 is at the high end of its range" in done.stderr
     assert f"\n  {os.environ['HFTA_TUNE']} report sweep --db 'my runs.db'  #" in done.stderr
     assert not re.search("[\r\x1b]", done.stdout + done.stderr)

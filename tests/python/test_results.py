@@ -1,10 +1,13 @@
 """Callbacks, and what a result gives."""
 
+import json
 import pickle
 import threading
+from pathlib import Path
 
 import pytest
 import torch
+from program import call
 from recipes import EPOCHS, TRAINING, VALIDATION, net, optional, plain_loop, sweep_of, tune, validate
 from sklearn import metrics
 from torch import nn, optim
@@ -111,3 +114,22 @@ def test_a_parameter_that_changes_nothing_gets_a_warning(capsys):
     tune(space, {}, build=build, optimizer=optimizer)
     warnings = [line for line in capsys.readouterr().err.splitlines() if "makes no difference" in line]
     assert sorted(line.split(" makes")[0].split()[-1] for line in warnings) == ["decay", "rate"]
+
+
+def test_a_backup_during_a_sweep_loses_no_result():
+    backups = []
+
+    def build():
+        if Path("hfta-tune.db-wal").exists() and not backups:
+            # Closing a file ends all of this process's POSIX locks on it.
+            backups.extend(Path(f"hfta-tune.db{ending}").read_bytes() for ending in ("", "-wal", "-shm"))
+            call("list")  # A reader that takes itself for the last one removes the log.
+            backups.append(Path("hfta-tune.db-wal").exists())
+        return net()
+
+    result = tune(RATES, build=build)
+    assert backups[-1] is True
+    assert not Path("hfta-tune.db-wal").exists()
+    assert [row["value"] for row in json.loads(call("leaderboard", "--json").stdout)] == [
+        row["value"] for row in result.leaderboard
+    ]

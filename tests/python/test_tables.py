@@ -105,7 +105,7 @@ def test_one_changed_value_gives_another_leaderboard(clean_leaderboard: str) -> 
 def test_plan_gives_each_columns_decision_and_the_file_overrides_it() -> None:
     columns = json.loads(call("plan", write_sweep(saved()), "--json").stdout)["columns"]
     assert [(column["name"], column["use"], column["inputs"]) for column in columns] == [
-        ("day", "date", 1),
+        ("day", "date", 10),  # With its weekday and its time of year.
         ("weight", "number", 1),
         ("town", "category", 3),
         ("note", "ignore", 0),

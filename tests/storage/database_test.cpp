@@ -52,7 +52,7 @@ TEST(ForeignDatabase, ANewerSchemaIsRefusedWithBothVersions) {
   const TemporaryFolder folder;
   (void)Database(folder / "x.db", Access::kCreate);
   run_sql(folder / "x.db", "PRAGMA user_version = 77");
-  expect_refused_untouched(folder, AllOf(HasSubstr("schema version 77"), HasSubstr("versions up to 3")));
+  expect_refused_untouched(folder, AllOf(HasSubstr("schema version 77"), HasSubstr("versions up to 4")));
 }
 
 TEST(ForeignDatabase, ANewerSchemaIsSeenWhileItIsOnlyInTheLog) {
@@ -94,7 +94,7 @@ TEST(ForeignDatabase, AnotherProgramsFileIsLeftAlone) {
   for (const char* sql : {"CREATE TABLE sweeps (x); PRAGMA user_version = 1", "PRAGMA journal_mode = WAL"}) {
     const TemporaryFolder folder;
     run_sql(folder / "x.db", sql);
-    expect_refused_untouched(folder, AllOf(HasSubstr("another program's SQLite file"), HasSubstr("version 3")));
+    expect_refused_untouched(folder, AllOf(HasSubstr("another program's SQLite file"), HasSubstr("version 4")));
   }
 }
 

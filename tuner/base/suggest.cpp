@@ -20,7 +20,20 @@ std::string normalised(std::string_view name) {
   return result;
 }
 
-// The fewest insertions, deletions, substitutions and swaps of neighbours that turn one into the other.
+// How far apart two normalised names are, if they are close at all.
+std::optional<size_t> closeness(std::string_view typed, std::string_view valid) {
+  const auto [shorter, longer] = std::minmax({typed.size(), valid.size()});
+  if (longer > kLongestName) return std::nullopt;
+  const size_t distance = edit_distance(typed, valid);
+  if (distance <= (longer + 1) / 3 && (distance < shorter || distance == 0)) return distance;
+  // "accuracy" for "val_accuracy". This ranks below any typo.
+  const bool part = valid.find(typed) != std::string_view::npos || typed.find(valid) != std::string_view::npos;
+  if (part && shorter >= 4) return kLongestName + distance;
+  return std::nullopt;
+}
+
+}  // namespace
+
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> before_last(b.size() + 1);
   std::vector<size_t> last(b.size() + 1);
@@ -38,20 +51,6 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   }
   return last.back();
 }
-
-// How far apart two normalised names are, if they are close at all.
-std::optional<size_t> closeness(std::string_view typed, std::string_view valid) {
-  const auto [shorter, longer] = std::minmax({typed.size(), valid.size()});
-  if (longer > kLongestName) return std::nullopt;
-  const size_t distance = edit_distance(typed, valid);
-  if (distance <= (longer + 1) / 3 && (distance < shorter || distance == 0)) return distance;
-  // "accuracy" for "val_accuracy". This ranks below any typo.
-  const bool part = valid.find(typed) != std::string_view::npos || typed.find(valid) != std::string_view::npos;
-  if (part && shorter >= 4) return kLongestName + distance;
-  return std::nullopt;
-}
-
-}  // namespace
 
 std::optional<std::string> nearest_name(std::string_view name, std::span<const std::string> valid) {
   const std::string typed = normalised(name);

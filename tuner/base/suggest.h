@@ -7,6 +7,9 @@
 
 namespace hfta::tuner {
 
+// The fewest insertions, deletions, substitutions and swaps of neighbours that turn one into the other.
+[[nodiscard]] size_t edit_distance(std::string_view a, std::string_view b);
+
 // The valid name that `name` is most likely a typo for, if any is close. Letter case is ignored, and "-", "_" and a
 // space count as equal. Ties go to the earlier name.
 [[nodiscard]] std::optional<std::string> nearest_name(std::string_view name, std::span<const std::string> valid);

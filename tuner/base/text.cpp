@@ -58,17 +58,28 @@ using namespace std::string_view_literals;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 // Files that people mistake for text, by their first bytes.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kBinaryFormats = {{
-    {"PK\x03\x04", "a zip archive or a spreadsheet. Unpack it, or save it as CSV"},
-    {"\xd0\xcf\x11\xe0", "an Excel workbook. Save it as CSV"},
-    {"PAR1\x15", "a Parquet file. Convert it to CSV"},
+constexpr auto kBinaryFormats = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"PK\x03\x04", "a zip archive. Unpack it"},
+    {"\xd0\xcf\x11\xe0", "an Excel workbook in the old xls format, or with a password. Save it as xlsx or CSV"},
+    {"PAR1\x15", "a Parquet file, which can only be a table"},
+    {"ARROW1\0"sv, "an Arrow or Feather file. Save it as Parquet or CSV"},
+    {"ORC\x0a", "an ORC file. Save it as Parquet or CSV"},
+    {"Obj\x01", "an Avro file. Save it as Parquet or CSV"},
+    {"\x80\x04\x95", "a Python pickle. Save it as Parquet or CSV"},
+    {"\x80\x05\x95", "a Python pickle. Save it as Parquet or CSV"},
+    {"<stata_dta>", "a Stata file. Save it as Parquet or CSV"},
+    {"$FL2@(#)", "an SPSS file. Save it as CSV"},
+    {"\0\0\0\0\0\0\0\0\0\0\0\0\xc2\xea\x81\x60"sv, "a SAS file. Save it as CSV"},
+    {"X\n\0\0\0"sv, "an R data file. Save it as CSV"},
+    {"RDX3\nX\n", "an R data file. Save it as CSV"},
+    {"%PDF-", "a PDF file. Save the table as CSV"},
     {"\x93NUMPY", "a NumPy array. Convert it to CSV"},
     {"\x89HDF", "an HDF5 file. Convert it to CSV"},
     {"SQLite format 3\0"sv, "an SQLite database. Check the order of the arguments"},
     {"\xfd\x37zXZ", "compressed with xz. Unpack it, or use gzip"},
     {"\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it, or use gzip"},
     {"BZh91AY", "compressed with bzip2. Unpack it, or use gzip"},
-}};
+});
 
 void unify_line_endings(std::string& text) {
   size_t out = text.find('\r');

@@ -174,7 +174,9 @@ void say_next_commands(const Outcome& outcome, const StudyOptions& options) {
   say("\nNext:");
   say_command("report", "", "Charts, in one HTML file");
   if (outcome.has_weights(*outcome.winner())) {
-    say_command("export", "", "The winner's weights");
+    say_command(
+        "export", "",
+        outcome.results.sweep.conclusion.model_file.empty() ? "The winner's weights" : "The ensemble, as one file");
     if (!outcome.dataset.columns().empty()) say_command("predict new.csv", "", "Its predictions for a table of yours");
   }
   say_command("leaderboard", " --csv trials.csv", "Every trial");
@@ -224,6 +226,7 @@ int conclude(const Outcome& outcome, const StudyOptions& options) {
         command_line("show", results.sweep.name, options.database, " --trial 0"));
     return 1;
   }
+  if (const std::string warning = outcome.baseline_warning(); !warning.empty()) say("warning: " + warning);
   for (const std::string& warning : outcome.edge_notes()) say("note: the winner's " + warning);
   say_next_commands(outcome, options);
   return 0;

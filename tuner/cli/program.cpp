@@ -45,15 +45,14 @@ void add_overrides(CLI::App& command, SweepArguments& arguments) {
 void add_machine_flags(CLI::App& command, RunOptions& options) {
   command.add_option("--device", options.device, "Where to train, or a list of GPUs; default: a GPU if there is one")
       ->type_name("auto|cpu|cuda[:N]|all");
-  command.add_option("--kernels", options.kernels, "Lane kernels (one trial per SIMD lane), or LibTorch's operators")
+  command.add_option("--kernels", options.kernels, "Which of our CPU kernels, or aten for LibTorch's operators")
       ->check(CLI::IsMember(fused::kernel_choices()).description(""))
       ->type_name(fmt::to_string(fmt::join(fused::kernel_choices(), "|")));
   const auto set_width = [&options](const std::string& text) {
     options.width = text == "auto" ? 0 : flag_number("--width", text, 1, 1'000'000, "auto or ");
   };
   command.add_option_function<std::string>("--width", set_width, "Most trials in one array")->type_name("auto|N");
-  add_number(command, "--threads", options.threads, "Arrays that train at once on a CPU; default: one per core", 1,
-             4096);
+  add_number(command, "--threads", options.threads, "Most arrays that train at once; default: one per core", 1, 4096);
   add_number(command, "--workers", options.workers, "Train in this many processes, each on one core", 1, 4096);
   const auto set_memory = [&options](const std::string& text) {
     options.memory = byte_count(text);

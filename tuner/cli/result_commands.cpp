@@ -91,16 +91,16 @@ void export_command(const StudyReader& reader, Arguments& arguments) {
                           ", an Optuna journal. Open it with JournalStorage(JournalFileBackend(FILE)), not as SQLite.");
   }
   settle_trial(reader, arguments);
-  const Export weights = reader.weights(arguments.name, arguments.trial_number(), arguments.run.value_or(0));
+  const Export weights = reader.weights(arguments.name, arguments.trial_number(), arguments.run);
   const std::string destination = arguments.destination(weights.file_name);
-  reader.write(destination, weights.bytes);
+  reader.write(destination, weights.bytes());
   if (destination != "-" && !destination.ends_with(".safetensors")) say("note: the file's format is safetensors.");
   say("Wrote " + (destination == "-" ? "standard output" : destination) + ": " + weights.description + ".");
 }
 
-void add_trial(CLI::App& command, Arguments& arguments) {
+void add_trial(CLI::App& command, Arguments& arguments, const std::string& usual) {
   add_name(command, arguments.name);
-  command.add_option("TRIAL,--trial", arguments.trial, "The trial's number; default: the winner's")->type_name("N");
+  command.add_option("TRIAL,--trial", arguments.trial, "The trial's number; default: " + usual)->type_name("N");
 }
 
 void add_leaderboard_flags(CLI::App& command, Arguments& arguments) {
@@ -120,13 +120,17 @@ void add_predict_flags(CLI::App& command, PredictRequest& request, StudyOptions&
   command.add_option("FILE", request.file, "The table")->required()->type_name("");
   add_name(command, request.name);
   add_database(command, options);
-  command.add_option("-o,--output", request.output, "The file to write; default: standard output")->type_name("FILE");
-  add_number(command, "--trial", request.trial, "The trial's number; default: the winner's", 0);
+  command
+      .add_option("-o,--output", request.output,
+                  "The file to write, in the format of its extension; default: CSV on standard output")
+      ->type_name("FILE");
+  add_number(command, "--trial", request.trial, "The trial's number; default: the ensemble, or else the winner", 0);
   add_number(command, "--run", request.run, "One of its folds and repeats; default: the mean of all", 0);
   command.add_flag("--refit", request.refit, "Train it again on all the sweep's rows first")->excludes("--run");
   command.add_option("--save", request.save, "Keep the weights of --refit, as `export` does")
       ->type_name("FILE")
       ->needs("--refit");
+  command.add_option("--model", request.model, "A file from `export`, in place of a database")->type_name("FILE");
   add_list(command, "--keep", request.keep, "COLUMN", "Copy a column of the table, such as an identifier");
   add_list(command, "--set", options.overrides, "KEY=VALUE",
            "Say how the table is written, as in data.dates=day_first");
@@ -157,23 +161,29 @@ void add_result_commands(CLI::App& app, const StudyOptions& options) {
   arrays.add_flag("--json", arguments->json, "Print JSON");
 
   CLI::App& show = add_command("show", "Show one trial, with its metrics at every epoch", show_command);
-  add_trial(show, *arguments);
+  add_trial(show, *arguments, "the winner");
   show.add_flag("--json", arguments->json, "Print JSON");
 
   add_name(add_command("report", "Write a sweep's leaderboard and charts as one HTML file", report_command,
                        "NAME-report.html"),
            arguments->name);
 
-  CLI::App& exporter = add_command("export", "Write a trial's weights as a safetensors file, or the sweep for Optuna",
-                                   export_command, "NAME-trialN.safetensors");
-  add_trial(exporter, *arguments);
-  add_number(exporter, "--run", arguments->run, "Which of the trial's folds and repeats; default: 0", 0);
+  CLI::App& exporter = add_command("export", "Write the model as one safetensors file, or the sweep for Optuna",
+                                   export_command, "NAME-ensemble.safetensors or NAME-trialN.safetensors");
+  add_trial(exporter, *arguments, "the ensemble, or else the winner");
+  add_number(exporter, "--run", arguments->run, "One of the trial's folds and repeats; default: all", 0);
   exporter.add_flag("--optuna", arguments->optuna, "Write every trial as an Optuna study; default: NAME-optuna.log")
       ->excludes("--trial", "--run");
 
-  CLI::App& predict = *app.add_subcommand("predict", "Apply a trial's model to a new table, and write CSV");
+  CLI::App& predict = *app.add_subcommand("predict", "Apply the model to a new table");
   add_predict_flags(predict, arguments->predict, arguments->options);
-  predict.callback([arguments] { predict_table(arguments->predict, arguments->options); });
+  predict.callback([arguments] {
+    PredictRequest request = arguments->predict;
+    if (request.name && request.file.ends_with(".safetensors")) std::swap(request.file, *request.name);
+    if (request.name && request.name->ends_with(".safetensors") && !request.model)
+      std::swap(request.name, request.model);
+    predict_table(request, arguments->options);
+  });
 }
 
 }  // namespace hfta::tuner

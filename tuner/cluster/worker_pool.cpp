@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "tuner/base/child.h"
 #include "tuner/base/console.h"
-#include "tuner/cluster/child.h"
 
 namespace hfta::tuner {
 namespace {

@@ -131,6 +131,14 @@ void Ledger::set_test_metrics(int64_t number, int64_t run, storage::Metrics metr
   results_.runs[number][run].test = std::move(metrics);
 }
 
+void Ledger::set_conclusion(storage::Conclusion conclusion, std::optional<TensorFile> model) {
+  storage::Conclusion& stored = results_.sweep.conclusion;
+  if (!stored.model_file.empty()) obsolete_files_.insert(stored.model_file);
+  stored = std::move(conclusion);
+  new_model_ = std::move(model);
+  has_new_conclusion_ = true;
+}
+
 void Ledger::note_usage(int64_t number, const storage::Usage& usage) {
   storage::Array& array = open_arrays_.at(number);
   if (usage.throughput) array.usage.throughput = usage.throughput;
@@ -172,6 +180,7 @@ Ledger::Committed Ledger::commit(double seconds, bool finished) {
     }
     for (const auto& [number, array] : changed_arrays_) writer_.update_array(array);
     for (storage::Array& array : new_arrays_) array.number = writer_.add_array(array);
+    if (std::exchange(has_new_conclusion_, false)) writer_.update_conclusion(results_.sweep.conclusion);
     writer_.update_progress(seconds, finished);
   });
   results_.sweep.seconds = seconds;
@@ -235,7 +244,7 @@ void Ledger::keep_best_of(std::vector<int64_t> ended) {
 }
 
 void Ledger::remove_orphans() const {
-  std::set<std::string> needed;
+  std::set<std::string> needed = {results_.sweep.conclusion.model_file};
   for (const std::vector<storage::Run>& runs : results_.runs) {
     for (const storage::Run& run : runs) needed.insert(run.checkpoint);
   }
@@ -272,6 +281,12 @@ std::set<std::string> Ledger::add_checkpoints(DurableFiles& files) {
     }
     add_safetensors(files, folder_ / run.checkpoint, to_file(*change.snapshot));
     names.insert(run.checkpoint);
+  }
+  if (const std::optional<TensorFile> model = std::exchange(new_model_, {})) {
+    std::string& name = results_.sweep.conclusion.model_file = "ensemble.safetensors";
+    for (int64_t copy = 2; fs::exists(folder_ / name); ++copy) name = fmt::format("ensemble-{}.safetensors", copy);
+    add_safetensors(files, folder_ / name, *model);
+    names.insert(name);
   }
   return names;
 }

@@ -51,6 +51,9 @@ class Ledger {
   void update(RunUpdate update);
   void set_test_metrics(int64_t number, int64_t run, storage::Metrics metrics);
 
+  // Replaces the sweep's. Its `model_file` is named here, if there is a model.
+  void set_conclusion(storage::Conclusion conclusion, std::optional<TensorFile> model = {});
+
   void add_array(storage::Array array) { new_arrays_.push_back(std::move(array)); }
   // For an open array. After a resume, what is not measured again stays.
   void note_usage(int64_t number, const storage::Usage& usage);
@@ -67,7 +70,9 @@ class Ledger {
   // that it replaced. If it throws, the disk is as after the last commit, and this object is of no further use.
   // It does throw if the database has moved, or a file of data has been rewritten.
   Committed commit(double seconds, bool finished);
-  [[nodiscard]] bool has_changes() const { return !changed_trials_.empty() || !changed_arrays_.empty(); }
+  [[nodiscard]] bool has_changes() const {
+    return !changed_trials_.empty() || !changed_arrays_.empty() || has_new_conclusion_;
+  }
 
  private:
   using RunId = std::pair<int64_t, int64_t>;  // The trial's number and the run's index.
@@ -104,6 +109,8 @@ class Ledger {
   std::vector<storage::Array> new_arrays_;
   std::map<int64_t, storage::Array> changed_arrays_;
   std::set<std::string> obsolete_files_;
+  bool has_new_conclusion_ = false;
+  std::optional<TensorFile> new_model_;
 };
 
 }  // namespace hfta::tuner

@@ -78,6 +78,8 @@ TrainingBatches::TrainingBatches(Rows rows, const BatchSettings& settings)
   const bool on_cpu = settings.prefetch_to.value_or(rows_.features.device()).is_cpu();
   const int64_t values_per_batch = batch_size_ * (rows_.features.numel() / rows_.features.size(0));
   steps_per_block_ = std::max<int64_t>(1, (on_cpu ? kValuesPerBlock : kValuesPerBlockOnGpu) / values_per_batch);
+  // A TPU would compile the step anew for each place in a block.
+  if (settings.prefetch_to.value_or(rows_.features.device()).is_privateuseone()) steps_per_block_ = 1;
   if (settings.prefetch_to) prefetcher_ = std::make_unique<Prefetcher>(rows_, *settings.prefetch_to);
 }
 
@@ -99,6 +101,8 @@ void TrainingBatches::gather(const Block& block) {
     if (block != requested_) request(block);
     stored = prefetcher_->take();
     request((number + 1) * steps_per_block_ < steps_per_pass_ ? Block(pass, number + 1) : Block(pass + 1, 0));
+  } else if (rows_.features.is_privateuseone()) {  // As for the size of a block.
+    stored = select(rows_, send_to(rows_.features.device(), indices_of(block)));
   } else {
     const std::span<const int64_t> indices = indices_of(block);
     if (!block_ || block_->first != block.first) order_on_device_ = send_to(rows_.features.device(), order_);
@@ -164,7 +168,7 @@ Batch LoadedBatches::at(int64_t epoch, int64_t step) {
   if (device_.is_cpu()) return batch;
   for (at::Tensor& tensor : batch) {
     const at::Tensor staged = staging_tensor(tensor.sizes(), tensor.scalar_type(), device_).copy_(tensor);
-    tensor = staged.to(device_, staged.scalar_type(), /*non_blocking=*/true);
+    tensor = staged.to(device_, staged.scalar_type(), /*non_blocking=*/pins_for(device_));
   }
   return batch;
 }

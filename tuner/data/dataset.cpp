@@ -37,6 +37,7 @@ LoadedData load_data(const DataSettings& settings) {
         settings.use == DataUse::kClouds ? "point clouds" : "images", "a table or text",
         "Give it NumPy, IDX or CIFAR files or a folder of images, or choose another model, such as mlp for a table.");
   }
+  if (settings.is_embedded) throw refuse("a table", "arrays or images", "Choose another model, such as mlp.");
   if (!settings.key_for_tables.empty()) {
     throw InputError(fmt::format("{}`{}` is for a table, but {} holds arrays or images.\nRemove it.", settings.at(),
                                  settings.key_for_tables, settings.path.string()));

@@ -18,12 +18,13 @@ class Dataset {
   explicit Dataset(const DataSettings& settings);
   explicit Dataset(std::shared_ptr<const LoadedData> loaded) : data_(std::move(loaded)) {}
 
-  [[nodiscard]] const TaskShape& shape() const { return data_->shape; }  // The same in every fold.
+  [[nodiscard]] const TaskShape& shape() const { return data_->shape; }
   [[nodiscard]] TaskKind task() const { return shape().kind; }
   [[nodiscard]] int64_t inputs() const { return shape().inputs(); }
   [[nodiscard]] int64_t outputs() const { return shape().outputs; }
   [[nodiscard]] int64_t folds() const { return data_->folds; }  // 1 without cross-validation.
   [[nodiscard]] bool has_test() const { return data_->has_test; }
+  [[nodiscard]] bool is_in_order() const { return data_->is_in_order; }  // Whether a table's split is.
   // The most memory that making all folds there takes.
   [[nodiscard]] int64_t bytes(c10::Device device) const {
     return device.is_cpu() && data_->folds_share_host_memory ? 0 : data_->bytes;

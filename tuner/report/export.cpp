@@ -4,9 +4,11 @@
 
 #include "common/spelling.h"
 #include "tuner/base/error.h"
+#include "tuner/base/numbers.h"
 #include "tuner/base/suggest.h"
 #include "tuner/base/text_table.h"
 #include "tuner/report/formats.h"
+#include "tuner/report/json_values.h"
 #include "tuner/report/output.h"
 #include "tuner/task/snapshot.h"
 
@@ -37,9 +39,9 @@ const storage::Run& find_run(const Leaderboard& leaderboard, const search::Trial
   return runs[run];
 }
 
-std::string file_name(const storage::Sweep& sweep, int64_t trial, int64_t run) {
+std::string file_name(const storage::Sweep& sweep, int64_t trial, std::optional<int64_t> run) {
   return fmt::format("{}-trial{}{}.safetensors", file_stem(sweep), trial,
-                     sweep.runs_per_trial() > 1 ? fmt::format("-run{}", run) : "");
+                     run && sweep.runs_per_trial() > 1 ? fmt::format("-run{}", *run) : "");
 }
 
 std::string describe(const Leaderboard& leaderboard, const Standing& standing, int64_t run) {
@@ -56,30 +58,57 @@ std::string describe(const Leaderboard& leaderboard, const Standing& standing, i
   return fmt::format("{}, with {} {} after epoch {}", which, sweep.objective.metric, metric_text(value), epoch);
 }
 
+Export export_trial(const storage::Results& results, const std::filesystem::path& folder, std::optional<int64_t> trial,
+                    std::optional<int64_t> run) {
+  const storage::Sweep& sweep = results.sweep;
+  const Leaderboard leaderboard(results);
+  const Standing& standing = leaderboard.standing(trial);
+  Export exported{{sweep_from_json(sweep.settings, sweep.name)}, file_name(sweep, standing.trial->number, run)};
+  const int64_t count = run ? 1 : sweep.runs_per_trial();
+  for (int64_t index = 0; index < count; ++index) {
+    exported.set.models.push_back(model_of_run(leaderboard, standing, run.value_or(index), folder));
+    exported.set.models.back().weight = 1 / static_cast<double>(count);
+  }
+  exported.description =
+      count == 1 ? describe(leaderboard, standing, run.value_or(0))
+                 : fmt::format("the mean of the {} runs of trial {}, one for each fold and repeat ({} takes one)",
+                               count, standing.trial->number, spell("run"));
+  return exported;
+}
+
+Export export_ensemble(const storage::Sweep& sweep, const std::filesystem::path& folder) {
+  ModelSet set = read_model_file(folder / sweep.conclusion.model_file);
+  const std::string description = fmt::format(
+      "the ensemble of {}{} ({} takes one trial)", counted(set.models.size(), "model"),
+      Json::parse(sweep.conclusion.ensemble).at("refitted") ? ", trained on all the rows" : "", spell("trial"));
+  return {std::move(set), file_stem(sweep) + "-ensemble.safetensors", description};
+}
+
 }  // namespace
 
-Export export_weights(const storage::Database& database, int64_t sweep_id, std::optional<int64_t> trial, int64_t run) {
-  std::filesystem::path unreadable;
-  while (true) {
+TrainedModel model_of_run(const Leaderboard& leaderboard, const Standing& standing, int64_t run,
+                          const std::filesystem::path& folder) {
+  TrainedModel model{.params = standing.trial->params};
+  for (const auto& [name, tensor] :
+       read_snapshot(folder / find_run(leaderboard, *standing.trial, run).checkpoint).weights) {
+    model.file.tensors[name] = tensor;
+  }
+  model.file.metadata = export_metadata(leaderboard, standing, run);
+  return model;
+}
+
+Export export_weights(const storage::Database& database, int64_t sweep_id, std::optional<int64_t> trial,
+                      std::optional<int64_t> run) {
+  for (std::string last_error;;) {
     const storage::Results results = database.results(sweep_id);
-    const Leaderboard leaderboard(results);
-    const Standing& standing = leaderboard.standing(trial);
-    const auto path =
-        database.checkpoint_folder(results.sweep) / find_run(leaderboard, *standing.trial, run).checkpoint;
-    TensorFile file;
+    const std::filesystem::path folder = database.checkpoint_folder(results.sweep);
+    if (!trial && !run && !results.sweep.conclusion.model_file.empty()) return export_ensemble(results.sweep, folder);
     try {
-      for (const auto& [name, tensor] : read_snapshot(path).weights) file.tensors[name] = tensor;
-    } catch (const CheckpointError&) {
-      // A running sweep may have just replaced it. If the database still names it, it is really lost.
-      if (path == unreadable) throw;
-      unreadable = path;
-      continue;
+      return export_trial(results, folder, trial, run);
+    } catch (const CheckpointError& error) {
+      // A running sweep may have just replaced the file. If the database still names it, it is really lost.
+      if (std::exchange(last_error, error.what()) == error.what()) throw;
     }
-    file.metadata = export_metadata(leaderboard, standing, run);
-    return {.file = file,
-            .bytes = to_safetensors(file),
-            .file_name = file_name(results.sweep, standing.trial->number, run),
-            .description = describe(leaderboard, standing, run)};
   }
 }
 

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
 #include <map>
 #include <span>
 #include <string>
 
-#include "tuner/data/table/new_rows.h"
 #include "tuner/report/leaderboard.h"
 #include "tuner/report/overview.h"
 #include "tuner/report/query.h"
@@ -21,10 +18,6 @@ namespace hfta::tuner {
 
 // A header of the fields' names, and a line per trial.
 [[nodiscard]] std::string leaderboard_csv(const Leaderboard& leaderboard, const Selection& selection);
-
-// A line for each row: its line in the file, the kept columns, the prediction, and any classes' probabilities.
-// `predictions` are as tuner/task/prediction.h gives them. A row for which those are not finite has empty cells.
-[[nodiscard]] std::string predictions_csv(const NewRows& rows, const at::Tensor& predictions);
 
 // An array, with one trial on each line.
 [[nodiscard]] std::string leaderboard_json(const Leaderboard& leaderboard, const Selection& selection);

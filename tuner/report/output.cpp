@@ -60,12 +60,14 @@ const char* kind_of_input(const fs::path& given) {
   return is_sweep_file(path) ? "a sweep file" : nullptr;
 }
 
+void refuse_if_same_file(const fs::path& path, const fs::path& needed, std::string_view what) {
+  if (!is_same_file(path, needed)) return;
+  throw InputError(fmt::format("{}: this is {}, and was left as it is.\nName another file.", path.string(), what));
+}
+
 // A slip such as `--csv data.csv` must not cost the user their data or their results.
 void check_not_needed(const fs::path& path, const storage::Database& database) {
-  const auto refuse_if_same = [&](const fs::path& needed, std::string_view what) {
-    if (!is_same_file(path, needed)) return;
-    throw InputError(fmt::format("{}: this is {}, and was left as it is.\nName another file.", path.string(), what));
-  };
+  const auto refuse_if_same = std::bind_front(refuse_if_same_file, path);
   for (const char* ending : {"", "-wal", "-shm", "-journal"}) {
     refuse_if_same(database.path().string() + ending, "the database");
   }
@@ -82,8 +84,6 @@ void check_not_needed(const fs::path& path, const storage::Database& database) {
       refuse_if_same(DataSettings{.path = sweep.data.absolute_path}.locate(other), "a sweep's data");
     }
   }
-  // Last, since reading our own database through another descriptor would drop SQLite's locks on it.
-  if (const char* kind = fs::is_other(path) ? nullptr : kind_of_input(path)) refuse_if_same(path, kind);
 }
 
 // A pipe or a device has to be written to, not replaced. /dev/stderr is a link that may end at an ordinary file.
@@ -129,13 +129,17 @@ void check_file_name(const fs::path& path) {
   }
 }
 
-void check_output(const std::string& destination, const storage::Database& database) {
+void check_output(const std::string& destination, const storage::Database* database) {
   if (is_standard_output(destination)) return;
   check_file_name(destination);
-  check_not_needed(destination, database);
+  if (database != nullptr) check_not_needed(destination, *database);
+  // Last, since reading our own database through another descriptor would drop SQLite's locks on it.
+  if (const char* kind = fs::is_other(destination) ? nullptr : kind_of_input(destination)) {
+    refuse_if_same_file(destination, destination, kind);
+  }
 }
 
-void write_output(const std::string& destination, std::string_view bytes, const storage::Database& database) {
+void write_output(const std::string& destination, std::string_view bytes, const storage::Database* database) {
   check_output(destination, database);
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error to report, not a death that leaves litter.
   if (is_standard_output(destination)) {
@@ -150,7 +154,8 @@ void write_output(const std::string& destination, std::string_view bytes, const 
     if (!stream) throw std::runtime_error(fmt::format("cannot write to {}.", destination));
     return;
   }
-  write_durably(fs::is_symlink(path) ? fs::weakly_canonical(path) : path, bytes, database.path());
+  write_durably(fs::is_symlink(path) ? fs::weakly_canonical(path) : path, bytes,
+                database != nullptr ? database->path() : fs::path());
 }
 
 }  // namespace hfta::tuner

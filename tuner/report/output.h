@@ -22,11 +22,11 @@ void print_output(std::string_view bytes);
 void check_file_name(const std::filesystem::path& path);
 
 // The same, and for a file that a sweep needs: data, code, a sweep file, a database or a checkpoint.
-// "-" is standard output.
-void check_output(const std::string& destination, const storage::Database& database);
+// "-" is standard output. The database may be null.
+void check_output(const std::string& destination, const storage::Database* database);
 
 // After that check, prints the bytes or replaces the file, whole or not at all. Throws std::runtime_error if that
 // fails. The file keeps its permissions, and a new one is as private as the database.
-void write_output(const std::string& destination, std::string_view bytes, const storage::Database& database);
+void write_output(const std::string& destination, std::string_view bytes, const storage::Database* database);
 
 }  // namespace hfta::tuner

@@ -9,6 +9,7 @@
 #include "common/spelling.h"
 #include "tuner/base/numbers.h"
 #include "tuner/base/text_table.h"
+#include "tuner/report/json_values.h"
 
 namespace hfta::tuner {
 namespace {
@@ -69,6 +70,21 @@ std::string details_text(const Standing& standing) {
   return text;
 }
 
+std::string ensemble_text(const storage::Sweep& sweep) {
+  if (sweep.conclusion.ensemble.empty()) return "";
+  const Json ensemble = Json::parse(sweep.conclusion.ensemble);
+  std::vector<int64_t> trials;
+  for (const Json& member : ensemble.at("members")) trials.push_back(member.at("trial"));
+  const bool is_tested = !ensemble.at("test").empty();
+  std::vector<std::string> scores;
+  for (const auto& [name, value] : ensemble.at(is_tested ? "test" : "validation").items()) {
+    scores.push_back(name + " " + (value.is_number() ? metric_text(value.get<double>()) : value.get<std::string>()));
+  }
+  return fmt::format("Ensemble: trial{} {}{}\n  on the {}: {}\n", trials.size() > 1 ? "s" : "", fmt::join(trials, ", "),
+                     ensemble.at("refitted") ? ", scored and then trained again on all the rows" : "",
+                     is_tested ? "test rows" : "validation rows, which also chose them", fmt::join(scores, ", "));
+}
+
 std::string verdict(const Leaderboard& leaderboard) {
   const storage::Sweep& sweep = leaderboard.sweep();
   const Standing* winner = leaderboard.winner();
@@ -76,7 +92,8 @@ std::string verdict(const Leaderboard& leaderboard) {
     return sweep.finished ? "There is no winner: every trial diverged or failed.\n" : "There is no winner yet.\n";
   }
   return fmt::format("{}: trial {}, {}\n{}", sweep.finished ? "Winner" : "Best so far", winner->trial->number,
-                     score_text(sweep, winner->summary), details_text(*winner));
+                     score_text(sweep, winner->summary), details_text(*winner)) +
+         ensemble_text(sweep);
 }
 
 std::string curves_table(const storage::Sweep& sweep, const storage::Run& run, int64_t scored) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "common/spelling.h"
+#include "storage/database.h"
 #include "tuner/base/bytes.h"
 #include "tuner/base/console.h"
 #include "tuner/base/durable_files.h"
@@ -53,7 +54,34 @@ Sweep parse_starter(const std::string& text, const StudyOptions& options) {
 
 TableOutline outline_of(const Dataset& dataset) {
   const Fold fold = dataset.fold(dataset.folds() - 1);  // With folds in time order, only the last has every row.
-  return {.rows = fold.train.size() + fold.validation.size() + fold.test.size(), .task = dataset.task()};
+  TableOutline outline{.rows = fold.train.size() + fold.validation.size() + fold.test.size(),
+                       .task = dataset.task(),
+                       .inputs = dataset.inputs(),
+                       .outputs = dataset.outputs(),
+                       .is_in_order = dataset.is_in_order()};
+  for (const TableEncoding::Input& input : fold.encoding->inputs) outline.embedded += input.categories;
+  outline.count_bins = [encoding = fold.encoding](int64_t bins, int64_t splits) {
+    int64_t count = 0;
+    for (const TableEncoding::Input& input : encoding->inputs)
+      count += std::max<int64_t>(0, std::ssize(input.edges(bins, splits)) - 1);
+    return count;
+  };
+  constexpr double kLeastSkewness = 0.5;
+  outline.is_skewed = outline.task == TaskKind::kRegression &&
+                      fold.train.targets.to(at::kDouble).pow(3).mean().item<double>() > kLeastSkewness;
+  return outline;
+}
+
+// One that began before tables were read as they are now, and so before today's default sweep.
+std::optional<storage::Sweep> older_default_sweep(const Sweep& sweep, const StudyOptions& options) {
+  if (std::error_code ignored; options.replace || sweep.data->gives_infer || !fs::exists(options.database, ignored))
+    return std::nullopt;
+  try {
+    storage::Sweep record = storage::Database(options.database).sweep(sweep.name);
+    if (sweep_from_json(record.settings, record.name).data->infer.empty()) return record;
+  } catch (const storage::Error&) {  // NOLINT(bugprone-empty-catch): it has no such sweep, or will be refused later.
+  }
+  return std::nullopt;
 }
 
 void check_init_output(const fs::path& output, bool force) {
@@ -77,13 +105,22 @@ std::vector<std::string> all_overrides(const StudyOptions& options) {
 }
 
 bool is_table(const fs::path& file, const StudyOptions& options) {
-  return is_named_as_table(file) || (options.target && !is_named_as_sweep(file));
+  if (is_named_as_table(file) || !options.target) return is_named_as_table(file);
+  // A table in JSON is refused as a table, which names its format.
+  return !is_named_as_sweep(file) ||
+         (file_type(file) == ".json" && read_bytes(file).find("parameters") == std::string::npos);
 }
 
 Sweep default_sweep(const fs::path& table, const StudyOptions& options) {
   const Starter starter = starter_for(table, options);
   const std::string text = starter.text(outline_of(read_starter_data(starter, options)));
   Sweep sweep = parse_starter(text, options);
+  if (const std::optional<storage::Sweep> record = older_default_sweep(sweep, options)) {
+    const fs::path path = sweep.data->path;
+    sweep = sweep_from_json(record->settings, options.database.string(), all_overrides(options));
+    sweep.data->path = path;
+    return sweep;
+  }
   sweep.notices.insert(sweep.notices.begin(),
                        fmt::format("{}: this is a table, so it gets the default sweep. {} writes that as "
                                    "a file to edit.",

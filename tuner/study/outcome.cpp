@@ -44,7 +44,28 @@ std::string Outcome::baseline_line() const {
     if (baseline.metrics.contains(name)) scores.push_back(name + " " + metric_text(baseline.metrics.at(name)));
   }
   if (scores.empty()) return "";
-  return fmt::format("  baseline, which always gives {}: {}\n", baseline.description, fmt::join(scores, ", "));
+  return fmt::format("Baseline, which always gives {}: {}\n", baseline.description, fmt::join(scores, ", "));
+}
+
+std::string Outcome::baseline_warning() const {
+  constexpr double kLeastGain = 0.01;
+  const Baseline baseline = trivial_baseline(sweep, dataset).value_or(Baseline());
+  const storage::Objective& objective = results.sweep.objective;
+  if (!baseline.metrics.contains(objective.metric)) return "";
+  storage::Summary summary = storage::summarize(results.runs[winner()->number], objective);
+  summary.metrics.merge(summary.test);
+  for (const std::string& name : {objective.metric, "test_" + objective.metric.substr(std::strlen("val_"))}) {
+    if (!summary.metrics.contains(name) || !baseline.metrics.contains(name)) continue;
+    // What is maximized is at most 1.
+    const auto error = [&](double value) { return objective.goal == search::Goal::kMaximize ? 1 - value : value; };
+    const double value = summary.metrics.at(name), trivial = baseline.metrics.at(name);
+    if (!(error(value) >= (1 - kLeastGain) * error(trivial))) continue;
+    return fmt::format(
+        "the winner is no better than always giving {}: its {} is {}, and that gets {}. The inputs may "
+        "say too little of the target.",
+        baseline.description, name, metric_text(value), metric_text(trivial));
+  }
+  return "";
 }
 
 void Outcome::rebuild(const search::Trial& trial, const Build& build) const {

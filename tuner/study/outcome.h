@@ -26,6 +26,8 @@ struct Outcome {
   // These need a winner. A line with the scores of a model that ignores its inputs, if there is one; and a sentence for
   // each of the winner's parameters that lies at an edge of the search.
   [[nodiscard]] std::string baseline_line() const;
+  // Empty unless the winner is hardly better than that model, on the validation rows or on the test rows.
+  [[nodiscard]] std::string baseline_warning() const;
   [[nodiscard]] std::vector<std::string> edge_notes() const;
 
   // For a sweep with the user's model. They call `build` after seeding LibTorch's generator as for the trial. The first

@@ -1,6 +1,7 @@
 #include "tuner/study/predict.h"
 
-#include <fmt/format.h>
+#include <ATen/ops/tensor.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -13,13 +14,15 @@
 #include "tuner/base/numbers.h"
 #include "tuner/base/suggest.h"
 #include "tuner/base/text.h"
+#include "tuner/base/text_table.h"
 #include "tuner/data/table/load_table.h"
 #include "tuner/data/table/new_rows.h"
 #include "tuner/data/table/preprocessing.h"
+#include "tuner/data/table/table_file.h"
 #include "tuner/report/export.h"
 #include "tuner/report/formats.h"
-#include "tuner/report/json_values.h"
 #include "tuner/report/output.h"
+#include "tuner/report/predictions.h"
 #include "tuner/study/refit.h"
 #include "tuner/study/startup.h"
 #include "tuner/study/stored_sweep.h"
@@ -29,12 +32,6 @@
 
 namespace hfta::tuner {
 namespace {
-
-// The weights that predict, and whose they are.
-struct Predictor {
-  std::vector<TensorFile> runs;
-  std::string description;
-};
 
 void check_overrides(const PredictRequest& request, const StudyOptions& options) {
   for (const std::string& override : options.overrides) {
@@ -48,7 +45,11 @@ void check_overrides(const PredictRequest& request, const StudyOptions& options)
 }
 
 // Before a refit, which may take long.
-void check_outputs(const PredictRequest& request, const storage::Database& database) {
+void check_outputs(const PredictRequest& request, const storage::Database* database) {
+  check_predictions_name(request.output);
+  if (request.model && is_same_file(*request.model, request.output)) {
+    throw InputError(request.output + ": this is the model, and was left as it is.\nName another file.");
+  }
   if (request.save && is_same_file(*request.save, request.output)) {
     throw InputError(spell("save") + " and " + spell("output") + " are the same.\nName two files.");
   }
@@ -58,23 +59,6 @@ void check_outputs(const PredictRequest& request, const storage::Database& datab
     }
     check_output(written, database);
   }
-}
-
-Predictor stored_runs(const storage::Database& database, const storage::Sweep& record, int64_t trial,
-                      std::optional<int64_t> only) {
-  Predictor predictor;
-  const int64_t first = only.value_or(0);
-  for (int64_t run = first; run < (only ? first + 1 : record.runs_per_trial()); ++run) {
-    Export exported = export_weights(database, record.id, trial, run);
-    predictor.runs.push_back(std::move(exported.file));
-    predictor.description = exported.description;
-  }
-  if (predictor.runs.size() > 1) {
-    predictor.description =
-        fmt::format("the mean of the {} runs of trial {}, one for each fold and repeat ({} takes one)",
-                    predictor.runs.size(), trial, spell("run"));
-  }
-  return predictor;
 }
 
 Dataset table_of_sweep(Sweep& sweep, const storage::Sweep& record, const storage::Database& database,
@@ -90,36 +74,23 @@ Dataset table_of_sweep(Sweep& sweep, const storage::Sweep& record, const storage
                   sweep.data->path.string(), spelling.override("data.path=FILE"), spell("refit")));
 }
 
-Predictor refitted(Sweep sweep, const Leaderboard& leaderboard, const Standing& standing,
-                   const storage::Database& database, const StudyOptions& options) {
+Export refitted(Sweep sweep, const Leaderboard& leaderboard, const Standing& standing,
+                const storage::Database& database, const StudyOptions& options) {
   const search::Trial& trial = *standing.trial;
   const int64_t epochs = refit_epochs(trial, standing.summary);
   const Dataset table = table_of_sweep(sweep, leaderboard.sweep(), database, options);
-  TensorFile file = refit(sweep, trial.params, epochs, table);
-  file.metadata["model"] = export_metadata(leaderboard, standing, 0).at("model");
-  // With no scores, since these weights have seen every row.
-  const Json origin = {{"sweep", sweep.name}, {"number", trial.number}, {"refit_epochs", epochs}};
-  file.metadata["trial"] = dump(origin);
-  return {{std::move(file)},
-          fmt::format("trial {}, trained again on all rows for {}", trial.number, counted(epochs, "epoch"))};
+  const TrainedModel scored{.params = trial.params, .file = {.metadata = export_metadata(leaderboard, standing, 0)}};
+  return {
+      .set = {sweep, {refitted_model(sweep, scored, trial.number, epochs, refit(sweep, trial.params, epochs, table))}},
+      .description = fmt::format("trial {}, trained again on all rows for {}", trial.number, counted(epochs, "epoch"))};
 }
 
-}  // namespace
-
-void predict_table(const PredictRequest& request, const StudyOptions& options) {
-  check_overrides(request, options);
-  fused::use_one_core();
-  const storage::Database database(options.database);
-  check_outputs(request, database);
-  const storage::Results results = database.results(database.sweep(request.name).id);
-  const storage::Sweep& record = results.sweep;
+// With the code of any model of the user's. This may hand over to Python, so read a pipe only after it.
+Sweep sweep_with_code(const storage::Sweep& record, const storage::Database& database, const StudyOptions& options) {
   const TaskShape shape = shape_of_columns(stored_columns(record.preprocessing.front()));
-  const Leaderboard leaderboard(results);
-  const Standing& standing = leaderboard.standing(request.trial);
-
   const Sweep stored = sweep_from_json(record.settings, options.database.string());
   Sweep sweep = stored;
-  if (sweep.own_model) {  // This may hand over to Python, so FILE, which may be a pipe, is read after it.
+  if (sweep.own_model) {
     sweep.own_model = find_model(stored, database, options);
     sweep.own_model->has_fixed_rows = stored.own_model->has_fixed_rows;
     const CodeChange change = compare_code(stored, sweep, shape);
@@ -136,31 +107,96 @@ void predict_table(const PredictRequest& request, const StudyOptions& options) {
           sweep.own_model->name, spelling.command("run FILE " + spelling.flag("extend"))));
     }
   }
+  return sweep;
+}
 
-  // FILE is not one of the sweep's own, so the sweep's encoding says nothing about it.
-  std::vector<std::string> overrides = {"data.encoding=null"};
+NewRows read_new_rows(const Sweep& sweep, const std::string& preprocessing, const std::string& file,
+                      const std::vector<std::string>& keep, const StudyOptions& options) {
+  // The file is not one of the sweep's own, so the sweep's encoding and sheet say nothing about it.
+  std::vector<std::string> overrides = {"data.encoding=null", "data.sheet=null"};
   overrides.insert(overrides.end(), options.overrides.begin(), options.overrides.end());
-  DataSettings reading = *sweep_from_json(record.settings, options.database.string(), overrides).data;
+  DataSettings reading = *sweep_from_json(to_json(sweep), sweep.name, overrides).data;
   if (reading.encoding.empty()) reading.encoding = kUtf8;
-  reading.path = request.file;
+  reading.path = file;
   reading.place.clear();
   reading.memory = memory_to_read(options.run);
-  const NewRows rows = parse_new_rows(read_data_text(reading.path, reading.encoding), record.preprocessing.front(),
-                                      reading, request.keep);
-  say_remarks(rows.columns.notices);
+  const std::string text = read_table_text(reading);
+  NewRows rows = parse_new_rows(text, preprocessing, reading, keep);
+  say_remarks(rows.columns.notices, rows.columns.warnings);
+  return rows;
+}
 
-  const Predictor predictor = request.refit ? refitted(sweep, leaderboard, standing, database, options)
-                                            : stored_runs(database, record, standing.trial->number, request.run);
-  if (request.save) write_output(*request.save, to_safetensors(predictor.runs.front()), database);
-  const at::Tensor predictions = predict(sweep, standing.trial->params, predictor.runs, rows.columns);
-  write_output(request.output, predictions_csv(rows, predictions), database);
-  if (const auto failed = predictions.isfinite().all(1).logical_not().sum().item<int64_t>()) {
+Predictions predict_and_score(const ModelSet& set, NewRows rows) {
+  Predictions result{.values = predict(set, rows.columns)};
+  if (const auto failed = result.values.isfinite().all(1).logical_not().sum().item<int64_t>()) {
     say(
         fmt::format("warning: the model's output is not finite in {}, where the prediction is empty. Look there for "
                     "values far outside those that it trained on.",
                     counted(failed, "row")));
   }
-  say(fmt::format("Predicted {} with {}.", counted(rows.lines.size(), "row"), predictor.description));
+  const at::Tensor truth = at::tensor(rows.columns.target.values, at::kDouble);
+  const at::Tensor labelled = truth.isfinite().nonzero().flatten();
+  result.labelled = labelled.numel();
+  if (result.labelled > 0)
+    result.scores = score_predictions(result.values.index_select(0, labelled), truth.index_select(0, labelled), "");
+  result.rows = std::move(rows);
+  return result;
+}
+
+void write_predictions(const Predictions& predictions, const std::string& description, const PredictRequest& request,
+                       const storage::Database* database) {
+  write_output(request.output, predictions_file(predictions.rows, predictions.values, request.output), database);
+  say(fmt::format("Predicted {} with {}.", counted(predictions.rows.lines.size(), "row"), description));
+  std::vector<std::string> scores;
+  for (const auto& [name, value] : predictions.scores) scores.push_back(name + " " + metric_text(value));
+  if (scores.empty()) return;
+  say(fmt::format("On the {} with a known target: {}. Any that the model trained on flatter it.",
+                  counted(predictions.labelled, "row"), fmt::join(scores, ", ")));
+}
+
+void predict_with_file(const PredictRequest& request, const StudyOptions& options) {
+  if (request.name || request.trial || request.run || request.refit) {
+    throw InputError(
+        fmt::format("{} is the whole model, so no sweep, trial or run can be chosen, or trained again.\n"
+                    "Leave out the one or the other.",
+                    *request.model));
+  }
+  check_outputs(request, nullptr);
+  write_predictions(predict_file(load_table_model(*request.model), request.file, request.keep, options), *request.model,
+                    request, nullptr);
+}
+
+}  // namespace
+
+ModelSet load_table_model(const std::filesystem::path& file) {
+  ModelSet set = read_model_file(file);
+  (void)stored_columns(set.preprocessing());
+  if (!set.sweep.own_model) return set;
+  throw InputError(fmt::format("{}: it has the weights of {}, but not its code.\nUse {} with the sweep's database.",
+                               file.string(), set.sweep.own_model->name, spelling.command("predict")));
+}
+
+Predictions predict_file(const ModelSet& set, const std::string& file, const std::vector<std::string>& keep,
+                         const StudyOptions& options) {
+  return predict_and_score(set, read_new_rows(set.sweep, set.preprocessing(), file, keep, options));
+}
+
+void predict_table(const PredictRequest& request, const StudyOptions& options) {
+  check_overrides(request, options);
+  fused::use_one_core();
+  if (request.model) return predict_with_file(request, options);
+  const storage::Database database(options.database);
+  check_outputs(request, &database);
+  const storage::Results results = database.results(database.sweep(request.name).id);
+  const Sweep sweep = sweep_with_code(results.sweep, database, options);
+  const Leaderboard leaderboard(results);
+  const Standing& standing = leaderboard.standing(request.trial);
+  NewRows rows = read_new_rows(sweep, results.sweep.preprocessing.front(), request.file, request.keep, options);
+  Export model = request.refit ? refitted(sweep, leaderboard, standing, database, options)
+                               : export_weights(database, results.sweep.id, request.trial, request.run);
+  model.set.sweep = sweep;
+  if (request.save) write_output(*request.save, model.bytes(), &database);
+  write_predictions(predict_and_score(model.set, std::move(rows)), model.description, request, &database);
 }
 
 }  // namespace hfta::tuner

@@ -65,12 +65,12 @@ Document StudyReader::optuna_study(const Name& name) const {
           file_stem(results.sweep) + "-optuna.log"};
 }
 
-Export StudyReader::weights(const Name& name, std::optional<int64_t> trial, int64_t run) const {
+Export StudyReader::weights(const Name& name, std::optional<int64_t> trial, std::optional<int64_t> run) const {
   return export_weights(database_, id_of(name), trial, run);
 }
 
 void StudyReader::write(const std::string& destination, std::string_view bytes) const {
-  write_output(destination, bytes, database_);
+  write_output(destination, bytes, &database_);
 }
 
 }  // namespace hfta::tuner

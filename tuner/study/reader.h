@@ -29,7 +29,7 @@ class StudyReader {
   [[nodiscard]] std::string arrays(const Name& name, Format format) const;
   [[nodiscard]] Document report(const Name& name) const;
   [[nodiscard]] Document optuna_study(const Name& name) const;
-  [[nodiscard]] Export weights(const Name& name, std::optional<int64_t> trial, int64_t run) const;
+  [[nodiscard]] Export weights(const Name& name, std::optional<int64_t> trial, std::optional<int64_t> run) const;
 
   // To a file, whole or not at all, or to standard output for "-". Refuses to replace a file that a sweep needs.
   void write(const std::string& destination, std::string_view bytes) const;

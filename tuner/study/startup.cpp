@@ -119,6 +119,9 @@ Dataset load_data(const Sweep& sweep, const std::optional<TensorData>& tensors) 
 void describe_and_check_data(const Sweep& sweep, const Dataset& dataset) {
   say(dataset.description());
   say_remarks(dataset.notices(), dataset.warnings());
+  if (sweep.ensemble && dataset.columns().empty()) {
+    throw InputError(sweep.places.at("ensemble") + ": only a table can have an ensemble.\nRemove it.");
+  }
   check_task(sweep, dataset.task());
   say_remarks(check_metrics(sweep, dataset));
   check_models(sweep, dataset.shape());

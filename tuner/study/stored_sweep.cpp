@@ -112,6 +112,7 @@ void keep_stored_reading(Sweep& sweep, const fs::path& database) {
     const DataSettings stored = *sweep_from_json(record.settings, database.string()).data;
     if (stored.dates == DateOrder::kText && sweep.data->dates == DateOrder::kAuto) sweep.data->dates = stored.dates;
     if (stored.encoding.empty() && sweep.data->encoding == kUtf8) sweep.data->encoding.clear();
+    if (stored.infer.empty() && !sweep.data->gives_infer) sweep.data->infer.clear();
     keep_stored_classes(*sweep.data, record);
   } catch (const storage::Error&) {  // NOLINT(bugprone-empty-catch): it has no such sweep, or will be refused later.
   }
@@ -126,7 +127,7 @@ Sweep reconcile(storage::Sweep& record, const Sweep& wanted, const Dataset& data
   if (dataset.fingerprint() == record.data.fingerprint) {
     // These say how to read the table, and it reads the same: they only spell out what was inferred, or the reverse.
     std::vector<std::string> keys = kSpellingKeys;
-    keys.insert(keys.end(), {"target", "task", "columns", "positive"});
+    keys.insert(keys.end(), {"target", "task", "columns", "positive", "infer"});
     for (Change& change : changes.fields) {
       if (std::ranges::any_of(keys, [&](const std::string& key) { return change.field == "data." + key; })) {
         change.kind = Change::Kind::kHarmless;

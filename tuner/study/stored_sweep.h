@@ -25,8 +25,9 @@ void record_settings(storage::Sweep& record, const Sweep& sweep, const storage::
 // If the stored sweep took an array's labels for classes, keeps that, even if they would now be taken for amounts.
 void keep_stored_classes(DataSettings& data, const storage::Sweep& record);
 
-// The same, and if the stored sweep read dates as text, or has no encoding, keeps that unless `sweep` says otherwise.
-// Call it before the data is read. It changes nothing if the database is missing or cannot be read.
+// The same, and if the stored sweep read dates as text, has no encoding or infers nothing, keeps that unless
+// `sweep` says otherwise. Call it before the data is read. It changes nothing if the database is missing or cannot be
+// read.
 void keep_stored_reading(Sweep& sweep, const std::filesystem::path& database);
 
 // What the user has allowed to change in a stored sweep. An override allows its own change, but not edited code.

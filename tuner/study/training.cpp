@@ -10,7 +10,9 @@
 #include "tuner/cluster/slurm/batch_job.h"
 #include "tuner/coordinate/coordinator.h"
 #include "tuner/coordinate/wave_planner.h"
+#include "tuner/study/conclusion.h"
 #include "tuner/study/executors.h"
+#include "tuner/study/refit.h"
 #include "tuner/study/stored_sweep.h"
 #include "tuner/study/study.h"
 #include "tuner/task/own_task.h"
@@ -71,6 +73,9 @@ void remove_stored(storage::Database& database, const storage::Sweep& record) {
   }
   writer.transaction([&] { writer.remove_sweep(); });
   std::error_code ignored;
+  if (const std::filesystem::path model = results.sweep.conclusion.model_file; !model.empty()) {
+    std::filesystem::remove(folder / model.filename(), ignored);
+  }
   for (const std::vector<storage::Run>& runs : results.runs) {
     for (const storage::Run& run : runs) {
       if (!run.checkpoint.empty())
@@ -91,14 +96,17 @@ Outcome train_on(storage::Database& database, storage::Sweep record, const Sweep
   record_settings(record, sweep, database);
   Sweep limited = sweep;
   if (limited.time_limit) limited.time_limit = std::max(*limited.time_limit - seconds_spent, 1e-3);
-  Problem problem(std::move(limited), dataset, settle_options(options.run, record), machine);
+  const RunOptions run_options = settle_options(options.run, record);
+  Problem problem(std::move(limited), dataset, run_options, machine);
   writer.transaction([&] { writer.update_sweep(record); });
 
   // The winner is tested and checked from its kept weights.
   const bool needs_winner = dataset.has_test() || sweep.own_model;
-  Ledger ledger(database, writer, std::max<int64_t>(sweep.checkpoints.keep, needs_winner ? 1 : 0));
+  Ledger ledger(database, writer,
+                std::max<int64_t>({sweep.checkpoints.keep, needs_winner ? 1 : 0, ensemble_candidates(sweep)}));
   const int64_t retried = options.retry_failed ? reset_failed_trials(ledger) : 0;
   if (options.retry_failed) say(fmt::format("Trying {} again.", counted(retried, "failed trial")));
+  if ((retried > 0 || !record.finished) && record.conclusion != storage::Conclusion()) ledger.set_conclusion({});
   if (retried > 0) ledger.commit(record.seconds, false);
   if (!ledger.results().trials.empty() && !ledger.results().sweep.finished) {
     say(fmt::format("Going on with the sweep \"{}\", in which {} ended.", sweep.name,
@@ -122,7 +130,20 @@ Outcome train_on(storage::Database& database, storage::Sweep record, const Sweep
   } else if (stats.ending == Ending::kFinished && ledger.ended() == ended_before) {
     say(fmt::format("The sweep \"{}\" is finished: there is nothing to train.", sweep.name));
   }
-  return {stats.ending, sweep, dataset, ledger.results(), ledger.folder()};
+  Ending ending = stats.ending;
+  if (ending == Ending::kFinished || ending == Ending::kOutOfTime) {
+    const Clock::time_point trained = Clock::now();
+    try {
+      conclude_table(problem, dataset, run_options, ledger);
+    } catch (const RefitInterrupted&) {
+      ending = Ending::kInterrupted;
+    }
+    const storage::Sweep& stored = ledger.results().sweep;
+    if (ledger.has_changes()) {
+      ledger.commit(stored.seconds + std::chrono::duration<double>(Clock::now() - trained).count(), stored.finished);
+    }
+  }
+  return {ending, sweep, dataset, ledger.results(), ledger.folder()};
 }
 
 // A new process can use a GPU that this one has lost, and workers find the trial at fault by themselves. But a client

@@ -19,9 +19,12 @@ using Fields = std::map<std::string, std::string>;
 
 // Any other setting is a conflict.
 const std::map<std::string, Kind> kAllowed = {
-    {"time_limit", Kind::kHarmless},           {"on_failure", Kind::kHarmless}, {"checkpoints.keep", Kind::kHarmless},
-    {"checkpoints.interval", Kind::kHarmless}, {"run_cap", Kind::kExtension},   {"metric.target", Kind::kExtension},
-    {"round_size", Kind::kExtension},          {"try_first", Kind::kExtension}, {"hang_timeout", Kind::kHarmless},
+    {"time_limit", Kind::kHarmless},       {"on_failure", Kind::kHarmless},
+    {"checkpoints.keep", Kind::kHarmless}, {"checkpoints.interval", Kind::kHarmless},
+    {"run_cap", Kind::kExtension},         {"metric.target", Kind::kExtension},
+    {"round_size", Kind::kExtension},      {"try_first", Kind::kExtension},
+    {"hang_timeout", Kind::kHarmless},     {"ensemble.size", Kind::kExtension},
+    {"ensemble.refit", Kind::kExtension},
 };
 
 // A parameter as a person would write it, without the conditions that seldom change.

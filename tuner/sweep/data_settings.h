@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,6 +30,13 @@ enum class DateOrder { kAuto, kDayFirst, kMonthFirst, kYearFirst, kText };
 
 enum class ColumnUse { kNumber, kCategory, kDate, kIgnore };
 
+// What reading a table may conclude from its values. docs/data.md gives the rules.
+enum class Inference { kIdentifiers, kSpellings, kSentinels, kCodes, kUnits, kManyCategories, kDateParts, kTimeOrder };
+
+inline const std::set<Inference> kAllInferences = {
+    Inference::kIdentifiers, Inference::kSpellings,      Inference::kSentinels, Inference::kCodes,
+    Inference::kUnits,       Inference::kManyCategories, Inference::kDateParts, Inference::kTimeOrder};
+
 // The word that sweep files and messages use for a separator or a decimal mark.
 [[nodiscard]] inline std::string_view name_of_mark(char mark) {
   constexpr std::string_view kMarks = ",;\t| :.";
@@ -38,6 +46,9 @@ enum class ColumnUse { kNumber, kCategory, kDate, kIgnore };
 
 // The largest latent vector that a GAN's generator can take.
 inline constexpr int64_t kMostLatent = 256;
+
+// The most quantile bins that a number can be encoded by.
+inline constexpr int64_t kMostBins = 64, kMostSplits = 32;
 
 // The `data` section of a sweep file.
 struct DataSettings {
@@ -61,8 +72,13 @@ struct DataSettings {
   // For a table. Columns are named as the target is.
   std::optional<char> separator;  // Default: inferred, as is the next.
   std::optional<char> decimal;
+  std::optional<std::string> sheet;  // Of a workbook. Default: the only one with cells.
+  bool is_converted = false;         // The text at hand is CSV that was made of another format. This is not stored.
   DateOrder dates = DateOrder::kAuto;
-  std::vector<std::string> missing;  // What means "no value", beside the usual words.
+  std::vector<std::string> missing;      // What means "no value", beside the usual words.
+  std::vector<std::string> not_missing;  // Usual words that are categories here.
+  std::set<Inference> infer = kAllInferences;
+  bool gives_infer = false;  // It is not left to its default. This is not stored.
   std::map<std::string, ColumnUse> columns;
   std::optional<std::string> positive;  // The class that comes second of two.
   bool balances_classes = false;
@@ -84,6 +100,7 @@ struct DataSettings {
 
   DataUse use = DataUse::kRows;
   std::string model = "mlp";  // The model that decided `use`, for messages.
+  bool is_embedded = false;   // The model embeds numbers and categories, and so needs a TableEncoding.
 
   [[nodiscard]] std::filesystem::path folder() const {
     std::error_code is_missing;
@@ -98,8 +115,8 @@ struct DataSettings {
 };
 
 // The keys that say how a file is written. They change nothing but the values that are read from it.
-inline const std::vector<std::string> kSpellingKeys = {"encoding", "header", "separator",
-                                                       "decimal",  "dates",  "missing"};
+inline const std::vector<std::string> kSpellingKeys = {"encoding", "header",  "separator",   "decimal",
+                                                       "dates",    "missing", "not_missing", "sheet"};
 
 // The keys that name files other than `path`.
 inline constexpr auto kOtherFiles = std::to_array<std::pair<const char*, std::filesystem::path DataSettings::*>>({

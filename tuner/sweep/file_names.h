@@ -23,7 +23,8 @@ namespace hfta::tuner {
 }
 
 [[nodiscard]] inline bool is_named_as_table(const std::filesystem::path& file) {
-  return file_type(file) == ".csv" || file_type(file) == ".tsv";
+  const std::string type = file_type(file);
+  return type == ".csv" || type == ".tsv" || type == ".parquet" || type == ".xlsx";
 }
 
 [[nodiscard]] inline bool is_named_as_sweep(const std::filesystem::path& file) {

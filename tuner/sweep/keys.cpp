@@ -13,13 +13,11 @@
 namespace hfta::tuner {
 namespace {
 
-const std::vector<std::string> kKeys = {"name",       "description",     "method",
-                                        "metric",     "run_cap",         "seed",
-                                        "data",       "parameters",      "try_first",
-                                        "hyperband",  "early_terminate", "round_size",
-                                        "repeats",    "patience",        "steps_per_epoch",
-                                        "time_limit", "on_failure",      "checkpoints",
-                                        "layers",     "hang_timeout",    "slurm"};
+const std::vector<std::string> kKeys = {
+    "name",    "description",  "method",          "metric",     "run_cap",         "seed",
+    "data",    "parameters",   "try_first",       "hyperband",  "early_terminate", "round_size",
+    "repeats", "patience",     "steps_per_epoch", "time_limit", "on_failure",      "checkpoints",
+    "layers",  "hang_timeout", "slurm",           "ensemble"};
 
 // These tell Weights & Biases how to launch a script and where to log it.
 const std::vector<std::string> kUnusedKeys = {"program", "command", "project",   "entity",    "apiVersion",
@@ -30,12 +28,13 @@ const std::vector<std::string> kDataKeys = {
     "missing",    "columns",     "positive", "class_weights", "split",     "order_by",        "group_by",
     "validation", "test",        "folds",    "seed",          "labels",    "validation_path", "validation_labels",
     "test_path",  "test_labels", "resize",   "crop_padding",  "flip",      "tokens",          "context",
-    "encoding"};
+    "encoding",   "not_missing", "infer",    "sheet"};
 
 const std::map<std::string, std::vector<std::string>> kSections = {
     {"data", kDataKeys},
     {"metric", {"name", "goal", "target", "summary", "also", "impute", "impute_while_running"}},
     {"checkpoints", {"keep", "interval"}},
+    {"ensemble", {"size", "refit"}},
 };
 
 bool has(const std::vector<std::string>& names, const std::string& name) {

@@ -10,10 +10,16 @@
 namespace hfta::tuner {
 namespace {
 
-const std::map<std::string, DataUse> kUses = {
-    {"mlp", DataUse::kRows},          {"layers", DataUse::kRows},         {"lenet", DataUse::kImages},
-    {"resnet18", DataUse::kImages},   {"mobilenet_v3", DataUse::kImages}, {"transformer", DataUse::kNextToken},
-    {"bert", DataUse::kMaskedTokens}, {"pointnet", DataUse::kClouds},     {"dcgan", DataUse::kGeneration}};
+const std::map<std::string, DataUse> kUses = {{"mlp", DataUse::kRows},
+                                              {"tabular", DataUse::kRows},
+                                              {"layers", DataUse::kRows},
+                                              {"lenet", DataUse::kImages},
+                                              {"resnet18", DataUse::kImages},
+                                              {"mobilenet_v3", DataUse::kImages},
+                                              {"transformer", DataUse::kNextToken},
+                                              {"bert", DataUse::kMaskedTokens},
+                                              {"pointnet", DataUse::kClouds},
+                                              {"dcgan", DataUse::kGeneration}};
 
 const search::Parameter* model_parameter(const Sweep& sweep) {
   const auto found = std::ranges::find(sweep.search.space, find_spec("model"),
@@ -64,6 +70,10 @@ void settle_models(const Node& root, Sweep& sweep) {
   DataSettings& data = *sweep.data;
   data.model = models.front();
   data.use = kUses.at(data.model);
+  data.is_embedded = std::ranges::count(models, "tabular") > 0;
+  if (data.is_embedded && models.size() > 1) {
+    fail(place, "tabular takes its inputs in another form than the other models.", "Give it a sweep of its own.");
+  }
   const auto takes_rows = [](DataUse use) {
     return use == DataUse::kRows || use == DataUse::kImages || use == DataUse::kClouds;
   };

@@ -32,6 +32,29 @@ std::vector<std::string> read_missing(const Node& node) {
   return words;
 }
 
+// Quotes are not needed around NULL, though YAML takes it for no value.
+std::vector<std::string> read_not_missing(const Node& node) {
+  std::vector<std::string> words;
+  for (const Node& word : node.is_list() ? node.children : std::vector{node}) {
+    words.push_back(word.is_null() ? "null" : read_name(word, "a word of data.not_missing"));
+  }
+  return words;
+}
+
+// A list of those to make, or a mapping that switches some off.
+std::set<Inference> read_inferences(const Node& node) {
+  std::set<Inference> chosen = node.is_map() ? kAllInferences : std::set<Inference>();
+  if (node.is_map()) check_keys(node, "data.infer", kInferenceWords);
+  for (const Node& entry : node.is_scalar() ? std::vector{node} : node.children) {
+    if (!node.is_map()) {
+      chosen.insert(static_cast<Inference>(read_word(entry, "data.infer", kInferenceWords)));
+    } else if (!read_flag(entry, "data.infer." + entry.key)) {
+      chosen.erase(static_cast<Inference>(std::ranges::find(kInferenceWords, entry.key) - kInferenceWords.begin()));
+    }
+  }
+  return chosen;
+}
+
 void read_columns(const Node& node, DataSettings& data) {
   if (!node.is_map()) {
     fail(node, fmt::format("data.columns must map columns to what they hold, but is {}.", describe(node)),
@@ -60,6 +83,7 @@ void read_split_kind(const Node& section, DataSettings& data) {
   if (const Node* n = section.get("order_by")) data.order_by = read_name(*n, "data.order_by");
   const Node* split = section.get("split");
   data.in_order = split != nullptr ? read_word(*split, "data.split", {"random", "in_order"}) == 1 : !!data.order_by;
+  if (split != nullptr && !data.in_order) data.infer.erase(Inference::kTimeOrder);
   if (data.order_by && !data.in_order) {
     fail(*split, "a random split has no use for data.order_by.", "Keep one of the two.");
   }
@@ -76,15 +100,19 @@ void read_table_settings(const Node& section, DataSettings& data) {
   if (const Node* n = section.get("dates"))
     data.dates = static_cast<DateOrder>(read_word(*n, "data.dates", kDateWords));
   if (const Node* n = section.get("missing")) data.missing = read_missing(*n);
+  if (const Node* n = section.get("not_missing")) data.not_missing = read_not_missing(*n);
+  if (const Node* n = section.get("infer")) data.infer = read_inferences(*n);
+  data.gives_infer = section.get("infer") != nullptr;
   if (const Node* n = section.get("columns")) read_columns(*n, data);
+  if (const Node* n = section.get("sheet")) data.sheet = read_name(*n, "data.sheet");
   if (const Node* n = section.get("positive")) data.positive = read_name(*n, "data.positive");
   if (const Node* n = section.get("class_weights")) read_class_weights(*n, data);
   read_split_kind(section, data);
 
-  // Stored settings have `dates` whatever the file holds.
+  // Stored settings have `dates` and `infer` whatever the file holds.
   Node given;
   put_table_settings(data, given);
-  std::erase_if(given.children, [](const Node& entry) { return entry.key == "dates"; });
+  std::erase_if(given.children, [](const Node& entry) { return entry.key == "dates" || entry.key == "infer"; });
   if (!given.children.empty()) data.key_for_tables = given.children.front().key;
 }
 
@@ -194,11 +222,18 @@ void put_table_settings(const DataSettings& data, Node& section) {
   };
   if (data.separator) put("separator", std::string(name_of_mark(*data.separator)));
   if (data.decimal) put("decimal", std::string(name_of_mark(*data.decimal)));
-  if (data.use == DataUse::kRows && !data.path.empty()) put("dates", word_for(data.dates, kDateWords));
+  if (data.use == DataUse::kRows && !data.path.empty()) {
+    put("dates", word_for(data.dates, kDateWords));
+    std::vector<std::string> inferences;
+    for (const Inference one : data.infer) inferences.push_back(word_for(one, kInferenceWords));
+    section.set("infer", list_of(inferences));
+  }
+  if (!data.not_missing.empty()) section.set("not_missing", list_of(data.not_missing));
   if (!data.missing.empty()) section.set("missing", list_of(data.missing));
   search::Params uses;
   for (const auto& [name, use] : data.columns) uses[name] = word_for(use, kColumnWords);
   if (!uses.empty()) section.set("columns", to_node(uses));
+  put("sheet", data.sheet);
   put("positive", data.positive);
   if (data.balances_classes) put("class_weights", "balanced");
   if (!data.class_weights.empty()) {

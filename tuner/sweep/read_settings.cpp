@@ -98,6 +98,20 @@ CheckpointSettings read_checkpoints(const Node& node) {
   return checkpoints;
 }
 
+std::optional<EnsembleSettings> read_ensemble(const Node& node, const Sweep& sweep) {
+  if (node.is_scalar() && !read_flag(node, "ensemble")) return std::nullopt;
+  if (sweep.own_model) {
+    fail(node, "an ensemble needs one of the built-in models.",
+         "Remove it. With `checkpoints: {keep: N}`, you can combine the best trials in your own code.");
+  }
+  EnsembleSettings ensemble;
+  if (node.is_scalar()) return ensemble;
+  check_section(node, "ensemble");
+  if (const Node* n = node.get("size")) ensemble.size = read_integer(*n, "ensemble.size", {.min = 1, .max = 256});
+  if (const Node* n = node.get("refit")) ensemble.refit = read_flag(*n, "ensemble.refit");
+  return ensemble;
+}
+
 }  // namespace
 
 Sweep read_settings(const Node& root, Sweep sweep) {
@@ -124,6 +138,10 @@ Sweep read_settings(const Node& root, Sweep sweep) {
   if (const Node* n = root.get("checkpoints")) {
     sweep.checkpoints = read_checkpoints(*n);
     sweep.overrides_keep = n->get("keep") != nullptr && n->get("keep")->is_override;
+  }
+  if (const Node* n = root.get("ensemble")) {
+    sweep.ensemble = read_ensemble(*n, sweep);
+    sweep.places["ensemble"] = n->place;
   }
   if (const Node* n = root.get("hang_timeout")) {
     sweep.hang_timeout = read_duration(*n, "hang_timeout", {.min = 1, .max = 1e9});

@@ -115,6 +115,11 @@ Node resolved_settings(const Sweep& sweep) {
   Node& checkpoints = root.set("checkpoints", {});
   put(checkpoints, "keep", sweep.checkpoints.keep);
   put(checkpoints, "interval", sweep.checkpoints.interval);
+  if (sweep.ensemble) {
+    Node& ensemble = root.set("ensemble", {});
+    put(ensemble, "size", sweep.ensemble->size);
+    put(ensemble, "refit", sweep.ensemble->refit);
+  }
   put_if(root, "hang_timeout", sweep.hang_timeout);
   if (sweep.slurm != SlurmSettings()) root.set("slurm", to_node(sweep.slurm));
   if (sweep.own_model) root.set("own_model", to_node(*sweep.own_model));

@@ -4,8 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
-#include <limits>
 
 #include "common/spelling.h"
 #include "tuner/sweep/file_names.h"
@@ -20,28 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Few rows need folds, or luck picks the winner. Many rows need larger batches, and short epochs to bound the time.
-struct SizeClass {
-  int64_t most_rows;
-  int64_t folds;
-  int64_t batch_size;
-  int64_t epochs;
-  const char* widths;
-  const char* short_cuts;
-};
-
-constexpr const char* kStopEarly = "early_terminate: {min_iter: 5}  # Stops poor trials after epochs 5 and 15.\n";
-constexpr const char* kShortEpochs =
-    "early_terminate: {min_iter: 5}  # Stops poor trials after epochs 5 and 15.\n"
-    "steps_per_epoch: 200  # Each epoch takes the next rows. Raise it to train for longer.\n";
-
-constexpr auto kSizeClasses = std::to_array<SizeClass>({
-    {1'000, 5, 32, 40, "[16, 64]", ""},
-    {5'000, 3, 32, 30, "[32, 128]", ""},
-    {50'000, 1, 128, 20, "[64, 128]", kStopEarly},
-    {std::numeric_limits<int64_t>::max(), 1, 256, 30, "[64, 128]", kShortEpochs},
-});
-
 constexpr double kHeldOutShare = 0.15;
 // These give an accuracy to 0.3 points, and more would only slow each epoch.
 constexpr double kMostHeldOutRows = 30'000;
@@ -55,22 +31,29 @@ name: {name}
 data:  # Paths are relative to this file.
 {data}
 # Other metrics: {other_metrics}.
-metric: {{name: {metric}}}
+metric: {{name: {metric}, summary: best, also: all}}
 method: bayes  # Or random, grid, hyperband.
-run_cap: 96  # Trials in all.
-round_size: 32  # Trials proposed at once. Those of one shape train together, so few shapes are fastest.
-{short_cuts}# time_limit: 30m
+run_cap: {trials}  # Trials in all.
+round_size: {round_size}  # Trials proposed at once.
+patience: {patience}  # A trial ends after this many epochs with no better score.
+{short_epochs}# time_limit: 30m
 seed: 0
+# The model to ship is the mean of this many picks among the trials, each trained again on all the rows.
+ensemble: {{size: {ensemble}, refit: true}}
 
 parameters:  # Each is one value, a list or a range.
-  model: mlp
-  width: {widths}
-  depth: 2  # Hidden layers.
-  dropout: {{min: 0, max: 0.5}}
+  model: tabular
+  width: {width}
+  depth: 3  # Hidden layers.
+  bins: [{bins}]  # Even ones, for each column of numbers.
+  splits: {splits}  # The most further edges, at which the target changes.
+{l1}{link}  activation: [relu, gelu]
+  dropout: {{min: 0, max: 0.3}}
   optimizer: adamw
-  lr: {{distribution: log_uniform_values, min: 3e-4, max: 0.05}}
-  weight_decay: {{distribution: log_uniform_values, min: 1e-3, max: 1}}
+  lr: {{distribution: log_uniform_values, min: 2e-3, max: 0.02}}
+  weight_decay: {{distribution: log_uniform_values, min: 0.03, max: 1}}
   schedule: cosine
+  interval: step
   batch_size: {batch_size}
   epochs: {epochs}
 )";
@@ -107,7 +90,7 @@ std::string target_override(const std::string& column) { return "data.target=" +
 Starter::Starter(const fs::path& table, std::span<const std::string> overrides) {
   std::vector<std::string> of_data;
   std::ranges::copy_if(overrides, std::back_inserter(of_data), is_data_override);
-  const std::string least = fmt::format("{{method: grid, parameters: {{epochs: 1}}, data: {}}}", yaml_path(table));
+  const std::string least = fmt::format("{{method: grid, parameters: {{model: tabular}}, data: {}}}", yaml_path(table));
   const Sweep sweep = parse_sweep(least, kStarterName, of_data);
   if (!sweep.data || !sweep.data->target) {
     fail(table.string(), "this is a table, so it needs a target.",
@@ -154,18 +137,34 @@ std::string Starter::default_lines(const TableOutline& outline, int64_t folds) c
 }
 
 std::string Starter::text(const TableOutline& outline, const fs::path& folder) const {
-  const SizeClass& size = *std::ranges::lower_bound(kSizeClasses, outline.rows, {}, &SizeClass::most_rows);
-  const std::string metric = outline.task == TaskKind::kClassification ? "val_accuracy" : "val_rmse";
+  const StarterSizes size = starter_sizes(outline);
+  const std::string metric = outline.task == TaskKind::kClassification ? "val_loss" : "val_rmse";
   std::vector<std::string> others;
   for (const MetricSpec& other : kMetrics) {
     if (other.name == metric || !other.name.starts_with("val_")) continue;
     if (other.task.value_or(outline.task) == outline.task) others.push_back(other.name);
   }
-  return fmt::format(kStarter, fmt::arg("name", yaml_text(plain_stem(data_.path) + "-" + lower_case(*data_.target))),
-                     fmt::arg("data", given_lines(folder) + default_lines(outline, size.folds)),
-                     fmt::arg("metric", metric), fmt::arg("other_metrics", fmt::join(others, ", ")),
-                     fmt::arg("short_cuts", size.short_cuts), fmt::arg("widths", size.widths),
-                     fmt::arg("batch_size", size.batch_size), fmt::arg("epochs", size.epochs));
+  const std::string l1 =
+      size.most_l1 == 0
+          ? ""
+          : fmt::format(
+                "  l1: {{distribution: log_uniform_values, min: {:.0e}, max: {:.0e}}}  # It drops noisy inputs.\n",
+                size.most_l1 / 40, size.most_l1);
+  const std::string short_epochs =
+      size.steps_per_epoch == 0
+          ? ""
+          : fmt::format("steps_per_epoch: {}  # Each epoch takes the next rows. Raise it to train for longer.\n",
+                        size.steps_per_epoch);
+  return fmt::format(
+      kStarter, fmt::arg("name", yaml_text(plain_stem(data_.path) + "-" + lower_case(*data_.target))),
+      fmt::arg("data", given_lines(folder) + default_lines(outline, size.folds)), fmt::arg("metric", metric),
+      fmt::arg("other_metrics", fmt::join(others, ", ")), fmt::arg("trials", size.trials),
+      fmt::arg("round_size", size.trials > 32 ? 16 : 8), fmt::arg("patience", (size.epochs + 2) / 3),
+      fmt::arg("short_epochs", short_epochs), fmt::arg("ensemble", size.ensemble), fmt::arg("width", size.width),
+      fmt::arg("bins", fmt::join(size.bins, ", ")), fmt::arg("splits", size.splits), fmt::arg("l1", l1),
+      fmt::arg("link",
+               outline.is_skewed ? "  link: [identity, log]  # The second suits a target with a long tail.\n" : ""),
+      fmt::arg("batch_size", size.batch_size), fmt::arg("epochs", size.epochs));
 }
 
 }  // namespace hfta::tuner

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "tuner/sweep/starter_sizes.h"
 #include "tuner/sweep/sweep.h"
 
 // The default sweep of a table. It is the text of a sweep file, which `init` writes and `run TABLE` reads.
@@ -19,12 +20,6 @@ inline constexpr const char* kStarterName = "default sweep";
 
 // The override that names the target, whatever characters its name has.
 [[nodiscard]] std::string target_override(const std::string& column);
-
-// What the default sweep depends on, and only reading the table can tell.
-struct TableOutline {
-  int64_t rows = 0;
-  TaskKind task = TaskKind::kClassification;
-};
 
 class Starter {
  public:

@@ -34,6 +34,11 @@ struct CheckpointSettings {
   double interval = 30;  // Seconds between two checkpoints of a live trial. May be 0 or a fraction.
 };
 
+struct EnsembleSettings {
+  int64_t size = 16;   // How many times a trial is picked, the same or another.
+  bool refit = false;  // Whether each pick is then trained again on all the rows.
+};
+
 // A sweep file, read and checked, with every default filled in. docs/sweep-files.md describes each key.
 struct Sweep {
   std::string name;  // Default: the file's name without its extension.
@@ -48,6 +53,7 @@ struct Sweep {
   std::optional<double> time_limit;        // Seconds.
   OnFailure on_failure = OnFailure::kContinue;
   CheckpointSettings checkpoints;
+  std::optional<EnsembleSettings> ensemble;
   std::optional<double> hang_timeout;  // Seconds. See tuner/cluster/worker_pool.h.
   SlurmSettings slurm;
   search::Params defaults;  // What `trial_settings` gives the parameters that a trial lacks.
@@ -57,7 +63,7 @@ struct Sweep {
   bool gives_strict = false;          // early_terminate.strict is not left to its default.
   std::vector<std::string> notices;   // For standard error. Each starts with its place, and has no prefix.
   std::vector<std::string> warnings;  // The same, for what is probably a mistake.
-  // Of "", "method", "metric", "layers" and each "parameters.NAME", for messages.
+  // Of "", "method", "metric", "layers", "ensemble" and each "parameters.NAME", for messages.
   std::map<std::string, std::string> places;
 
   [[nodiscard]] int64_t runs_per_trial() const { return repeats * (data ? data->folds : 1); }

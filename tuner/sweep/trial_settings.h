@@ -15,6 +15,10 @@ struct TrialSettings {
   int64_t depth = 0;
   std::string activation;  // relu, leaky_relu, elu, gelu, silu, tanh or sigmoid
   double dropout = 0;
+  int64_t bins = 0;
+  int64_t splits = 0;
+  double l1 = 0;
+  std::string link;  // identity or log
   double width_multiplier = 0;
   int64_t heads = 0;
   int64_t feedforward = 0;

@@ -13,6 +13,8 @@ inline const std::vector<std::string> kTaskWords = {"classification", "regressio
 inline const std::vector<std::string> kTokenWords = {"characters", "words"};
 inline const std::vector<std::string> kDateWords = {"auto", "day_first", "month_first", "year_first", "text"};
 inline const std::vector<std::string> kColumnWords = {"number", "category", "date", "ignore"};
+inline const std::vector<std::string> kInferenceWords = {"identifiers", "spellings",       "sentinels",  "codes",
+                                                         "units",       "many_categories", "date_parts", "time_order"};
 inline const std::vector<std::string> kOnFailureWords = {"continue", "stop"};
 
 template <typename Enum>

@@ -9,6 +9,7 @@
 #include "models/mlp.h"
 #include "models/mobilenet.h"
 #include "models/resnet.h"
+#include "models/tabular.h"
 #include "models/transformer.h"
 #include "tuner/task/objectives.h"
 
@@ -17,13 +18,25 @@ namespace {
 
 using models::Network;
 
+models::MlpOptions mlp_options(const TrialSettings& trial, const TaskShape& shape) {
+  return {.inputs = shape.inputs(),
+          .outputs = shape.outputs,
+          .width = trial.width,
+          .depth = trial.depth,
+          .activation = trial.activation,
+          .dropout = trial.dropout};
+}
+
+Network tabular(const TrialSettings& trial, const TaskShape& shape) {
+  std::vector<models::TabularInput> inputs;
+  for (const TableEncoding::Input& input : shape.encoding->inputs) {
+    inputs.push_back({.categories = input.categories, .edges = input.edges(trial.bins, trial.splits)});
+  }
+  return models::make_tabular(inputs, mlp_options(trial, shape));
+}
+
 Network mlp(const TrialSettings& trial, const TaskShape& shape) {
-  auto module = std::make_shared<models::Mlp>(models::MlpOptions{.inputs = shape.inputs(),
-                                                                 .outputs = shape.outputs,
-                                                                 .width = trial.width,
-                                                                 .depth = trial.depth,
-                                                                 .activation = trial.activation,
-                                                                 .dropout = trial.dropout});
+  auto module = std::make_shared<models::Mlp>(mlp_options(trial, shape));
   return {module, [module](const at::Tensor& x) { return module->forward(x.dim() > 2 ? x.flatten(1) : x); }};
 }
 
@@ -110,9 +123,8 @@ Network bert(const TrialSettings& trial, const TaskShape& shape) {
 
 // The sweep reader lets no other names get here.
 const std::map<std::string, Network (*)(const TrialSettings&, const TaskShape&)> kNetworks = {
-    {"mlp", mlp},           {"layers", listed_layers},      {"lenet", lenet},
-    {"resnet18", resnet18}, {"mobilenet_v3", mobilenet_v3}, {"transformer", transformer},
-    {"bert", bert}};
+    {"mlp", mlp},           {"tabular", tabular},           {"layers", listed_layers},    {"lenet", lenet},
+    {"resnet18", resnet18}, {"mobilenet_v3", mobilenet_v3}, {"transformer", transformer}, {"bert", bert}};
 
 }  // namespace
 
@@ -129,7 +141,9 @@ fused::Task build_task(const TrialSettings& trial, const TaskShape& shape) {
                                                 .dropout = trial.dropout}),
                          trial, shape);
   }
-  return supervised_task(kNetworks.at(trial.model)(trial, shape), trial, shape);
+  fused::Task task = supervised_task(kNetworks.at(trial.model)(trial, shape), trial, shape);
+  if (trial.l1 > 0) add_l1_penalty(task, "numbers.weight", trial.l1);
+  return task;
 }
 
 }  // namespace hfta::tuner

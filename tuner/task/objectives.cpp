@@ -2,6 +2,9 @@
 
 #include <ATen/ops/tensor.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "models/losses.h"
 
 namespace hfta::tuner {
@@ -21,6 +24,12 @@ std::vector<at::Tensor> class_scores(const at::Tensor& logits, const at::Tensor&
   std::vector scores{models::cross_entropy(logits, labels), models::accuracy(logits, labels)};
   if (shape.labelled_share < 1) scores[1] = scores[1].div(shape.labelled_share);
   return with_outputs(std::move(scores), logits, shape);
+}
+
+std::vector<at::Tensor> amount_scores(const at::Tensor& predictions, const at::Tensor& targets,
+                                      const TaskShape& shape) {
+  return with_outputs({models::squared_error(predictions, targets), models::absolute_error(predictions, targets)},
+                      predictions, shape);
 }
 
 fused::Task classification(const models::Network& network, double label_smoothing, const TaskShape& shape) {
@@ -45,18 +54,40 @@ fused::Task regression(const models::Network& network, const TaskShape& shape) {
         return std::vector{models::squared_error(network.forward(batch[0]), batch[1])};
       },
       [network, shape](const fused::Batch& batch) {
-        const at::Tensor predictions = network.forward(batch[0]);
-        return with_outputs(
-            {models::squared_error(predictions, batch[1]), models::absolute_error(predictions, batch[1])}, predictions,
-            shape);
+        return amount_scores(network.forward(batch[0]), batch[1], shape);
       });
+}
+
+// The network gives the logarithm of the target over its mean, both measured from the origin. The loss is Poisson's
+// deviance. Unlike the squared error of a logarithm, it is least at the mean and allows a target of 0.
+fused::Task regression_with_log_link(const models::Network& network, const TaskShape& shape) {
+  const double mean = std::max(-shape.encoding->target_origin, 1e-6);
+  const double most = std::log(2 * (1 + std::max(shape.encoding->target_most, 0.0) / mean));
+  const auto amounts = [=](const at::Tensor& x) { return network.forward(x).clamp_max(most).exp().sub(1).mul(mean); };
+  const auto deviance = [=](const fused::Batch& batch) {
+    const at::Tensor logs = network.forward(batch[0]), ratios = batch[1].div(mean).add(1).clamp_min(1e-12);
+    const at::Tensor halves = logs.exp().sub(logs.mul(ratios)).add(ratios.mul(ratios.log().sub(1)));
+    return std::vector{halves.mean().mul(2 * mean * mean)};  // Near the mean, this is the squared error.
+  };
+  return fused::make_task(network.module, deviance,
+                          [=](const fused::Batch& batch) { return amount_scores(amounts(batch[0]), batch[1], shape); });
 }
 
 }  // namespace
 
 fused::Task supervised_task(const models::Network& network, const TrialSettings& trial, const TaskShape& shape) {
-  if (shape.kind == TaskKind::kRegression) return regression(network, shape);
+  if (shape.kind == TaskKind::kRegression)
+    return (trial.link == "log" ? regression_with_log_link : regression)(network, shape);
   return classification(network, trial.label_smoothing, shape);
+}
+
+void add_l1_penalty(fused::Task& task, std::string_view name, double factor) {
+  const auto found = std::ranges::find(task.weights, name, &fused::NamedTensor::name);
+  if (found == task.weights.end()) return;
+  fused::StepFunction& run = task.phases.front().run;
+  run = [run, weight = found->tensor, factor](const fused::Batch& batch) {
+    return std::vector{run(batch).front().add(weight.abs().sum().mul(factor))};
+  };
 }
 
 fused::Task pointnet_task(const models::PointNet& network, const TrialSettings& trial, const TaskShape& shape) {

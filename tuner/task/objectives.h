@@ -16,6 +16,9 @@ namespace hfta::tuner {
 [[nodiscard]] fused::Task supervised_task(const models::Network& network, const TrialSettings& trial,
                                           const TaskShape& shape);
 
+// Adds `factor` times the absolute sum of that weight, if the task has it, to the training loss.
+void add_l1_penalty(fused::Task& task, std::string_view name, double factor);
+
 [[nodiscard]] fused::Task pointnet_task(const models::PointNet& network, const TrialSettings& trial,
                                         const TaskShape& shape);
 

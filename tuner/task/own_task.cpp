@@ -116,7 +116,7 @@ void inspect_model(Sweep& sweep, const Dataset& dataset) {
   const std::vector<Trial> trials = search::typical_trials(sweep.search, kTrialsToTry);
   std::string first_failure;
   // Some code needs more than a few rows, and some just those of a batch.
-  for (const auto [has_many_rows, has_fixed_rows] : {std::pair(false, false), {true, false}, {false, true}}) {
+  for (const auto& [has_many_rows, has_fixed_rows] : {std::pair(false, false), {true, false}, {false, true}}) {
     model.has_fixed_rows = has_fixed_rows;
     for (auto trial = trials.begin(); trial != trials.end(); ++trial) {
       const int64_t batch_size = std::min(trial_settings(sweep, trial->params).batch_size, fold.train.size());

@@ -46,8 +46,9 @@ fused::Recipe make_recipe(const Sweep& sweep, const search::Params& params, int6
   TrialSettings trial = trial_settings(sweep, params);
   trial.seed += repeat;
   fused::Recipe recipe{.build = [trial, shape] { return build_task(trial, shape); },
-                       .key = fmt::format("{} {} {} {} {}", trial.model, to_json(model_sizes(trial)),
-                                          to_json(layers_node(trial.layers)), trial.label_smoothing, trial.precision),
+                       .key = fmt::format("{} {} {} {} {} {}", trial.model, to_json(model_sizes(trial)),
+                                          to_json(layers_node(trial.layers)), trial.label_smoothing, trial.precision,
+                                          shape.encoding ? shape.encoding->hash : 0),
                        .seed = trial.seed,
                        .precision = kPrecisions.at(trial.precision)};
   add_optimizers(recipe, sweep, trial, shape.kind, steps_per_epoch);

@@ -71,6 +71,10 @@ std::optional<std::pair<c10::DeviceType, int>> parse_device(const std::string& n
 c10::Device choose_device(const std::string& name, const Gpus& gpus) {
   if (name == "cpu" || (name == "auto" && (gpus.count == 0 || !gpus.are_supported))) return c10::kCPU;
   const auto parsed = parse_device(name);
+  if (!parsed && name.starts_with("tpu") && c10::get_privateuse1_backend() != "tpu") {
+    throw InputError(fmt::format("{}: PyTorch finds no TPU.\nOn a machine that has one, install the package torch-tpu.",
+                                 spell("device", name)));
+  }
   if (!parsed) {
     throw InputError(
         fmt::format("{}: \"{}\" is not a device.\nUse auto, cpu, cuda, cuda:N, or another of PyTorch's, such as xpu.",

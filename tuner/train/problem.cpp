@@ -131,7 +131,10 @@ Feed Problem::feed(const search::Params& params, int64_t run) const {
 }
 
 fused::Recipe Problem::recipe(const search::Params& params, int64_t run) const {
-  return make_recipe(sweep_, params, run % sweep_.repeats, shape_, batches(feed(params, run))->steps_per_epoch());
+  const Feed its_feed = feed(params, run);
+  TaskShape shape = shape_;
+  shape.encoding = fold(its_feed).encoding;
+  return make_recipe(sweep_, params, run % sweep_.repeats, std::move(shape), batches(its_feed)->steps_per_epoch());
 }
 
 std::shared_ptr<fused::Fuser> Problem::fuser(const Feed& feed, const Rows& scored) {

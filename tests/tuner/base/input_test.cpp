@@ -144,7 +144,7 @@ TEST(Text, AnArchiveThatIsCountedBeforeItIsKeptComesOutWhole) {
 }
 
 TEST(Text, BinaryFilesAreNamedForWhatTheyAre) {
-  EXPECT_THAT(refusal("PK\x03\x04 and so on"), HasSubstr("save it as CSV"));
+  EXPECT_THAT(refusal("PK\x03\x04 and so on"), HasSubstr("zip archive. Unpack it"));
   EXPECT_THAT(refusal("SQLite format 3\0..."s), HasSubstr("SQLite database"));
   EXPECT_THAT(refusal("a,b\r1,2\r3,\0004\r"s), HasSubstr("f:3: this line is not text in utf-8: it holds a zero byte."));
 }

@@ -83,7 +83,7 @@ TEST(Dataset, TextGapsAndConstantsBecomeTheInputsThatItsJsonDescribes) {
   const auto json = nlohmann::json::parse(fold.preprocessing);
   EXPECT_EQ(json.at("target").dump(), R"({"classes":["bat","cat"],"column":"kind","number":2})");
   EXPECT_EQ(json.at("inputs")[1].dump(), R"({"category":"blue","column":"colour","factor":1.0,"mean":0.0,"number":3})");
-  EXPECT_EQ(json.at("inputs")[3].dump(), R"({"column":"same","factor":0.0,"mean":0.1,"number":4})");
+  EXPECT_EQ(json.at("inputs")[3].dump(), R"({"column":"same","factor":0.0,"mean":0.1,"number":4,"range":[0.1,0.1]})");
 
   const double mean = json.at("inputs")[0].at("mean");
   const double factor = json.at("inputs")[0].at("factor");

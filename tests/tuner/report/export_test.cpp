@@ -126,7 +126,7 @@ TEST_F(Exports, EachTrialsBestEpochGivesItsLeaderboardScore) {
   int scored_before_the_end = 0;
   for (const Standing& standing : leaderboard.standings) {
     const auto trial = standing.is_winner ? std::nullopt : std::optional(standing.trial->number);
-    ExportedModel model(export_weights(database_, 1, trial, 0).bytes);
+    ExportedModel model(export_weights(database_, 1, trial, 0).bytes());
     EXPECT_EQ(model.metadata("trial").at("number"), standing.trial->number);
     EXPECT_EQ(model.count_tensors(), 2 * model.metadata("model").at("depth").get<size_t>() + 2);
     const json classes = model.metadata("preprocessing").at("target").at("classes");
@@ -149,7 +149,7 @@ TEST_F(Exports, TheRunsOfFoldsAndRepeatsAverageToTheScoreInTheTargetsUnits) {
   train("amount", "data: {path: table.csv, folds: 3}\nmetric: {name: val_rmse, goal: minimize}\nrepeats: 2");
   double mean_error = 0;
   for (int64_t run = 0; run < 6; ++run) {
-    ExportedModel model(export_weights(database_, 1, std::nullopt, run).bytes);
+    ExportedModel model(export_weights(database_, 1, std::nullopt, run).bytes());
     const json target = model.metadata("preprocessing").at("target");
     const std::vector<int64_t> rows = split_->rows(model.metadata("trial").at("fold")).validation;
     double squares = 0;

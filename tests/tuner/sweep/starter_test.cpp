@@ -11,34 +11,46 @@ namespace hfta::tuner {
 namespace {
 
 // As it is read back from a file in `folder`.
-Sweep started(const std::string& table, const std::vector<std::string>& overrides, TableOutline outline = {500},
+Sweep started(const std::string& table, const std::vector<std::string>& overrides, const TableOutline& outline = {500},
               const std::filesystem::path& folder = {}) {
   return parse_sweep(decode_text(Starter(table, overrides).text(outline, folder), "s.yaml"), folder / "s.yaml");
 }
 
 TEST(Starter, SuitsEachTaskAndSizeWithNoRemark) {
   for (const TaskKind task : {TaskKind::kClassification, TaskKind::kRegression}) {
-    for (const int64_t rows : {6, 1'000, 1'001, 5'000, 5'001, 50'001, 1'000'000, 300'000'000}) {
+    for (const int64_t rows : {6, 500, 501, 8'000, 8'001, 60'001, 1'000'000, 300'000'000}) {
       SCOPED_TRACE(rows);
       const Sweep sweep = started("in/wine.csv.gz", {"data.target=Quality"}, {rows, task});
       EXPECT_NO_THROW(check_task(sweep, task));
       EXPECT_EQ(sweep.name, "wine-quality");
-      EXPECT_EQ(sweep.metric.name, task == TaskKind::kRegression ? "val_rmse" : "val_accuracy");
+      EXPECT_EQ(sweep.metric.name, task == TaskKind::kRegression ? "val_rmse" : "val_loss");
       EXPECT_THAT(sweep.notices, testing::IsEmpty());
       EXPECT_THAT(sweep.warnings, testing::IsEmpty());
-      EXPECT_EQ(sweep.data->folds > 1, rows <= 5'000);
+      EXPECT_EQ(sweep.data->folds > 1, rows <= 8'000);
       EXPECT_NEAR(sweep.data->test * rows, std::min(0.15 * rows, 30'000.0), 0.5);
-      EXPECT_EQ(sweep.steps_per_epoch.has_value(), rows > 50'000);
+      EXPECT_EQ(sweep.steps_per_epoch.has_value(), rows >= 1'000'000);
     }
   }
+}
+
+TEST(Starter, AWiderTableGetsFewerBinsAndThenFewerEpochs) {
+  const auto sizes = [](int64_t inputs) {
+    return starter_sizes({.rows = 50'000, .inputs = inputs, .count_bins = [inputs](int64_t bins, int64_t splits) {
+                            return inputs * (bins + splits);
+                          }});
+  };
+  EXPECT_EQ(sizes(5).bins.back(), 32);
+  EXPECT_LT(sizes(100).bins.back(), 32);
+  EXPECT_THAT(sizes(3000).bins, testing::ElementsAre(0));
+  EXPECT_LT(sizes(3000).epochs, sizes(5).epochs);
 }
 
 TEST(Starter, TheGoalFollowsAChangeOfMetric) {
   const std::string text =
       Starter("t.csv", std::vector<std::string>{"data.target=y"}).text({100, TaskKind::kClassification});
-  EXPECT_EQ(parse_sweep(text, "s.yaml").search.goal, search::Goal::kMaximize);
-  EXPECT_EQ(parse_sweep(text, "s.yaml", std::vector<std::string>{"metric.name=val_loss"}).search.goal,
-            search::Goal::kMinimize);
+  EXPECT_EQ(parse_sweep(text, "s.yaml").search.goal, search::Goal::kMinimize);
+  EXPECT_EQ(parse_sweep(text, "s.yaml", std::vector<std::string>{"metric.name=val_auc"}).search.goal,
+            search::Goal::kMaximize);
 }
 
 TEST(Starter, QuotesNamesThatYamlWouldMisread) {

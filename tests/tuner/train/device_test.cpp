@@ -32,7 +32,8 @@ TEST(Device, AnAbsentOneIsRefusedWithWhatIsMissing) {
   EXPECT_THAT(device_or_error("cuda", {}), HasSubstr("this build has no CUDA"));
   EXPECT_THAT(device_or_error("cuda", {.are_supported = true}), HasSubstr("no GPU was found"));
   EXPECT_THAT(device_or_error("cuda:256", {.are_supported = true, .count = 2}), HasSubstr("last GPU here is cuda:1"));
-  for (const char* name : {"gpu", "cuda:", "cuda:-1", "cuda:0x", "tpu", ""}) {
+  EXPECT_THAT(device_or_error("tpu", {}), HasSubstr("install the package torch-tpu"));
+  for (const char* name : {"gpu", "cuda:", "cuda:-1", "cuda:0x", ""}) {
     EXPECT_THAT(device_or_error(name, {.are_supported = true, .count = 2}), HasSubstr("is not a device")) << name;
   }
 }

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "tuner/cluster/child.h"
+#include "tuner/base/child.h"
 
 namespace hfta::tuner {
 namespace {

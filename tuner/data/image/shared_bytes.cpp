@@ -94,8 +94,9 @@ void SharedBytes::fail_if_known(std::string_view wanted) const {
 
 void SharedBytes::fail_as_not(std::string_view wanted) const {
   fail_if_known(wanted);
+  const std::string_view start = view.substr(0, 6);
   fail(fmt::format("this is not {}: it starts with the bytes {:02x}.", wanted,
-                   fmt::join(std::as_bytes(std::span(view.substr(0, 6))), " ")));
+                   fmt::join(std::vector<unsigned char>(start.begin(), start.end()), " ")));
 }
 
 SharedBytes share_bytes(std::string name, std::string bytes) {

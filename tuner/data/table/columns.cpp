@@ -6,6 +6,9 @@
 
 #include "search/random.h"
 #include "tuner/base/error.h"
+#include "tuner/data/table/leaks.h"
+#include "tuner/data/table/notation.h"
+#include "tuner/data/table/spellings.h"
 #include "tuner/data/table/target.h"
 
 namespace hfta::tuner {
@@ -22,9 +25,10 @@ Columns parse_columns(std::string_view text, const DataSettings& settings) {
     remove_totals(table);
   }
   table.blank(MissingWords(settings));
-  remove_rows_without_target(table, target);
+  infer_notations(table, target, chosen_uses(table, target, settings), settings);
+  remove_rows_without_target(table, target, ColumnReader(table, settings));
 
-  ColumnReader reader(table, settings.decimal);
+  ColumnReader reader(table, settings);
   Columns columns{.target = read_target(table, target, reader, settings),
                   .has_header = table.has_header,
                   .width = table.columns.back().number,
@@ -36,9 +40,11 @@ Columns parse_columns(std::string_view text, const DataSettings& settings) {
     throw InputError(
         fmt::format("{}: no row has a target, so nothing can be scored on it.\nGive a file with targets.", file));
   }
-  note_misspellings(table, table.columns[target], columns.target, /*rare_rows=*/4);
+  note_misspellings(table, table.columns[target], columns.target);
   read_inputs(table, reader, settings, columns);
   columns.notices = std::move(table.notices);
+  columns.warnings = std::move(table.warnings);
+  std::ranges::move(warn_of_leaks(columns, table.file), std::back_inserter(columns.warnings));
   return columns;
 }
 
@@ -48,6 +54,7 @@ std::string fingerprint(const Columns& columns) {
     hash = search::derive(search::derive(hash, static_cast<uint64_t>(origin)), rows);
   const auto add = [&](const Column& column) {
     hash = search::derive(hash, column.categories.size());
+    for (const std::string& part : column.parts) hash = search::derive(hash, part);
     for (const double value : column.values) hash = hash_value(hash, value);
   };
   add(columns.target);

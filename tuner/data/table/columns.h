@@ -17,12 +17,14 @@ struct Columns {
   Column target;               // Has categories if the task is classification. No value is missing.
   bool has_header = false;
   std::vector<std::string> notices;
+  std::vector<std::string> warnings;
   RowCounts added;   // Of the validation and test files, whose rows come last, in that order.
   size_t width = 0;  // The number of the table's last column.
   bool has_decimal_commas = false;
   std::vector<ColumnDecision> decisions;  // For every column of the table.
-  std::vector<double> split_keys;    // Each row's group, numbered as they first appear, or its value of `order_by`.
-  std::vector<uint64_t> row_hashes;  // To find duplicate rows. Identifiers and ignored columns do not count.
+  std::vector<double> split_keys;  // Each row's group, numbered as they first appear, or its value of `order_by`.
+  std::optional<std::string> time_column;  // The dates that the rows were found to follow. They are the split's keys.
+  std::vector<uint64_t> row_hashes;        // To find duplicate rows. Identifiers and ignored columns do not count.
 
   [[nodiscard]] size_t rows() const { return target.values.size(); }
   [[nodiscard]] TaskKind task() const {
@@ -37,6 +39,9 @@ struct Columns {
 
 // 16 hex digits from the values alone.
 [[nodiscard]] std::string fingerprint(const Columns& columns);
+
+// What `columns` in the settings says, by a column's number. Throws InputError if it names no input.
+[[nodiscard]] std::map<size_t, ColumnUse> chosen_uses(const Table& table, size_t target, const DataSettings& settings);
 
 // Decides what each column but the target is, and fills in what `columns` says of them. Its target is already read.
 // Empties the table's cells as it goes, and adds to its notices. Throws InputError if no input is left.

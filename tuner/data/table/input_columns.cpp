@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <unordered_set>
 
 #include "tuner/base/error.h"
 #include "tuner/base/suggest.h"
 #include "tuner/data/table/cells.h"
+#include "tuner/data/table/column_kinds.h"
 #include "tuner/data/table/date_columns.h"
+#include "tuner/data/table/parts.h"
+#include "tuner/data/table/spellings.h"
 #include "tuner/data/table/target.h"
 #include "tuner/data/table/values.h"
 #include "tuner/sweep/words.h"
@@ -18,32 +20,22 @@
 namespace hfta::tuner {
 namespace {
 
-constexpr size_t kMostCategories = 100;
-constexpr size_t kMostChosenCategories = 10'000;  // In a column that the settings call a category.
+constexpr size_t kMostSparseCategories = 100;  // More need kLeastRowsPerCategory, on average.
+constexpr size_t kLeastRowsPerCategory = 4;
+constexpr size_t kMostOneHotCategories = 1000;
+constexpr size_t kMostCategories = 10'000;  // For a model that embeds them, or if the settings ask for them.
+constexpr size_t kLeastEmbeddedCategories = 33;
 constexpr int64_t kMostInputs = 1'000'000;
 constexpr size_t kAlwaysFewCategories = 10;
 constexpr size_t kNamesInANotice = 8;
 
-bool is_named_as_identifier(const Column& column, bool has_header) {
-  const std::string name = folded(column.name);
-  if (name.empty() || name == "#") return has_header;
-  if (name == "id" || name == "index" || name == "unnamed:0" || name == "rownames" || name == "rownumber") return true;
-  const bool has_ending = name.ends_with("id") && column.name.size() > 2;
-  return has_ending && (column.name.ends_with("Id") || column.name.ends_with("ID") ||
-                        folded(column.name.substr(column.name.size() - 3)) == "id");
-}
-
-// Identifiers are left out, because in a sorted table they leak the target.
-bool is_identifier(const Column& column, bool has_header) {
-  std::unordered_set<double> seen;
-  return !column.dates && is_named_as_identifier(column, has_header) &&
-         std::ranges::all_of(column.values, [&](double v) { return v == std::floor(v) && seen.insert(v).second; });
-}
-
-bool is_row_index(const Column& column) {
-  const auto breaks = [](double a, double b) { return b != a + 1; };
-  return column.use() == ColumnUse::kNumber && column.values.size() > kAlwaysFewCategories &&
-         std::ranges::adjacent_find(column.values, breaks) == column.values.end();
+const TextColumn& find_input(const Table& table, size_t target_number, const std::string& name, std::string_view key,
+                             const DataSettings& settings) {
+  const TextColumn& text = table.columns[find_column(table, name, fmt::format("for `{}`", key), settings)];
+  if (text.number != target_number) return text;
+  throw InputError(
+      fmt::format("{}`{}` names {}, which is the target.\nName another column. `task` says what the target holds.",
+                  settings.at(), key, text.label()));
 }
 
 // Rows with no value are each a group of their own.
@@ -62,10 +54,13 @@ class InputReader {
  public:
   InputReader(Table& table, ColumnReader& reader, const DataSettings& settings, Columns& columns)
       : table_(table), reader_(reader), dates_(table, settings.dates), settings_(settings), columns_(columns) {
-    for (const auto& [name, use] : settings.columns) chosen_[find_input(name, "columns").number] = use;
-    if (settings.order_by) columns.split_keys = read_order(find_input(*settings.order_by, "order_by"));
+    const size_t target = columns.target.number;
+    chosen_ = chosen_uses(table, std::ranges::find(table.columns, target, &TextColumn::number) - table.columns.begin(),
+                          settings);
+    if (settings.order_by)
+      columns.split_keys = read_order(find_input(table, target, *settings.order_by, "order_by", settings));
     if (settings.group_by) {
-      const TextColumn& text = find_input(*settings.group_by, "group_by");
+      const TextColumn& text = find_input(table, target, *settings.group_by, "group_by", settings);
       columns.split_keys = number_groups(reader.read_levels(text));
       group_ = text.number;
     }
@@ -84,19 +79,39 @@ class InputReader {
       throw InputError(fmt::format("{}{}: no column is left to learn from. Add one of numbers or categories.",
                                    table_.notices.empty() ? "" : table_.notices.back() + "\n", table_.file));
     }
-    note("text became one input per category", texts_);
-    note("dates became numbers of days", days_);
+    note("text became categories", texts_);
+    note("dates became numbers", days_);
     note("missing values became the training rows' mean, or no category", gaps_);
   }
 
  private:
-  const TextColumn& find_input(const std::string& name, std::string_view key) const {
-    const TextColumn& text = table_.columns[find_column(table_, name, fmt::format("for `{}`", key), settings_)];
-    if (text.number != columns_.target.number) return text;
-    throw InputError(
-        fmt::format("{}`{}` names {}, which is the target.\nName another column. `task` says what the "
-                    "target holds.",
-                    settings_.at(), key, text.label()));
+  [[nodiscard]] bool infers(Inference what) const { return settings_.infer.contains(what); }
+
+  [[nodiscard]] bool has_too_many(size_t categories, size_t rows) const {
+    if (categories <= kMostSparseCategories) return categories > kAlwaysFewCategories && categories * 2 > rows;
+    return !infers(Inference::kManyCategories) || categories * kLeastRowsPerCategory > rows ||
+           categories > (settings_.is_embedded ? kMostCategories : kMostOneHotCategories);
+  }
+
+  Column infer_and_read(const TextColumn& text) {
+    if (settings_.dates != DateOrder::kText && holds_dates(text.cells)) return dates_.read(text);
+    if (!infers(Inference::kCodes) || !holds_codes(text)) return reader_.read(text);
+    table_.notices.push_back(
+        fmt::format("{}: {} holds codes. If they are amounts, set it to `number` in `columns` under `data`.",
+                    table_.file, text.label()));
+    return reader_.read_levels(text);
+  }
+
+  // A random split would score a model on days whose neighbours it has seen.
+  void follow_time_order(const Column& column) {
+    const bool has_own_split = settings_.in_order || settings_.group_by || !table_.other_files.empty();
+    if (has_own_split || columns_.time_column || !infers(Inference::kTimeOrder) || !is_in_time_order(column)) return;
+    columns_.time_column = column.name.empty() ? std::to_string(column.number) : column.name;
+    columns_.split_keys = column.values;
+    table_.notices.push_back(fmt::format(
+        "{}: the rows follow the dates of {}, so models are scored on the latest rows. If new rows will not be later "
+        "ones, set `split: random` under `data`.",
+        table_.file, column.label()));
   }
 
   std::vector<double> read_order(const TextColumn& text) {
@@ -114,11 +129,11 @@ class InputReader {
     if (use == ColumnUse::kDate) return dates_.read(text);
     if (use == ColumnUse::kNumber) return reader_.read_numbers(text);
     Column column = reader_.read_levels(text);
-    if (column.categories.size() <= kMostChosenCategories) return column;
+    if (column.categories.size() <= kMostCategories) return column;
     throw InputError(
         fmt::format("{}{} has {} different values, and the most for categories is {}.\n"
                     "Set it to `ignore` in `columns`, or merge its rare values.",
-                    settings_.at(), text.label(), column.categories.size(), kMostChosenCategories));
+                    settings_.at(), text.label(), column.categories.size(), kMostCategories));
   }
 
   void read_one(const TextColumn& text) {
@@ -127,28 +142,27 @@ class InputReader {
     if (is_chosen && chosen->second == ColumnUse::kIgnore) return leave_out(text, "`columns` says so", false);
     if (!is_chosen && text.number == group_) return leave_out(text, "it names the groups of the split");
 
-    const bool is_date = !is_chosen && settings_.dates != DateOrder::kText && holds_dates(text.cells);
-    Column column = is_chosen ? read_as(text, chosen->second) : is_date ? dates_.read(text) : reader_.read(text);
+    Column column = is_chosen ? read_as(text, chosen->second) : infer_and_read(text);
     const size_t present = column.values.size() - column.missing();
     const size_t categories = column.categories.size();
-    const bool has_too_many =
-        categories > kMostCategories || (categories > kAlwaysFewCategories && categories * 2 > present);
     if (present == 0) return leave_out(text, "it has no values");
-    if (!is_chosen && is_identifier(column, table_.has_header)) {
-      return leave_out(text, "it is an identifier");
+    // In a sorted table, an identifier gives the target away.
+    if (!is_chosen && is_named_identifier(column, table_.has_header)) return leave_out(text, "it is an identifier");
+    const bool is_only_input = table_.columns.size() == 2;
+    if (!is_chosen && !is_only_input && infers(Inference::kIdentifiers) && has_values_of_identifier(column)) {
+      return leave_out(
+          text, "its numbers are an identifier's. If they are amounts, set it to `number` in `columns` under `data`");
     }
     add_to_hashes(column);  // Rows that differ only in free text are not duplicates.
-    if (!is_chosen && has_too_many) {
+    if (!is_chosen && has_too_many(categories, present)) {
       return leave_out(
           text, fmt::format("its {} different texts in {} rows are too many for categories", categories, present));
     }
-    if (!is_chosen && is_row_index(column)) {
-      table_.notices.push_back(
-          fmt::format("{}: {} is an input, but rises by 1 in each row. If it numbers them, set it to `ignore` in "
-                      "`columns` under `data`.",
-                      table_.file, text.label()));
-    }
-    note_misspellings(table_, text, column, categories <= kAlwaysFewCategories ? 1 : 0);
+    note_misspellings(table_, text, column);
+    follow_time_order(column);
+    column.is_embedded = settings_.is_embedded && categories >= kLeastEmbeddedCategories;
+    if (column.dates && infers(Inference::kDateParts)) column.parts = date_parts(column);
+    if (settings_.is_embedded && categories == 0 && column.missing() > 0) column.parts.emplace_back(kMissingPart);
     add_input(text, std::move(column));
   }
 
@@ -228,6 +242,14 @@ class InputReader {
 };
 
 }  // namespace
+
+std::map<size_t, ColumnUse> chosen_uses(const Table& table, size_t target, const DataSettings& settings) {
+  std::map<size_t, ColumnUse> chosen;
+  for (const auto& [name, use] : settings.columns) {
+    chosen[find_input(table, table.columns[target].number, name, "columns", settings).number] = use;
+  }
+  return chosen;
+}
 
 void read_inputs(Table& table, ColumnReader& reader, const DataSettings& settings, Columns& columns) {
   InputReader(table, reader, settings, columns).read_all();

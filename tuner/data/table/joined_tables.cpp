@@ -4,9 +4,9 @@
 #include <map>
 
 #include "tuner/base/error.h"
-#include "tuner/base/text.h"
 #include "tuner/data/table/cells.h"
 #include "tuner/data/table/table.h"
+#include "tuner/data/table/table_file.h"
 
 namespace hfta::tuner {
 namespace {
@@ -55,7 +55,8 @@ void append_file(Table& table, const std::filesystem::path& file, Origin origin,
   settings.path = file;
   settings.header = table.has_header;
   settings.memory -= table.bytes;
-  Table other = parse_table(read_data_text(file, settings.encoding), settings);
+  const std::string text = read_table_text(settings);
+  Table other = parse_table(text, settings);
   take_header(other, settings);
   if (!table.has_header && other.columns.back().number != table.columns.back().number) {
     throw InputError(fmt::format("{}: it has {} columns, but {} has {}.\nGive both the same columns.", other.file,

@@ -12,6 +12,7 @@
 #include "tuner/base/text.h"
 #include "tuner/data/table/cells.h"
 #include "tuner/data/table/preprocessing.h"
+#include "tuner/data/table/table_file.h"
 #include "tuner/data/table/target.h"
 
 namespace hfta::tuner {
@@ -102,13 +103,15 @@ Rows make_rows(const Columns& columns, const Preprocessing& preprocessing, const
   return {.features = features.to(device), .targets = targets.to(device)};
 }
 
-Fold table_fold(const Columns& columns, const FoldRows& rows, c10::Device device) {
-  const Preprocessing preprocessing(columns, rows.train);
+Fold table_fold(const Columns& columns, const FoldRows& rows, bool is_embedded, c10::Device device) {
+  const Preprocessing preprocessing(columns, rows.train, is_embedded);
+  const std::string json = preprocessing.json();
   return {.train = make_rows(columns, preprocessing, rows.train, device),
           .validation = make_rows(columns, preprocessing, rows.validation, device),
           .test = make_rows(columns, preprocessing, rows.test, device),
           .target_scale = preprocessing.target_scale(),
-          .preprocessing = preprocessing.json()};
+          .preprocessing = json,
+          .encoding = is_embedded ? stored_encoding(json) : nullptr};
 }
 
 void check_table_settings(const DataSettings& settings) {
@@ -127,6 +130,7 @@ void check_table_settings(const DataSettings& settings) {
 TaskShape shape_of_table(const Columns& columns, std::span<const int64_t> weighed, const DataSettings& settings) {
   TaskShape shape = shape_of_columns(columns);
   shape.class_weights = weigh_classes(columns.target, weighed, settings);
+  if (settings.is_embedded) shape.encoding = stored_encoding(Preprocessing(columns, weighed, true).json());
   return shape;
 }
 
@@ -137,22 +141,29 @@ int64_t bytes_of_fold(const Columns& columns) {
 LoadedData unsplit_table(const std::shared_ptr<const Columns>& columns, const DataSettings& settings) {
   FoldRows rows{.train = std::vector<int64_t>(columns->rows())};
   std::iota(rows.train.begin(), rows.train.end(), 0);
-  return {
-      .shape = shape_of_table(*columns, rows.train, settings),
-      .bytes = bytes_of_fold(*columns),
-      .fold = [columns, rows](int64_t /*index*/, c10::Device device) { return table_fold(*columns, rows, device); }};
+  return {.shape = shape_of_table(*columns, rows.train, settings),
+          .bytes = bytes_of_fold(*columns),
+          .fold = [columns, rows, settings](int64_t /*index*/, c10::Device device) {
+            return table_fold(*columns, rows, settings.is_embedded, device);
+          }};
+}
+
+Columns read_table_columns(DataSettings settings) {
+  const std::string text = read_table_text(settings);
+  return parse_columns(text, settings);
 }
 
 }  // namespace
 
 TaskShape shape_of_columns(const Columns& columns) {
-  return {.kind = columns.task(), .row = {count_inputs(columns)}, .outputs = columns.target.inputs()};
+  return {.kind = columns.task(),
+          .row = {count_inputs(columns)},
+          .outputs = std::max<int64_t>(1, std::ssize(columns.target.categories))};
 }
 
 LoadedData load_table(const DataSettings& settings) {
   check_table_settings(settings);
-  const auto columns =
-      std::make_shared<const Columns>(parse_columns(read_data_text(settings.path, settings.encoding), settings));
+  const auto columns = std::make_shared<const Columns>(read_table_columns(settings));
   const Split split = split_table(*columns, settings);
   FoldRows last = split.rows(split.folds() - 1);
   // All folds share one loss, so its class weights are computed from the rows of all.
@@ -160,6 +171,7 @@ LoadedData load_table(const DataSettings& settings) {
   return {.shape = shape_of_table(*columns, last.train, settings),
           .folds = split.folds(),
           .has_test = !last.test.empty(),
+          .is_in_order = settings.in_order || columns->time_column.has_value(),
           .bytes = split.folds() * bytes_of_fold(*columns),
           .description = describe(*columns, split, settings),
           .notices = columns->notices,
@@ -167,8 +179,10 @@ LoadedData load_table(const DataSettings& settings) {
           .columns = columns->decisions,
           .classes = columns->target.categories,
           .fingerprint = fingerprint(*columns),
-          .fold = [columns, split](int64_t index,
-                                   c10::Device device) { return table_fold(*columns, split.rows(index), device); },
+          .fold =
+              [columns, split, settings](int64_t index, c10::Device device) {
+                return table_fold(*columns, split.rows(index), settings.is_embedded, device);
+              },
           .unsplit = std::bind_front(unsplit_table, columns, settings)};
 }
 
@@ -177,14 +191,19 @@ Split split_table(const Columns& columns, const DataSettings& settings) {
   counts[Origin::kMain] = static_cast<int64_t>(columns.rows());
   for (const auto& [origin, rows] : columns.added) counts[Origin::kMain] -= rows;
   const bool has_classes = columns.task() == TaskKind::kClassification;
-  return {counts, has_classes ? std::span(columns.target.values) : std::span<const double>(), settings,
+  DataSettings splitting = settings;
+  if (columns.time_column) {
+    splitting.in_order = true;
+    splitting.order_by = columns.time_column;
+  }
+  return {counts, has_classes ? std::span(columns.target.values) : std::span<const double>(), splitting,
           columns.split_keys};
 }
 
 std::vector<std::string> warn_of_split(const Columns& columns, const Split& split, const DataSettings& settings) {
   const FoldRows rows = split.rows(0);
   const std::string fold = split.folds() > 1 ? " in the first fold" : "";
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings = columns.warnings;
   if (columns.task() == TaskKind::kClassification) warn_of_classes(columns, rows, fold, settings, warnings);
   warn_of_duplicates(columns, rows, fold, settings, warnings);
   return warnings;

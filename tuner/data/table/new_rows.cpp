@@ -15,7 +15,9 @@
 #include "tuner/base/unicode.h"
 #include "tuner/data/table/cells.h"
 #include "tuner/data/table/date_columns.h"
+#include "tuner/data/table/notation.h"
 #include "tuner/data/table/preprocessing.h"
+#include "tuner/data/table/spellings.h"
 #include "tuner/data/table/target.h"
 
 namespace hfta::tuner {
@@ -81,13 +83,16 @@ std::vector<double> read_known_categories(Table& table, const TextColumn& text, 
   // A spreadsheet saves true as TRUE, so case is ignored, except between categories that differ only in case.
   std::unordered_map<std::string, double> in_any_case;
   for (const auto& [category, index] : known) {
-    const auto [entry, is_new] = in_any_case.emplace(caseless(category), index);
+    const auto [entry, is_new] = in_any_case.emplace(plain_spelling(category), index);
     if (!is_new) entry->second = std::nan("");
   }
   const auto index_of = [&](const std::string& category) {
     if (const auto exact = known.find(category); exact != known.end()) return exact->second;
-    const auto alike = in_any_case.find(caseless(category));
-    return alike != in_any_case.end() ? alike->second : std::nan("");
+    const auto alike = in_any_case.find(plain_spelling(category));
+    if (alike != in_any_case.end()) return alike->second;
+    const std::vector<std::string>& all = input.categories;
+    const bool are_truths = all.size() == 2 && truth_of(all[0]) && truth_of(all[1]) == !*truth_of(all[0]);
+    return are_truths && truth_of(category) ? (truth_of(category) == truth_of(all[0]) ? 0.0 : 1.0) : std::nan("");
   };
   const auto is_level = [](const std::string& category) {
     const std::optional<double> number = parse_number(category, '.');
@@ -95,12 +100,14 @@ std::vector<double> read_known_categories(Table& table, const TextColumn& text, 
   };
   Column found =
       std::ranges::all_of(input.categories, is_level) ? reader.read_levels(text) : reader.read_categories(text);
+  std::vector<double> indices(found.categories.size());
+  std::ranges::transform(found.categories, indices.begin(), index_of);
   std::set<std::string> unseen;
   size_t unseen_rows = 0;
   for (double& value : found.values) {
     if (std::isnan(value)) continue;
     const std::string& category = found.categories[static_cast<size_t>(value)];
-    value = index_of(category);
+    value = indices[static_cast<size_t>(value)];
     if (!std::isnan(value)) continue;
     unseen.insert(in_quotes(category));
     ++unseen_rows;
@@ -112,6 +119,43 @@ std::vector<double> read_known_categories(Table& table, const TextColumn& text, 
                     list_names(std::vector(unseen.begin(), unseen.end()), kUnseenShown)));
   }
   return std::move(found.values);
+}
+
+std::vector<double> read_as_trained(Table& table, TextColumn text, const Column& input, ColumnReader& reader,
+                                    const DateReader& dates) {
+  if (input.dates) return dates.read(text, *input.dates).values;
+  if (!input.categories.empty()) return read_known_categories(table, text, input, reader);
+  remove_notation(text, input.notation);
+  return reader.read_numbers(text).values;
+}
+
+// Null if it has none.
+const TextColumn* find_labels(const Table& table, const Columns& trained, bool by_name) {
+  const auto found = std::ranges::find_if(table.columns, [&](const TextColumn& text) {
+    if (!by_name) return table.width >= trained.width && text.number == trained.target.number;
+    const auto is_input = [&](const Column& input) { return input.name == text.name; };
+    return folded(text.name) == folded(trained.target.name) && std::ranges::none_of(trained.inputs, is_input);
+  });
+  return found == table.columns.end() ? nullptr : &*found;
+}
+
+// A model's answer for a value that is farther outside those it knows than they are wide is a guess.
+void warn_of_far_rows(Table& table, const Columns& columns) {
+  constexpr size_t kMostShown = 8;
+  std::vector<std::string> shown;
+  size_t count = 0;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    const auto far = std::ranges::find_if(columns.inputs, [&](const Column& input) {
+      const auto [least, most] = input.known_range.value_or(std::pair(0.0, 0.0));
+      return least < most && (input.values[row] < least - (most - least) || input.values[row] > most + (most - least));
+    });
+    if (far == columns.inputs.end() || ++count > kMostShown) continue;
+    shown.push_back(fmt::format("line {} in {}", table.lines[row], far->label()));
+  }
+  if (count == 0) return;
+  table.warnings.push_back(fmt::format(
+      "{}: in {}, a value is far outside those that the model trained on, so do not trust the prediction: {}{}.",
+      table.file, counted(count, "row"), list_names(shown), count > kMostShown ? " and others" : ""));
 }
 
 // In a table of one column, a comma or a semicolon is no separator.
@@ -138,27 +182,31 @@ NewRows parse_new_rows(std::string_view text, std::string_view preprocessing, Da
 
   const bool by_name = table.has_header && columns.has_header;
   const Matches matches = by_name ? match_by_name(table, columns) : match_by_place(table, columns);
-  ColumnReader reader(table, settings.decimal, columns.has_decimal_commas);
+  settings.infer.clear();  // The model's columns say all.
+  ColumnReader reader(table, settings, columns.has_decimal_commas);
   const DateReader dates(table, settings.dates);
   std::vector<std::string> gaps;
   for (size_t i = 0; Column& input : columns.inputs) {
     const TextColumn* match = matches[i++];
-    if (match == nullptr) {
-      input.values.assign(table.rows(), std::nan(""));
-    } else if (input.dates) {
-      input.values = dates.read(*match, *input.dates).values;
-    } else {
-      input.values = input.categories.empty() ? reader.read_numbers(*match).values
-                                              : read_known_categories(table, *match, input, reader);
-    }
+    input.values = match != nullptr ? read_as_trained(table, *match, input, reader, dates)
+                                    : std::vector(table.rows(), std::nan(""));
     if (const size_t missing = input.missing(); missing > 0 && input.categories.empty()) {
-      gaps.push_back(fmt::format("{} ({})", TextColumn{input.name, input.number}.label(), missing));
+      gaps.push_back(fmt::format("{} ({})", input.label(), missing));
     }
   }
   if (!gaps.empty()) {
     table.notices.push_back(
         fmt::format("{}: missing values became the training rows' mean: {}.", table.file, list_names(gaps)));
   }
+  if (const TextColumn* labels = find_labels(table, columns, by_name)) {
+    try {
+      columns.target.values = read_as_trained(table, *labels, columns.target, reader, dates);
+    } catch (const InputError& error) {
+      table.warnings.push_back(fmt::format("the predictions are not scored. {}", error.what()));
+    }
+  }
+  warn_of_far_rows(table, columns);
+  columns.warnings = std::move(table.warnings);
   columns.notices = std::move(table.notices);
   rows.lines = std::move(table.lines);
   return rows;

@@ -12,7 +12,7 @@ namespace hfta::tuner {
 
 // A table to make predictions for, read as the table that a model trained on was.
 struct NewRows {
-  Columns columns;             // The inputs have values. A category that the model does not know is missing.
+  Columns columns;             // Its target has values only if the table has labels. An unknown category is missing.
   std::vector<int64_t> lines;  // Of each row.
   std::vector<TextColumn> kept;
 };

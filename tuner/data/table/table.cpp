@@ -156,10 +156,7 @@ InputError Table::mistake(size_t row, const TextColumn& column, std::string_view
 void Table::blank(const MissingWords& words) {
   if (words.empty()) return;
   for (TextColumn& column : columns) {
-    Cells cells;
-    for (size_t row = 0; row < rows(); ++row)
-      cells.push_back(words.contains(column.cells[row]) ? "" : column.cells[row]);
-    column.cells = std::move(cells);
+    column.cells.rewrite([&](std::string_view cell) { return words.contains(cell) ? "" : cell; });
   }
 }
 
@@ -177,7 +174,7 @@ void Table::remove(const std::vector<bool>& rows) {
 
 Table parse_table(std::string_view text, const DataSettings& settings, size_t least_columns) {
   const std::string file = settings.path.string();
-  const Sample sample = sample_records(text, settings.separator);
+  const Sample sample = sample_records(text, settings.is_converted ? ',' : settings.separator);
   if (sample.records.empty()) throw InputError(fmt::format("{}: the file is empty.\nExport the table again.", file));
   const size_t titles = count_title_records(sample, settings.header.value_or(true));
   const Width width = find_width(std::span(sample.records).subspan(titles), sample.usual_cells);

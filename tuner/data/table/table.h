@@ -22,6 +22,14 @@ class Cells {
   // Leaves out the rows that are marked.
   void remove(const std::vector<bool>& rows);
 
+  // Replaces each cell by what `change` makes of it.
+  template <typename Change>
+  void rewrite(const Change& change) {
+    Cells changed;
+    for (size_t row = 0; row < size(); ++row) changed.push_back(change((*this)[row]));
+    *this = std::move(changed);
+  }
+
   [[nodiscard]] size_t size() const { return ends_.size() - 1; }
   [[nodiscard]] bool all_empty() const { return text_.empty(); }
   [[nodiscard]] std::string_view operator[](size_t row) const {
@@ -33,10 +41,17 @@ class Cells {
   std::vector<uint32_t> ends_ = {0};
 };
 
+// How a column writes its numbers.
+struct Notation {
+  std::string unit;               // After each, in the form that `unit_of` gives.
+  std::vector<double> sentinels;  // They stand for no value.
+};
+
 struct TextColumn {
   std::string name;   // Empty if it has none.
   size_t number = 0;  // Its place in the file, from 1.
   Cells cells;
+  Notation notation;  // What has been taken out of the cells.
 
   // `column "age"` or `column 5`, for messages.
   [[nodiscard]] std::string label() const;
@@ -50,9 +65,10 @@ struct Table {
   size_t width = 0;   // Its number of columns, with the empty ones, which `columns` lacks.
   int64_t bytes = 0;  // About the most memory that reading it takes, with its text.
   std::vector<TextColumn> columns;
-  std::vector<int64_t> lines;        // Of each row.
-  std::vector<std::string> notices;  // What was skipped or guessed so far.
-  std::vector<Origin> origins;       // Of each row, in rising order. Empty while all are from `file`.
+  std::vector<int64_t> lines;         // Of each row.
+  std::vector<std::string> notices;   // What was skipped or guessed so far.
+  std::vector<std::string> warnings;  // What is likely to make scores mislead.
+  std::vector<Origin> origins;        // Of each row, in rising order. Empty while all are from `file`.
   std::map<Origin, std::string> other_files;
 
   [[nodiscard]] size_t rows() const { return lines.size(); }

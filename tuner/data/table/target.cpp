@@ -10,6 +10,7 @@
 #include "tuner/base/suggest.h"
 #include "tuner/base/unicode.h"
 #include "tuner/data/table/cells.h"
+#include "tuner/data/table/spellings.h"
 
 namespace hfta::tuner {
 namespace {
@@ -27,6 +28,7 @@ size_t find_class(const Column& target, const std::string& name, std::string_vie
   auto found = std::ranges::find(classes, composed(name));
   if (found == classes.end() && number) found = std::ranges::find(classes, level_of(*number));
   if (found == classes.end() && !number) found = std::ranges::find(classes, folded(name), folded);
+  if (found == classes.end() && truth_of(name)) found = std::ranges::find(classes, truth_of(name), truth_of);
   if (found != classes.end()) return found - classes.begin();
   std::vector<std::string> shown(classes.size());
   std::ranges::transform(classes, shown.begin(), in_quotes);
@@ -34,6 +36,7 @@ size_t find_class(const Column& target, const std::string& name, std::string_vie
                                in_quotes(name), list_names(shown)));
 }
 
+constexpr size_t kLeastDoubtfulClasses = 4;
 constexpr size_t kMostInferredClasses = 20;
 constexpr size_t kMostDoubtfulClasses = 200;
 
@@ -76,6 +79,12 @@ bool numbers_are_classes(Table& table, const TextColumn& column, const std::vect
         "{}: the target, {}, has {} different whole numbers. If they are classes, set `task: classification`.",
         table.file, column.label(), distinct.size()));
   }
+  if (distinct.size() >= kLeastDoubtfulClasses && distinct.size() <= kMostInferredClasses) {
+    table.notices.push_back(fmt::format(
+        "{}: the target's whole numbers, {} to {}, are taken for classes. If they are counts or amounts, set `task: "
+        "regression` under `data`.",
+        table.file, distinct.front(), distinct.back()));
+  }
   return distinct.size() <= kMostInferredClasses;
 }
 
@@ -104,13 +113,15 @@ size_t find_target(const Table& table, const DataSettings& settings) {
                          : table.columns.size() - 1;
 }
 
-void remove_rows_without_target(Table& table, size_t target) {
+void remove_rows_without_target(Table& table, size_t target, const ColumnReader& reader) {
   const TextColumn& column = table.columns[target];
   std::vector<bool> missing(table.rows());
   size_t numbers = 0;
   for (size_t row = 0; row < table.rows(); ++row) numbers += is_number(column.cells[row]) ? 1 : 0;
-  const auto is_absent = numbers > 0 && holds_only_numbers(column.cells) ? is_missing_number : is_missing;
-  for (size_t row = 0; row < table.rows(); ++row) missing[row] = is_absent(column.cells[row]);
+  const bool are_numbers = numbers > 0 && holds_only_numbers(column.cells);
+  for (size_t row = 0; row < table.rows(); ++row) {
+    missing[row] = are_numbers ? is_missing_number(column.cells[row]) : reader.is_absent(column.cells[row]);
+  }
   const size_t count = std::count(missing.begin(), missing.end(), true);
   if (count == 0) return;
   const size_t first = std::find(missing.begin(), missing.end(), true) - missing.begin();
@@ -118,8 +129,15 @@ void remove_rows_without_target(Table& table, size_t target) {
     throw InputError(fmt::format("{}: the target, {}, has no values.\nName another with `target` under `data`.",
                                  table.place(first), column.label()));
   }
-  table.notices.push_back(fmt::format("{}: left out {} with no target, such as this one with {}.", table.place(first),
-                                      counted(count, "row"), in_quotes(column.cells[first])));
+  const std::string_view cell = column.cells[first];
+  const std::string news = fmt::format("{}: left out {} with no target, such as this one with {}.", table.place(first),
+                                       counted(count, "row"), in_quotes(cell));
+  if (are_numbers || cell.empty()) {
+    table.notices.push_back(news);
+  } else {
+    table.warnings.push_back(
+        fmt::format("{} If that is a class, set `not_missing: [{}]` under `data`.", news, in_quotes(cell)));
+  }
   table.remove(missing);
 }
 

@@ -18,8 +18,8 @@ namespace hfta::tuner {
 // The same for the column that the settings name, or else the last.
 [[nodiscard]] size_t find_target(const Table& table, const DataSettings& settings);
 
-// Leaves out, with a notice, the rows that have no target. Throws InputError if none remain.
-void remove_rows_without_target(Table& table, size_t target);
+// Leaves out the rows that have no target, and says so. Throws InputError if none remain.
+void remove_rows_without_target(Table& table, size_t target, const ColumnReader& reader);
 
 // The target with no missing values: for classification as categories, which are the classes, and for regression as
 // numbers. Throws InputError if it does not suit the task, or does not vary.

@@ -15,43 +15,10 @@
 #include "tuner/base/suggest.h"
 #include "tuner/base/unicode.h"
 #include "tuner/data/table/cells.h"
+#include "tuner/data/table/spellings.h"
 
 namespace hfta::tuner {
 namespace {
-
-constexpr size_t kMostShown = 5;
-
-void note_rare(Table& table, const TextColumn& text, const Column& column, size_t rare_rows) {
-  std::vector<size_t> counts(column.categories.size());
-  std::vector<int64_t> first_lines(counts.size());
-  for (size_t row = 0; row < column.values.size(); ++row) {
-    if (std::isnan(column.values[row])) continue;
-    const auto category = static_cast<size_t>(column.values[row]);
-    if (counts[category]++ == 0) first_lines[category] = table.lines[row];
-  }
-  std::vector<std::string> rare;
-  for (size_t i = 0; i < counts.size(); ++i) {
-    if (counts[i] > rare_rows) continue;
-    rare.push_back(fmt::format("{} ({}, from line {})", in_quotes(column.categories[i]), counted(counts[i], "row"),
-                               first_lines[i]));
-  }
-  if (rare.empty()) return;
-  table.notices.push_back(fmt::format("{}: {} has rare values, which may be slips: {}.", table.file, text.label(),
-                                      list_names(rare, kMostShown)));
-}
-
-void note_lookalikes(Table& table, const TextColumn& text, const Column& column) {
-  std::map<std::string, std::string_view> seen;
-  for (const std::string& category : column.categories) {
-    if (is_number(category)) continue;
-    // The grades A and A- differ.
-    const auto [other, added] = seen.try_emplace(folded(category) + (category.ends_with('-') ? "-" : ""), category);
-    if (added) continue;
-    table.notices.push_back(fmt::format("{}: {} and {} in {} count as different. If they are one, spell them alike.",
-                                        table.file, in_quotes(other->second), in_quotes(category), text.label()));
-    return;
-  }
-}
 
 constexpr double kNoValue = std::numeric_limits<double>::quiet_NaN();
 constexpr size_t kRowsSampledForDecimalMark = 1000;
@@ -139,8 +106,8 @@ bool holds_only_numbers(const Cells& cells) {
   return true;
 }
 
-ColumnReader::ColumnReader(Table& table, std::optional<char> decimal, bool expects_commas)
-    : table_(table), decimal_(decimal) {
+ColumnReader::ColumnReader(Table& table, const DataSettings& settings, bool expects_commas)
+    : table_(table), settings_(settings) {
   for (const TextColumn& column : table.columns) {
     const DecimalMarkCounts marks = count_marks(column.cells, kRowsSampledForDecimalMark);
     comma_votes_ += marks.comma - marks.point;
@@ -150,7 +117,7 @@ ColumnReader::ColumnReader(Table& table, std::optional<char> decimal, bool expec
 
 // The setting decides, then a column's own cells, then the rest of the table, then the separator.
 char ColumnReader::decimal_mark(const TextColumn& column) {
-  if (decimal_) return *decimal_;
+  if (settings_.decimal) return *settings_.decimal;
   const bool has_comma = holds_comma(column.cells);
   if (!has_comma && comma_votes_ <= 0) return '.';
   const DecimalMarkCounts marks = count_marks(column.cells, column.cells.size());
@@ -165,12 +132,13 @@ char ColumnReader::decimal_mark(const TextColumn& column) {
 }
 
 Column ColumnReader::read(const TextColumn& column) {
-  return is_text(column.cells) ? read_categories(column) : read_numbers(column);
+  const bool are_truths = settings_.infer.contains(Inference::kSpellings) && holds_truths(column.cells);
+  return are_truths || is_text(column.cells) ? read_categories(column) : read_numbers(column);
 }
 
 Column ColumnReader::read_numbers(const TextColumn& column, std::string_view fix) {
   const char mark = decimal_mark(column);
-  Column result{.name = column.name, .number = column.number};
+  Column result{.name = column.name, .number = column.number, .notation = column.notation};
   result.values.reserve(column.cells.size());
   for (size_t row = 0; row < column.cells.size(); ++row) {
     const std::string_view cell = column.cells[row];
@@ -183,7 +151,7 @@ Column ColumnReader::read_numbers(const TextColumn& column, std::string_view fix
     }
     if (!value && is_number(cell)) {
       throw mistake(
-          decimal_ ? "has another decimal mark than `decimal` says" : "has another decimal mark than the rest",
+          settings_.decimal ? "has another decimal mark than `decimal` says" : "has another decimal mark than the rest",
           fmt::format("Write all the column's numbers with \"{}\".", mark));
     }
     if (!value && !is_missing_number(cell)) {
@@ -199,7 +167,7 @@ Column ColumnReader::read_numbers(const TextColumn& column, std::string_view fix
 Column ColumnReader::read_categories(const TextColumn& column) {
   std::unordered_map<std::string_view, double> indices;
   for (size_t row = 0; row < column.cells.size(); ++row) {
-    if (!is_missing(column.cells[row])) indices.try_emplace(column.cells[row]);
+    if (!is_absent(column.cells[row])) indices.try_emplace(column.cells[row]);
   }
   Column result{.name = column.name, .number = column.number};
   std::vector<std::pair<std::string, double*>> spellings;
@@ -216,7 +184,13 @@ Column ColumnReader::read_categories(const TextColumn& column) {
     const auto found = indices.find(column.cells[row]);
     result.values.push_back(found == indices.end() ? kNoValue : found->second);
   }
+  if (settings_.infer.contains(Inference::kSpellings)) merge_spellings(table_, column, result);
   return result;
+}
+
+bool ColumnReader::is_absent(std::string_view cell) const {
+  const auto is_cell = [&](const std::string& word) { return caseless(word) == caseless(cell); };
+  return is_missing(cell) && std::ranges::none_of(settings_.not_missing, is_cell);
 }
 
 Column ColumnReader::read_levels(const TextColumn& column) {
@@ -228,12 +202,6 @@ Column ColumnReader::read_levels(const TextColumn& column) {
   Column result = read_numbers(column);
   make_levels(result);
   return result;
-}
-
-void note_misspellings(Table& table, const TextColumn& text, const Column& column, size_t rare_rows) {
-  if (column.categories.empty()) return;
-  note_rare(table, text, column, rare_rows);
-  note_lookalikes(table, text, column);
 }
 
 }  // namespace hfta::tuner

@@ -17,13 +17,20 @@ struct Column {
   std::vector<double> values;
   std::vector<std::string> categories;  // Sorted. Empty for numbers.
   std::optional<DateOrder> dates;       // If the numbers are days. kAuto if their spelling needed no order.
+  Notation notation;
+  bool is_embedded = false;  // Its categories are one input, which numbers them, and not one input each.
+  std::optional<std::pair<double, double>> known_range;  // For new rows: its least and most in the sweep's table.
+  std::vector<std::string> parts;                        // See parts.h.
 
   [[nodiscard]] ColumnUse use() const {
     return dates ? ColumnUse::kDate : categories.empty() ? ColumnUse::kNumber : ColumnUse::kCategory;
   }
   // How many of a model's inputs it becomes.
-  [[nodiscard]] int64_t inputs() const { return std::max<int64_t>(1, std::ssize(categories)); }
+  [[nodiscard]] int64_t inputs() const {
+    return (categories.empty() || is_embedded ? 1 : std::ssize(categories)) + std::ssize(parts);
+  }
   [[nodiscard]] size_t missing() const;
+  [[nodiscard]] std::string label() const { return TextColumn{name, number}.label(); }
 };
 
 // The text of a number that is a category, so that 1 and 1.0 are the same one.
@@ -41,8 +48,8 @@ void make_levels(Column& column);
 // Reads the columns of one table, which must outlive it, and adds to the table's notices.
 class ColumnReader {
  public:
-  // `decimal` is the setting. Without it, the cells decide the decimal mark, and `expects_commas` breaks a tie.
-  ColumnReader(Table& table, std::optional<char> decimal, bool expects_commas = false);
+  // The settings must outlive it too. If they give no decimal mark, the cells do, and `expects_commas` breaks a tie.
+  ColumnReader(Table& table, const DataSettings& settings, bool expects_commas = false);
 
   // Numbers if its cells are numbers, and categories if they are text. Throws InputError for a few stray texts among
   // numbers, which are more likely typos than categories.
@@ -56,21 +63,20 @@ class ColumnReader {
   // Categories too, but by their values if the cells are all numbers.
   [[nodiscard]] Column read_levels(const TextColumn& column);
 
+  // Whether a cell among categories has no value.
+  [[nodiscard]] bool is_absent(std::string_view cell) const;
+
   [[nodiscard]] bool has_decimal_commas() const { return comma_votes_ > 0; }
 
  private:
   char decimal_mark(const TextColumn& column);
 
   Table& table_;
-  std::optional<char> decimal_;
+  const DataSettings& settings_;
   int64_t comma_votes_ = 0;  // Cells that need a decimal comma less those that need a point, in the first rows.
 };
 
 // Whether every cell is a number or missing.
 [[nodiscard]] bool holds_only_numbers(const Cells& cells);
-
-// Adds notices for a column's categories that may be typos: those in at most `rare_rows` rows, and pairs that differ
-// only in letter case or punctuation. They are never merged, since they may really differ.
-void note_misspellings(Table& table, const TextColumn& text, const Column& column, size_t rare_rows);
 
 }  // namespace hfta::tuner

@@ -155,6 +155,8 @@ Json arrays_section(std::span<const storage::Array> arrays) {
   return list;
 }
 
+Json parsed_or_null(const std::string& json) { return json.empty() ? Json() : Json::parse(json); }
+
 // All that the report shows, as the JSON that web/data.js describes.
 std::string page_data(const Leaderboard& leaderboard, std::span<const storage::Array> arrays) {
   const std::vector<search::Trial>& trials = leaderboard.results->trials;
@@ -173,6 +175,8 @@ std::string page_data(const Leaderboard& leaderboard, std::span<const storage::A
   return dump(
       {{"sweep", sweep_section(leaderboard)},
        {"winner", winner_section(leaderboard, settings)},
+       {"ensemble", parsed_or_null(leaderboard.sweep().conclusion.ensemble)},
+       {"errors", parsed_or_null(leaderboard.sweep().conclusion.errors)},
        {"columns", columns_section(leaderboard)},
        {"parameters", parameters_section(leaderboard, dimensions)},
        {"reasons", std::move(reasons)},

@@ -107,7 +107,7 @@ TEST(Inputs, MissingValuesAreCounted) {
 TEST(Inputs, LevelsThatArePartlyNumbersAreCategories) {
   const Columns columns = parsed(with_input([](int row) { return row % 4 == 3 ? "3+" : std::to_string(row % 4); }));
   EXPECT_THAT(columns.inputs[0].categories, ElementsAre("0", "1", "2", "3+"));
-  EXPECT_THAT(columns.notices, ElementsAre(HasSubstr("one input per category: \"x\" (4)")));
+  EXPECT_THAT(columns.notices, ElementsAre(HasSubstr("became categories: \"x\" (4)")));
 }
 
 TEST(Inputs, IdentifiersFreeTextAndEmptyColumnsAreLeftOutWithANotice) {
@@ -125,13 +125,16 @@ TEST(Inputs, IdentifiersFreeTextAndEmptyColumnsAreLeftOutWithANotice) {
   EXPECT_EQ(parsed(with_input(number, "paid")).inputs.size(), 2U);
   EXPECT_EQ(parsed(with_input([](int row) { return std::to_string(row % 5); }, "store_id")).inputs.size(), 2U);
   EXPECT_THAT(parsed(with_input([](int row) { return std::to_string(row); })).notices,
-              ElementsAre(HasSubstr("rises by 1 in each row")));
+              ElementsAre(HasSubstr("its numbers are an identifier's")));
   EXPECT_THAT(refusal_of_table("id,y\n1,a\n2,b\n"), HasSubstr("no column is left to learn from"));
 }
 
-TEST(Inputs, ACategoryThatOccursOnceHasANotice) {
-  const Columns columns = parsed(with_input([](int row) { return row == 7 ? "cafe" : row % 3 ? "café" : "bar"; }));
-  EXPECT_THAT(columns.notices, Contains(HasSubstr("(1 row, from line 9)")));
+TEST(Inputs, ARareCategoryHasANoticeOnlyIfItLooksLikeASlip) {
+  const auto notices = [](const char* rare) {
+    return parsed(with_input([=](int row) { return row == 7 ? rare : row % 3 ? "bakery" : "bar"; })).notices;
+  };
+  EXPECT_THAT(notices("bakary"), Contains(HasSubstr("t.csv:9: \"bakary\" (1 row) and \"bakery\"")));
+  EXPECT_THAT(notices("hotel"), ElementsAre(HasSubstr("became categories")));
 }
 
 TEST(Inputs, ALastRowOfTotalsIsLeftOut) {
@@ -192,8 +195,7 @@ TEST(Target, RowsWithoutOneAreLeftOutButDashAndNoneCanBeClasses) {
 
 TEST(Target, AMisspeltClassHasANotice) {
   const Columns columns = parsed(with_target([](int row) { return row == 4 ? "Cat." : row % 2 ? "cat" : "dog"; }));
-  EXPECT_THAT(columns.notices,
-              ElementsAre(HasSubstr("\"Cat.\" (1 row, from line 6)"), HasSubstr("\"Cat.\" and \"cat\"")));
+  EXPECT_THAT(columns.notices, ElementsAre(HasSubstr("t.csv:6: \"Cat.\" (1 row) and \"cat\" (30 rows)")));
 }
 
 TEST(Fingerprint, FollowsTheValuesAndNotTheirSpelling) {

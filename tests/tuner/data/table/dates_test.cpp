@@ -66,7 +66,7 @@ TEST(Dates, TheirOrderFollowsTheSettingThenTheColumnThenTheTable) {
   EXPECT_THAT(read_days("01/02/2024", "", {.dates = DateOrder::kMonthFirst}), ElementsAre(january_second, IsNan()));
   const Columns two = parsed("from,to,y\n01/02/2024,01/31/2024,a\n01/02/2024,,b\n");
   EXPECT_THAT(two.inputs[0].values, ElementsAre(january_second, january_second));
-  EXPECT_THAT(two.notices, Contains(HasSubstr("dates became numbers of days: \"from\", \"to\"")));
+  EXPECT_THAT(two.notices, Contains(HasSubstr("dates became numbers: \"from\", \"to\"")));
 }
 
 TEST(Dates, WhatIsUnclearOrWrongIsRefusedWithTheKeyThatSettlesIt) {

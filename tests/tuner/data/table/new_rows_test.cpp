@@ -50,7 +50,9 @@ TEST(NewRows, WhatIsMissingOrUnknownIsNeutralAndHasANotice) {
 }
 
 TEST(NewRows, CategoriesThatDifferOnlyInLetterCaseMatchOnlyExactly) {
-  const std::string json = preprocessing_of("unit,x,y\nMb,1,a\nMB,3,b\n", "y");
+  const std::string json =
+      Preprocessing(parsed("unit,x,y\nMb,1,a\nMB,3,b\n", {.target = "y", .infer = {}}), std::vector<int64_t>{0, 1})
+          .json();
   EXPECT_THAT(inputs_of("unit,x\nMb,2\n", json), ElementsAre(0, 1, 0));
   EXPECT_THAT(inputs_of("unit,x\nmb,2\n", json), ElementsAre(0, 0, 0));
 }

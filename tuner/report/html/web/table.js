@@ -1,131 +1,143 @@
 // The leaderboard, which decides what the charts show.
 
 const PAGE_ROWS = 12;
-const TYPING_PAUSE_MS = 200;
 
-// A test of a number, from "<0.01", ">=8", "!=0", "64" or "0.1..0.5". Null if the text is none of those.
-function numberTest(text) {
-  const parse = (part) => (part.trim() === "" ? NaN : Number(part));
-  const ends = text.split("..").map(parse);
-  if (ends.length === 2) return ends.some(Number.isNaN) ? null : (x) => x >= Math.min(...ends) && x <= Math.max(...ends);
-  const [, sign, rest] = text.match(/^\s*(<=|>=|!=|<|>|=|)(.*)$/);
-  const bound = parse(rest);
-  if (Number.isNaN(bound)) return null;
-  const tests = { "<": (x) => x < bound, "<=": (x) => x <= bound, ">": (x) => x > bound, ">=": (x) => x >= bound };
-  // What the table shows of a number is equal to it too.
-  return tests[sign] ?? ((x, shown) => (x === bound || Number(shown) === bound) === (sign !== "!="));
-}
+const cellOf = (tag, column, ...content) => element(tag, { className: column.numeric ? "" : "text" }, ...content);
 
-class Table {
-  // `onChange` is called when the trials that pass the filters, their order or the chosen trial change.
-  constructor(onChange) {
-    this.onChange = onChange;
-    // The parameters go before the other metrics, of which there may be more than fit.
-    const first = resultColumns.indexOf(scoreColumn) + 2;
-    this.columns = [...resultColumns.slice(0, first), ...varying, ...resultColumns.slice(first)];
-    this.order = { column: this.columns[0], descending: false };
-    this.filters = new Map(this.columns.map((column) => [column, this.makeFilter(column)]));
-    this.headings = new Map(this.columns.map((column) => [column, this.makeHeading(column)]));
-    this.trials = allTrials;
-    this.chosen = 0;
-    this.page = 0;
-
-    const filterCells = this.columns.map((column) => this.cell("th", column, this.filters.get(column)));
-    find("#leaderboard thead").append(element("tr", {}, ...this.headings.values()), element("tr", {}, ...filterCells));
-    find("#previous").onclick = () => this.turnTo(this.page - 1);
-    find("#next").onclick = () => this.turnTo(this.page + 1);
-    find("#clear").onclick = () => this.setFilters(this.columns.map((column) => [column, ""]));
-  }
-
-  // Takes pairs of a column and what its filter is to hold: text for numbers, and otherwise an index into its values.
-  setFilters(pairs) {
-    for (const [column, value] of pairs) this.filters.get(column).value = value;
-    this.update();
-  }
-
-  update() {
-    const tests = this.columns.map((column) => this.testOf(column)).filter(Boolean);
-    this.trials = allTrials.filter((trial) => tests.every((test) => test(trial)));
-    this.sort();
-    find("#clear").disabled = [...this.filters.values()].every((filter) => filter.value === "");
-    this.turnTo(0);
-    this.onChange();
-  }
-
-  cell(tag, column, content) {
-    return element(tag, { className: column.numeric ? "" : "text" }, content);
-  }
-
-  makeHeading(column) {
-    const onclick = () => {
-      const descending = this.order.column === column ? !this.order.descending : Boolean(column.higherIsBetter);
-      this.order = { column, descending };
-      this.update();
+// The order of the rows, and the headings that set it. Its text is like "lr:desc".
+class Order {
+  constructor(columns, onChange) {
+    this.column = columns[0];
+    this.descending = false;
+    const heading = (column) => {
+      const onclick = () => {
+        this.descending = this.column === column ? !this.descending : Boolean(column.higherIsBetter);
+        this.column = column;
+        onChange();
+      };
+      return cellOf("th", column, element("button", { onclick, title: column.name }, column.name));
     };
-    return this.cell("th", column, element("button", { onclick, title: column.name }, column.name));
+    this.headings = new Map(columns.map((column) => [column, heading(column)]));
   }
 
-  makeFilter(column) {
-    const ariaLabel = `Filter ${column.name}`;
-    if (!column.numeric) {
-      const options = column.values.map((value, index) => new Option(value, index));
-      return element("select", { ariaLabel, onchange: () => this.update() }, new Option("any", ""), ...options);
-    }
-    const oninput = () => {
-      document.body.ariaBusy = "true";
-      clearTimeout(this.typing);
-      this.typing = setTimeout(() => this.update(), TYPING_PAUSE_MS);
-    };
-    return element("input", { ariaLabel, oninput, placeholder: "any", size: 1 });
+  get text() {
+    return `${this.column.name}:${this.descending ? "desc" : "asc"}`;
   }
 
-  // Null if the column's filter is empty or makes no sense.
-  testOf(column) {
-    const filter = this.filters.get(column);
-    filter.ariaInvalid = "false";
-    if (filter.value.trim() === "") return null;
-    if (!column.numeric) return (trial) => column.value(trial) === column.values[filter.value];
-    const test = numberTest(filter.value);
-    filter.ariaInvalid = `${test === null}`;
-    return test && ((trial) => test(column.value(trial) ?? NaN, column.text(trial)));
+  set text(text) {
+    const [, name, direction] = text.match(/^(.*):(asc|desc)$/s) ?? [];
+    const column = [...this.headings.keys()].find((column) => column.name === name);
+    if (column) Object.assign(this, { column, descending: direction === "desc" });
   }
 
   // Missing values go last either way, and equal ones stay in order of rank.
-  sort() {
-    const { column, descending } = this.order;
-    const keys = allTrials.map(column.value);
-    const isMissing = (trial) => keys[trial] === null || Number.isNaN(keys[trial]);
-    const compare = (a, b) => (keys[a] < keys[b] ? -1 : keys[a] > keys[b] ? 1 : 0);
-    this.trials.sort((a, b) => isMissing(a) - isMissing(b) || (descending ? compare(b, a) : compare(a, b)));
+  sort(trials) {
+    const { column, descending } = this;
     for (const [other, heading] of this.headings) {
       heading.ariaSort = other !== column ? null : descending ? "descending" : "ascending";
     }
+    const keys = allTrials.map(column.value);
+    const isMissing = (trial) => keys[trial] === null || Number.isNaN(keys[trial]);
+    const compare = (a, b) => (keys[a] < keys[b] ? -1 : keys[a] > keys[b] ? 1 : 0);
+    return trials.sort((a, b) => isMissing(a) - isMissing(b) || (descending ? compare(b, a) : compare(a, b)));
+  }
+}
+
+class Table {
+  // `onChange` is called when the user changes the filters or the order.
+  constructor(picks, onChange) {
+    this.picks = picks;
+    this.changed = () => {
+      this.update();
+      onChange();
+    };
+    // The parameters go before the other metrics, of which there may be more than fit.
+    const first = resultColumns.indexOf(scoreColumn) + 2;
+    this.columns = [...resultColumns.slice(0, first), ...varying, ...resultColumns.slice(first)];
+    this.order = new Order(this.columns, this.changed);
+    this.filters = new Map(this.columns.map((column) => [column, makeFilter(column, this.changed)]));
+    this.anchor = 0; // The trial from which Shift picks a range.
+
+    const filterCells = [...this.filters].map(([column, filter]) => cellOf("th", column, filter.node));
+    const rows = [[...this.order.headings.values()], filterCells];
+    find("#leaderboard thead").append(...rows.map((cells) => element("tr", {}, element("td"), ...cells)));
+    find("#previous").onclick = () => this.turnTo(this.page - 1);
+    find("#next").onclick = () => this.turnTo(this.page + 1);
+    find("#clear").onclick = () => {
+      for (const filter of this.filters.values()) filter.text = "";
+      this.changed();
+    };
   }
 
-  choose(trial) {
-    this.chosen = trial;
-    this.turnTo(this.page);
-    this.onChange();
+  // Takes pairs of a column and the trials that its filter is to keep.
+  narrowTo(pairs) {
+    for (const [column, trials] of pairs) this.filters.get(column).cover(trials);
+    this.changed();
+  }
+
+  // Sets `trials`, those that pass the filters, in order.
+  update() {
+    const filters = [...this.filters.values()];
+    const tests = filters.map((filter) => filter.test()).filter(Boolean);
+    this.trials = this.order.sort(allTrials.filter((trial) => tests.every((test) => test(trial))));
+    find("#clear").disabled = filters.every((filter) => filter.text === "");
+    this.turnTo(0);
   }
 
   turnTo(page) {
     this.page = page;
     const start = page * PAGE_ROWS;
-    const shown = this.trials.slice(start, start + PAGE_ROWS);
-    find("#leaderboard tbody").replaceChildren(...shown.map((trial) => this.makeRow(trial)));
+    this.rows = new Map(this.trials.slice(start, start + PAGE_ROWS).map((trial) => [trial, this.makeRow(trial)]));
+    find("#leaderboard tbody").replaceChildren(...this.rows.values());
     find("#previous").disabled = page === 0;
     find("#next").disabled = start + PAGE_ROWS >= this.trials.length;
     const total = countText(this.trials.length, "trial");
-    find("#count").textContent = shown.length > 0 ? `${start + 1}–${start + shown.length} of ${total}` : total;
-    const reason = data.reasons[this.chosen];
-    find("#chosen").textContent = reason ? `Trial ${numbers[this.chosen]}: ${reason}` : "";
+    find("#count").textContent = this.rows.size > 0 ? `${start + 1}–${start + this.rows.size} of ${total}` : total;
+    this.showPicks();
+  }
+
+  // The rows stay, so that the keyboard's focus does.
+  showPicks() {
+    for (const [trial, row] of this.rows) {
+      const isPicked = this.picks.has(trial);
+      row.querySelector("input").checked = isPicked;
+      row.classList.toggle("picked", isPicked);
+      row.style.setProperty("--pick", isPicked ? `var(--${this.picks.colorOf(trial)})` : "");
+    }
   }
 
   makeRow(trial) {
+    const box = element("input", { type: "checkbox", ariaLabel: `Pick trial ${numbers[trial]}` });
     const cells = this.columns.map((column) =>
-      Object.assign(this.cell("td", column, column.text(trial)), { title: column.exact(trial) }),
+      Object.assign(cellOf("td", column, column.text(trial)), { title: column.exact(trial) }),
     );
-    const ariaCurrent = `${trial === this.chosen}`;
-    return element("tr", { className: states[trial].toLowerCase(), ariaCurrent, onclick: () => this.choose(trial) }, ...cells);
+    const properties = {
+      className: states[trial].toLowerCase(),
+      onmousedown: (event) => event.shiftKey && event.preventDefault(), // Which would select text.
+      onclick: (event) => this.click(trial, event),
+      onkeydown: (event) => this.press(trial, event),
+    };
+    return element("tr", properties, element("td", {}, box), ...cells);
+  }
+
+  click(trial, { shiftKey }) {
+    const ends = [shiftKey && this.trials.includes(this.anchor) ? this.anchor : trial, trial];
+    const [from, to] = ends.map((end) => this.trials.indexOf(end));
+    const range = this.trials.slice(Math.min(from, to), Math.max(from, to) + 1);
+    this.anchor = trial;
+    this.rows.get(trial).querySelector("input").focus({ preventScroll: true });
+    this.picks.set(range, !this.picks.has(trial));
+  }
+
+  press(trial, event) {
+    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    if (!step) return;
+    event.preventDefault();
+    const place = this.trials.indexOf(trial) + step;
+    const next = this.trials[place];
+    if (next === undefined) return;
+    if (!this.rows.has(next)) this.turnTo(Math.floor(place / PAGE_ROWS));
+    this.rows.get(next).querySelector("input").focus();
+    if (event.shiftKey) this.picks.set([trial, next], true);
   }
 }

@@ -1,4 +1,4 @@
-#include "tuner/cluster/child.h"
+#include "tuner/base/child.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -56,6 +56,14 @@ std::string AnonymousFile::contents() const {
     text.append(buffer.data(), size);
   }
   return text;
+}
+
+void AnonymousFile::append(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t size = write(descriptor_, bytes.data(), bytes.size());
+    if (size < 0) throw std::system_error(errno, std::generic_category(), "cannot write a temporary file");
+    bytes.remove_prefix(size);
+  }
 }
 
 Child::Child(const std::vector<std::string>& words, const Options& options) {

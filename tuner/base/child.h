@@ -20,6 +20,7 @@ class AnonymousFile {
 
   [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] std::string contents() const;
+  void append(std::string_view bytes) const;
 
  private:
   int descriptor_ = -1;
