@@ -81,10 +81,7 @@ class LimitedAllocator final : public c10::Allocator {
 
   static void lift_limit() { limit_ = std::numeric_limits<int64_t>::max(); }
 
-  static int64_t room() {
-    give_freed_blocks_back();
-    return limit_ - resident_memory().total();
-  }
+  static int64_t limit() { return limit_; }
 
   static int64_t tensor_bytes() { return tensor_bytes_; }
 
@@ -165,7 +162,12 @@ void limit_host_memory(int64_t bytes) {
 
 void lift_host_memory_limit() { LimitedAllocator::lift_limit(); }
 
-int64_t host_room() { return LimitedAllocator::room(); }
+int64_t host_memory_in_use() {
+  give_freed_blocks_back();
+  return resident_memory().total();
+}
+
+int64_t host_room() { return LimitedAllocator::limit() - host_memory_in_use(); }
 
 int64_t host_tensor_bytes() { return LimitedAllocator::tensor_bytes(); }
 

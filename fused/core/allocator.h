@@ -14,7 +14,10 @@ void limit_host_memory(int64_t bytes);
 // The allocator stays, for the tensors that it has made.
 void lift_host_memory_limit();
 
-// What is left under that limit, which is vast if there is none. It takes up to a few milliseconds.
+// The process's resident memory, once the C library has given its freed blocks back. It takes up to a few milliseconds.
+[[nodiscard]] int64_t host_memory_in_use();
+
+// What is left under that limit, which is vast if there is none. It takes as long.
 [[nodiscard]] int64_t host_room();
 
 // The bytes of the CPU tensors that were made since a limit was first set, and still exist.

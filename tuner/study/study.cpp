@@ -134,7 +134,7 @@ Outcome Study::run() {
   const Dataset dataset = read_data();
   if (sweep_.own_model) {
     // Claiming the machine sets this limit, but comes later, since testing a GPU needs an inspected model.
-    fused::limit_host_memory(fused::resident_memory().total() + memory_to_read(options_.run, sweep_.slurm));
+    fused::limit_host_memory(fused::host_memory_in_use() + memory_to_read(options_.run, sweep_.slurm));
     inspect_model(sweep_, dataset);
     say_remarks({}, idle_parameter_warnings(sweep_, dataset));
   }

@@ -126,7 +126,7 @@ int64_t memory_to_read(const RunOptions& options, const SlurmSettings& slurm) {
   constexpr int64_t kAlways = 32 * kMib;
   const bool is_capped = options.memory && trains_on_cpu(options, slurm);
   const int64_t memory = is_capped ? *options.memory : usable_host_memory();
-  return std::max(kAlways, memory - fused::resident_memory().total());
+  return std::max(kAlways, memory - fused::host_memory_in_use());
 }
 
 }  // namespace hfta::tuner

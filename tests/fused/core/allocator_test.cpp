@@ -42,6 +42,15 @@ TEST(Allocator, SmallTensorsAndOtherMemoryBothCount) {
   EXPECT_EQ(other.find_first_not_of('x'), std::string::npos);  // So that no compiler leaves it out.
 }
 
+TEST(Allocator, BlocksThatWereFreedAreNotInUse) {
+  const int64_t before = fused::host_memory_in_use();
+  std::vector<std::string> blocks(2'000, std::string(100'000, 'x'));
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    if (i % 100 != 99) std::string().swap(blocks[i]);  // Those that stay keep the heap from shrinking.
+  }
+  EXPECT_LT(fused::host_memory_in_use() - before, 50 * kMiB);
+}
+
 TEST(Allocator, ACountHasItsOwnThreadsTensorsWhereverTheyAreFreed) {
   const MemoryLimit limit(100 * kMiB);
   const at::Tensor earlier = untouched_mib(1);

@@ -13,10 +13,7 @@ inline constexpr int64_t kMiB = 1 << 20;
 // run the same work once before.
 class MemoryLimit {
  public:
-  explicit MemoryLimit(int64_t room) {
-    fused::limit_host_memory(fused::resident_memory().total() + room);  // This also gives freed memory back.
-    fused::limit_host_memory(bytes = fused::resident_memory().total() + room);
-  }
+  explicit MemoryLimit(int64_t room) : bytes(fused::host_memory_in_use() + room) { fused::limit_host_memory(bytes); }
   MemoryLimit(const MemoryLimit&) = delete;
   MemoryLimit& operator=(const MemoryLimit&) = delete;
   ~MemoryLimit() { fused::limit_host_memory(fused::host_memory()); }
