@@ -36,14 +36,23 @@ std::pair<tuner::Outcome, std::optional<tuner::ModelSet>> tune_table(const std::
   return {outcome, tuner::StudyReader(options.database).weights(outcome.results.sweep.name, {}, {}).set};
 }
 
-std::pair<at::Tensor, storage::Metrics> predict_rows(const tuner::ModelSet& set, const std::string& table,
-                                                     const std::vector<std::string>& overrides,
-                                                     const pybind11::object& listener) {
+using Predicted = std::pair<at::Tensor, storage::Metrics>;
+
+Predicted predict_aloud(const pybind11::object& listener, const std::function<tuner::Predictions()>& predict) {
   spelling = table_spelling();
   const auto restore = console_to(listener);
   const pybind11::gil_scoped_release no_gil;
-  const tuner::Predictions predictions = tuner::predict_file(set, table, {}, {.overrides = overrides});
+  const tuner::Predictions predictions = predict();
   return {predictions.values, predictions.scores};
+}
+
+Predicted predict_file(const tuner::ModelSet& set, const std::string& file, const pybind11::object& listener) {
+  return predict_aloud(listener, [&] { return tuner::predict_file(set, file, {}, {}); });
+}
+
+Predicted predict_frame(const tuner::ModelSet& set, const std::string& csv, const std::vector<std::string>& overrides,
+                        const pybind11::object& listener) {
+  return predict_aloud(listener, [&] { return tuner::predict_csv(set, csv, "DataFrame", {.overrides = overrides}); });
 }
 
 }  // namespace
@@ -59,7 +68,8 @@ void bind_tables(pybind11::module_& module) {
       .def("classes",
            [](const ModelSet& self) { return tuner::stored_columns(self.preprocessing()).target.categories; })
       .def("has_header", [](const ModelSet& self) { return tuner::stored_columns(self.preprocessing()).has_header; })
-      .def("predict", predict_rows);
+      .def("predict_file", predict_file)
+      .def("predict_frame", predict_frame);
   module.def("tune_table", tune_table);
 }
 

@@ -32,8 +32,12 @@ class ModelSet:
     def to_bytes(self) -> bytes: ...
     def classes(self) -> list[str]: ...
     def has_header(self) -> bool: ...
-    def predict(self, table: bytes, overrides: Sequence[str], listener: Listener) -> tuple[Tensor, dict[str, float]]:
+    def predict_file(self, file: bytes, listener: Listener) -> tuple[Tensor, dict[str, float]]:
         """The predictions and their scores."""
+
+    def predict_frame(
+        self, csv: bytes, overrides: Sequence[str], listener: Listener
+    ) -> tuple[Tensor, dict[str, float]]: ...
 
 def tune_table(
     table: bytes, target: str, overrides: Sequence[str], options: dict[str, Any], listener: Listener

@@ -85,7 +85,7 @@ class TableModel:
 
     def _predict(self, table: Any) -> tuple[np.ndarray, dict[str, float]]:
         if isinstance(table, str | os.PathLike):
-            values, scores = wait_for(lambda say, _: self._models.predict(os.fsencode(table), [], say))
+            values, scores = wait_for(lambda say, _: self._models.predict_file(os.fsencode(table), say))
             return values.numpy(), scores
         frame, has_header = _as_columns(table), self._models.has_header()
         if len(frame) == 0:
@@ -93,10 +93,7 @@ class TableModel:
         if has_header:  # Or a row with no values would be skipped.
             frame.insert(0, _ROW, range(len(frame)))
         overrides = _overrides(_CSV_SETTINGS | {"data.header": has_header})
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder, "DataFrame")
-            file.write_bytes(_csv(frame, has_header))
-            found, scores = wait_for(lambda say, _: self._models.predict(bytes(file), overrides, say))
+        found, scores = wait_for(lambda say, _: self._models.predict_frame(_csv(frame, has_header), overrides, say))
         if len(found) != len(frame):
             raise ValueError("some rows of the DataFrame are empty, or repeat the columns' names. Remove them.")
         return found.numpy(), scores

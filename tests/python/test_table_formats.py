@@ -108,7 +108,7 @@ def test_a_dataframe_is_tuned_and_predicted_row_for_row(houses, capsys):
     model.save("model.safetensors")
     for again in hfta.load("model.safetensors"), pickle.loads(pickle.dumps(model)):
         assert np.array_equal(again.predict_proba(new), shares)
-    with pytest.raises(ValueError, match='no column "area"'):
+    with pytest.raises(ValueError, match='^DataFrame:.*no column "area"'):
         model.predict(new.drop(columns="area"))
     assert "nothing to train" in call("resume").stderr
 

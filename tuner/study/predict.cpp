@@ -110,8 +110,7 @@ Sweep sweep_with_code(const storage::Sweep& record, const storage::Database& dat
   return sweep;
 }
 
-NewRows read_new_rows(const Sweep& sweep, const std::string& preprocessing, const std::string& file,
-                      const std::vector<std::string>& keep, const StudyOptions& options) {
+DataSettings reading_of(const Sweep& sweep, const std::string& file, const StudyOptions& options) {
   // The file is not one of the sweep's own, so the sweep's encoding and sheet say nothing about it.
   std::vector<std::string> overrides = {"data.encoding=null", "data.sheet=null"};
   overrides.insert(overrides.end(), options.overrides.begin(), options.overrides.end());
@@ -120,10 +119,19 @@ NewRows read_new_rows(const Sweep& sweep, const std::string& preprocessing, cons
   reading.path = file;
   reading.place.clear();
   reading.memory = memory_to_read(options.run);
-  const std::string text = read_table_text(reading);
-  NewRows rows = parse_new_rows(text, preprocessing, reading, keep);
+  return reading;
+}
+
+NewRows with_remarks_said(NewRows rows) {
   say_remarks(rows.columns.notices, rows.columns.warnings);
   return rows;
+}
+
+NewRows read_new_rows(const Sweep& sweep, const std::string& preprocessing, const std::string& file,
+                      const std::vector<std::string>& keep, const StudyOptions& options) {
+  DataSettings reading = reading_of(sweep, file, options);
+  const std::string text = read_table_text(reading);
+  return with_remarks_said(parse_new_rows(text, preprocessing, reading, keep));
 }
 
 Predictions predict_and_score(const ModelSet& set, NewRows rows) {
@@ -179,6 +187,12 @@ ModelSet load_table_model(const std::filesystem::path& file) {
 Predictions predict_file(const ModelSet& set, const std::string& file, const std::vector<std::string>& keep,
                          const StudyOptions& options) {
   return predict_and_score(set, read_new_rows(set.sweep, set.preprocessing(), file, keep, options));
+}
+
+Predictions predict_csv(const ModelSet& set, std::string csv, const std::string& name, const StudyOptions& options) {
+  const std::string text = decode_text(std::move(csv), name, kTextFileLimit);
+  return predict_and_score(
+      set, with_remarks_said(parse_new_rows(text, set.preprocessing(), reading_of(set.sweep, name, options), {})));
 }
 
 void predict_table(const PredictRequest& request, const StudyOptions& options) {

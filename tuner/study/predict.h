@@ -32,6 +32,10 @@ struct Predictions {
 [[nodiscard]] Predictions predict_file(const ModelSet& set, const std::string& file,
                                        const std::vector<std::string>& keep, const StudyOptions& options);
 
+// The same for a table in memory, as CSV in UTF-8. `name` stands for it in messages.
+[[nodiscard]] Predictions predict_csv(const ModelSet& set, std::string csv, const std::string& name,
+                                      const StudyOptions& options);
+
 // Writes the predictions, and says their scores if the table has labels. It only reads the database. The options'
 // overrides may say how the table is written. Throws InputError if the table does not suit the model, or the model's
 // code has changed.
