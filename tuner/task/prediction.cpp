@@ -98,7 +98,7 @@ storage::Metrics score_classes(const at::Tensor& predictions, const at::Tensor& 
     areas += area;
     ++ranked;
   }
-  return {{"loss", -predictions.gather(1, labels.unsqueeze(1)).log().mean().item<double>()},
+  return {{"loss", std::abs(predictions.gather(1, labels.unsqueeze(1)).log().mean().item<double>())},  // Never -0.
           {"accuracy", counts.accuracy()},
           {"balanced_accuracy", counts.balanced_accuracy()},
           {"f1", counts.f1()},

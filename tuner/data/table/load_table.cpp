@@ -51,6 +51,7 @@ void warn_of_classes(const Columns& columns, const FoldRows& rows, const std::st
 
 void warn_of_duplicates(const Columns& columns, const FoldRows& rows, const std::string& fold,
                         const DataSettings& settings, std::vector<std::string>& warnings) {
+  constexpr int64_t kRowsPerChanceCopy = 500;  // So few are no sign of a fault, and hardly move a score.
   std::vector<uint64_t> trained;
   trained.reserve(rows.train.size());
   for (const int64_t row : rows.train) trained.push_back(columns.row_hashes[row]);
@@ -59,7 +60,7 @@ void warn_of_duplicates(const Columns& columns, const FoldRows& rows, const std:
   for (const auto& [part, scored] : {std::pair("validation", &rows.validation), std::pair("test", &rows.test)}) {
     const auto copies = std::ranges::count_if(
         *scored, [&](int64_t row) { return std::ranges::binary_search(trained, columns.row_hashes[row]); });
-    if (copies == 0) continue;
+    if (copies <= std::max<int64_t>(1, std::ssize(*scored) / kRowsPerChanceCopy)) continue;
     counts += fmt::format("{}{} of {}", counts.empty() ? "" : " and ", copies,
                           counted(scored->size(), fmt::format("{} row", part)));
   }

@@ -179,6 +179,8 @@ TEST(Split, WarnsOfRareClassesAndOfRowsInTwoParts) {
   EXPECT_THAT(warnings(400, with_rare(1)), ElementsAre(HasSubstr("no validation row has the class \"fraud\"")));
   const auto again = [](int row) { return fmt::format("{},{}.5,{}", row, row % 17, row % 17 % 2); };
   EXPECT_THAT(warnings(20, again, {.in_order = true}), ElementsAre(HasSubstr("also hold 3 of 4 validation rows")));
+  const auto one_copy = [](int row) { return fmt::format("{},{}.5,{}", row, row % 19, row % 19 % 2); };
+  EXPECT_THAT(warnings(20, one_copy, {.in_order = true}), IsEmpty());
 }
 
 }  // namespace
