@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(hfta VERSION 0.1.0 LANGUAGES C CXX)
+project(hfta VERSION 0.2.0 LANGUAGES C CXX)
 
 option(HFTA_BUILD_TESTS "Build the tests, which need GoogleTest and RapidCheck" ON)
 option(HFTA_UNITY "Compile files in large units, with a precompiled header, which is several times faster" ON)

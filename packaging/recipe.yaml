@@ -1,6 +1,6 @@
 # The conda package: the program, the C++ library and the Python package. docs/installing.md says how to build it.
 context:
-  version: 0.1.0
+  version: 0.2.0
 
 package:
   name: hfta-tune
