@@ -146,3 +146,17 @@ def test_every_link_leads_to_a_file_and_a_heading(page: Path) -> None:
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], file
+
+
+def test_the_manual_names_every_command_and_flag() -> None:
+    def help_of(*words: str) -> str:
+        return subprocess.run(
+            [BUILD / "hfta-tune", *words, "--help"], capture_output=True, text=True, check=True
+        ).stdout
+
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    commands = re.findall(r"^  ([a-z]+)  ", help_of(), re.MULTILINE)
+    flags = {flag for command in commands for flag in re.findall(r"--[a-z][\w-]*", help_of(command))} - {"--help"}
+    assert "run" in commands and "--db" in flags
+    assert [word for word in commands if not re.search(rf"(`|hfta-tune ){word}\b", manual)] == []
+    assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", manual)] == []
