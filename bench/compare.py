@@ -19,7 +19,7 @@ from pathlib import Path
 from arguments import names_among, positive
 from gpu import MPS_CLIENTS, private_mps
 from peers import PEERS, is_per_core
-from table import OURS, column_of, notes, table
+from summary import OURS, column_of, notes, table
 from team import Failure, Row, Team, stop_all
 from workloads import WORKLOADS
 

@@ -15,8 +15,8 @@ from statistics import mean
 
 from arguments import positive
 from compare import BENCH, BUILD, say
+from summary import markdown
 from sweeps import DIGITS_SWEEP, timed, write_digits
-from table import markdown
 from team import Row
 
 LARGER = 4  # Our second sweep has this many times the trials.

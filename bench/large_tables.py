@@ -12,8 +12,8 @@ from statistics import median
 
 from arguments import positive
 from compare import BUILD
+from summary import markdown
 from sweeps import timed
-from table import markdown
 
 SWEEP = "{method: grid, data: table.csv, parameters: {width: 16, epochs: 1}}"
 

@@ -23,7 +23,7 @@ import torch.nn.functional as F
 import transformers
 from arguments import names_among, positive
 from compare import say
-from table import figure, markdown, ratio, series
+from summary import figure, markdown, ratio, series
 from torch import Tensor, nn
 from training_code import seconds_of
 

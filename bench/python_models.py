@@ -17,7 +17,7 @@ from pathlib import Path
 
 from arguments import positive
 from compare import BUILD
-from table import figure, markdown, ratio
+from summary import figure, markdown, ratio
 from team import Team
 from torch import Tensor
 from torch.nn.functional import cross_entropy

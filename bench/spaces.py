@@ -23,7 +23,7 @@ import torch
 from arguments import names_among, positive
 from compare import say
 from sklearn.datasets import load_digits
-from table import figure, markdown, ratio, series
+from summary import figure, markdown, ratio, series
 from torch import Tensor, nn
 
 import hfta

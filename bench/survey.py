@@ -25,7 +25,7 @@ import transformers
 from architectures import ARCHITECTURES, Architecture, Batch
 from arguments import names_among
 from compare import say
-from table import markdown
+from summary import markdown
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 

@@ -23,7 +23,7 @@ from statistics import median
 
 import numpy as np
 from compare import BENCH, BUILD, say
-from table import markdown
+from summary import markdown
 
 DIGITS_SWEEP = BENCH.parent / "configs/digits.yaml"
 FASHION = Path("/usr/share/datasets/fashion-mnist")

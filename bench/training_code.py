@@ -21,7 +21,7 @@ import torch.nn.functional as F
 from arguments import positive
 from compare import say
 from spaces import SPACES, fashion, lenet, log
-from table import figure, markdown, ratio, series
+from summary import figure, markdown, ratio, series
 from torch import Tensor, nn, optim
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 

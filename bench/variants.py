@@ -21,7 +21,7 @@ from pathlib import Path
 
 from arguments import positive
 from compare import BUILD, say
-from table import ARITHMETIC, arithmetic, figure, markdown, ratio, series
+from summary import ARITHMETIC, arithmetic, figure, markdown, ratio, series
 from team import Failure, Row, Team, stop_all
 from workloads import WORKLOADS
 

@@ -17,6 +17,12 @@ namespace hfta::fused {
 
 [[nodiscard]] c10::Stream current_stream(c10::Device device);
 
+// Whether copies to it are asynchronous, from pinned memory. A plug-in's device, such as a TPU, may have none.
+[[nodiscard]] inline bool pins_for(c10::Device device) { return !device.is_cpu() && !device.is_privateuseone(); }
+
+// Whether an operator is compiled anew for each offset at which a view starts, as on a TPU. Avoid views that move.
+[[nodiscard]] inline bool compiles_each_offset(c10::Device device) { return device.is_privateuseone(); }
+
 // How many devices of a type LibTorch can use. It may load their driver.
 [[nodiscard]] int64_t count_devices(c10::DeviceType type);
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fused/core/device.h"
+
 namespace hfta::fused {
 
 LossLog::LossLog(int64_t width) : totals_{at::zeros({width}, at::kDouble), at::zeros({width}, at::kLong)} {}
@@ -44,8 +46,8 @@ void LossLog::add(const at::Tensor& losses, int64_t rows) {
 const LossLog::Totals& LossLog::totals() {
   const int64_t steps = std::ssize(rows_of_waiting_);
   if (steps == 0) return totals_;
-  // A TPU would compile a copy for each place.
-  const at::Tensor losses = (waiting_.is_privateuseone() ? waiting_.cpu() : waiting_).narrow(0, first_, steps).cpu();
+  const at::Tensor whole = compiles_each_offset(waiting_.device()) ? waiting_.cpu() : waiting_;
+  const at::Tensor losses = whole.narrow(0, first_, steps).cpu();
   for (int64_t step = 0; step < steps; ++step) add(losses[step], rows_of_waiting_[step]);
   rows_of_waiting_.clear();
   first_ = (first_ + steps) % waiting_.size(0);

@@ -1,3 +1,4 @@
+#include "fused/core/device.h"
 #include "fused/state/store.h"
 
 #include <ATen/ops/stack.h>
@@ -90,7 +91,7 @@ void copy_slots(std::span<const at::Tensor> from, std::span<const at::Tensor> to
     }
     return;
   }
-  const bool pins = !from[0].is_privateuseone();  // A plug-in's device may have no pinned memory.
+  const bool pins = pins_for(from[0].device());
   const at::Tensor staged = at::zeros({from[0].size(0)}, at::TensorOptions(at::kBool).pinned_memory(pins));
   for (const int64_t slot : slots) staged.data_ptr<bool>()[slot] = true;
   const at::Tensor is_chosen = staged.to(from[0].device(), at::kBool, /*non_blocking=*/pins);

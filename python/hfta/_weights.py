@@ -148,15 +148,15 @@ class Weights:
         for one, tensor in made.items():
             for hook in (one._backward_hooks or {}).values() if tensor.requires_grad else ():
                 tensor.register_hook(hook)
-        homes = [part._parameters for module in self._modules for part in module.modules()] if made else []
-        replaced = [(home, name, one) for home in homes for name, one in home.items() if one in made]
-        for home, name, one in replaced:
-            home[name] = made[one]  # type: ignore[index, assignment]
+        registries = [part._parameters for module in self._modules for part in module.modules()] if made else []
+        replaced = [(registry, name, one) for registry in registries for name, one in registry.items() if one in made]
+        for registry, name, one in replaced:
+            registry[name] = made[one]  # type: ignore[index, assignment]
         try:
             yield
         finally:
-            for home, name, one in replaced:
-                home[name] = one
+            for registry, name, one in replaced:
+                registry[name] = one
 
     @torch.no_grad()
     def load(self, tensors: Mapping[str, Tensor]) -> bool:

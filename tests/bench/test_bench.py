@@ -12,7 +12,7 @@ from unittest import mock
 import compare
 import gpu
 from scripts import WithScripts
-from table import table
+from summary import table
 from team import Failure, Row, Team
 
 # Its rate is the number of requests that it has answered. It crashes on lenet, and never answers "hang".

@@ -59,8 +59,8 @@ TEST(Network, ALeaseIsRefusedWhileItIsRenewedAndTakenOnceItIsNot) {
   live.reset();
 
   auto asleep = Lease::try_take(folder / "lease", "two", 1h);  // It would wait for hours if the first were still there.
-  const auto heir = Lease::try_take(folder / "lease", "three", 5ms);
-  ASSERT_NE(heir, nullptr);
+  const auto successor = Lease::try_take(folder / "lease", "three", 5ms);
+  ASSERT_NE(successor, nullptr);
   EXPECT_TRUE(asleep->is_lost());
   asleep.reset();
   EXPECT_THAT(folder.read("lease"), testing::HasSubstr("three"));

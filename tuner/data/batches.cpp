@@ -75,11 +75,11 @@ TrainingBatches::TrainingBatches(Rows rows, const BatchSettings& settings)
   rows_per_pass_ = rows_.size() - (rows_.prepare && rows_.size() % batch_size_ == 1 ? 1 : 0);
   steps_per_pass_ = (rows_per_pass_ + batch_size_ - 1) / batch_size_;
   steps_per_epoch_ = settings.steps_per_epoch > 0 ? settings.steps_per_epoch : steps_per_pass_;
-  const bool on_cpu = settings.prefetch_to.value_or(rows_.features.device()).is_cpu();
+  const c10::Device device = settings.prefetch_to.value_or(rows_.features.device());
   const int64_t values_per_batch = batch_size_ * (rows_.features.numel() / rows_.features.size(0));
-  steps_per_block_ = std::max<int64_t>(1, (on_cpu ? kValuesPerBlock : kValuesPerBlockOnGpu) / values_per_batch);
-  // A TPU would compile the step anew for each place in a block.
-  if (settings.prefetch_to.value_or(rows_.features.device()).is_privateuseone()) steps_per_block_ = 1;
+  steps_per_block_ =
+      std::max<int64_t>(1, (device.is_cpu() ? kValuesPerBlock : kValuesPerBlockOnGpu) / values_per_batch);
+  if (fused::compiles_each_offset(device)) steps_per_block_ = 1;
   if (settings.prefetch_to) prefetcher_ = std::make_unique<Prefetcher>(rows_, *settings.prefetch_to);
 }
 
@@ -101,7 +101,7 @@ void TrainingBatches::gather(const Block& block) {
     if (block != requested_) request(block);
     stored = prefetcher_->take();
     request((number + 1) * steps_per_block_ < steps_per_pass_ ? Block(pass, number + 1) : Block(pass + 1, 0));
-  } else if (rows_.features.is_privateuseone()) {  // As for the size of a block.
+  } else if (fused::compiles_each_offset(rows_.features.device())) {
     stored = select(rows_, send_to(rows_.features.device(), indices_of(block)));
   } else {
     const std::span<const int64_t> indices = indices_of(block);
@@ -168,7 +168,7 @@ Batch LoadedBatches::at(int64_t epoch, int64_t step) {
   if (device_.is_cpu()) return batch;
   for (at::Tensor& tensor : batch) {
     const at::Tensor staged = staging_tensor(tensor.sizes(), tensor.scalar_type(), device_).copy_(tensor);
-    tensor = staged.to(device_, staged.scalar_type(), /*non_blocking=*/pins_for(device_));
+    tensor = staged.to(device_, staged.scalar_type(), /*non_blocking=*/fused::pins_for(device_));
   }
   return batch;
 }

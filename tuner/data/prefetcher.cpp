@@ -64,8 +64,8 @@ Rows Prefetcher::copy_to_gpu(const Rows& staged) {
   {
     const c10::StreamGuard guard(*copy_stream_);
     reached_.back().block(*copy_stream_);
-    target_.features.copy_(staged.features, /*non_blocking=*/pins_for(device_));
-    target_.targets.copy_(staged.targets, /*non_blocking=*/pins_for(device_));
+    target_.features.copy_(staged.features, /*non_blocking=*/fused::pins_for(device_));
+    target_.targets.copy_(staged.targets, /*non_blocking=*/fused::pins_for(device_));
     copied.record(*copy_stream_);
   }
   copied.block(streams.getStream(device_));

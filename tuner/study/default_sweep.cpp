@@ -11,15 +11,15 @@
 #include "tuner/base/text.h"
 #include "tuner/report/output.h"
 #include "tuner/study/startup.h"
+#include "tuner/sweep/default_file.h"
 #include "tuner/sweep/file_names.h"
-#include "tuner/sweep/starter.h"
 
 namespace hfta::tuner {
 namespace {
 
 namespace fs = std::filesystem;
 
-Starter starter_for(const fs::path& table, const StudyOptions& options) {
+DefaultFile default_file_for(const fs::path& table, const StudyOptions& options) {
   std::error_code unreadable;
   if (!fs::exists(table, unreadable)) (void)read_bytes(table);  // Which says where it was looked for.
   if (fs::is_other(table, unreadable)) {
@@ -28,8 +28,8 @@ Starter starter_for(const fs::path& table, const StudyOptions& options) {
   return {table, all_overrides(options)};
 }
 
-Dataset read_starter_data(const Starter& starter, const StudyOptions& options) {
-  DataSettings data = starter.data();
+Dataset read_table_of(const DefaultFile& default_file, const StudyOptions& options) {
+  DataSettings data = default_file.data();
   data.memory = memory_to_read(options.run);
   try {
     return Dataset(data);
@@ -41,12 +41,12 @@ Dataset read_starter_data(const Starter& starter, const StudyOptions& options) {
   }
 }
 
-Sweep parse_starter(const std::string& text, const StudyOptions& options) {
+Sweep parse_default_file(const std::string& text, const StudyOptions& options) {
   try {
-    return parse_sweep(text, kStarterName, all_overrides(options), options.load_model);
+    return parse_sweep(text, kDefaultFileName, all_overrides(options), options.load_model);
   } catch (const InputError& error) {
     const std::string message = error.what();
-    if (!message.starts_with(kStarterName)) throw;
+    if (!message.starts_with(kDefaultFileName)) throw;
     throw InputError(message + "\nThat line is in the file that " + spelling.command("init") +
                      " writes for this table to edit.");
   }
@@ -112,9 +112,9 @@ bool is_table(const fs::path& file, const StudyOptions& options) {
 }
 
 Sweep default_sweep(const fs::path& table, const StudyOptions& options) {
-  const Starter starter = starter_for(table, options);
-  const std::string text = starter.text(outline_of(read_starter_data(starter, options)));
-  Sweep sweep = parse_starter(text, options);
+  const DefaultFile default_file = default_file_for(table, options);
+  const std::string text = default_file.text(outline_of(read_table_of(default_file, options)));
+  Sweep sweep = parse_default_file(text, options);
   if (const std::optional<storage::Sweep> record = older_default_sweep(sweep, options)) {
     const fs::path path = sweep.data->path;
     sweep = sweep_from_json(record->settings, options.database.string(), all_overrides(options));
@@ -139,15 +139,15 @@ void write_default_sweep(const fs::path& table, const StudyOptions& options, con
     fail(spelling.override(override), "init sets only keys of `data`.",
          "Change the others in the file that it writes.");
   }
-  const Starter starter = starter_for(table, options);
+  const DefaultFile default_file = default_file_for(table, options);
   const fs::path output = file.value_or(plain_stem(table) + ".yaml");
   if (output != "-") check_init_output(output, force);
-  const Dataset dataset = read_starter_data(starter, options);
-  const std::string text = starter.text(outline_of(dataset), output.parent_path());
+  const Dataset dataset = read_table_of(default_file, options);
+  const std::string text = default_file.text(outline_of(dataset), output.parent_path());
   if (valid_utf8_length(text) < text.size()) {
     fail(table.string(), "a sweep file cannot hold a name that is not in UTF-8.", "Rename the file or the column.");
   }
-  (void)parse_sweep(text, kStarterName);  // The overrides may be at odds with the defaults.
+  (void)parse_sweep(text, kDefaultFileName);  // The overrides may be at odds with the defaults.
   say_remarks(dataset.notices(), dataset.warnings());
   if (output == "-") return print_output(text);
   write_durably(fs::weakly_canonical(fs::absolute(output)), text);

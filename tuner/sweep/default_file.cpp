@@ -1,4 +1,4 @@
-#include "tuner/sweep/starter.h"
+#include "tuner/sweep/default_file.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -22,7 +22,7 @@ constexpr double kHeldOutShare = 0.15;
 // These give an accuracy to 0.3 points, and more would only slow each epoch.
 constexpr double kMostHeldOutRows = 30'000;
 
-constexpr std::string_view kStarter =
+constexpr std::string_view kTemplate =
     R"(# Check this file with `hfta-tune plan FILE`, and start its sweep with `hfta-tune run FILE`.
 # A database has one sweep of each name. To run it again after an edit, change the name, or add --extend if the edit
 # only adds trials or values.
@@ -87,11 +87,11 @@ bool is_data_override(std::string_view override) {
 
 std::string target_override(const std::string& column) { return "data.target=" + yaml_text(column); }
 
-Starter::Starter(const fs::path& table, std::span<const std::string> overrides) {
+DefaultFile::DefaultFile(const fs::path& table, std::span<const std::string> overrides) {
   std::vector<std::string> of_data;
   std::ranges::copy_if(overrides, std::back_inserter(of_data), is_data_override);
   const std::string least = fmt::format("{{method: grid, parameters: {{model: tabular}}, data: {}}}", yaml_path(table));
-  const Sweep sweep = parse_sweep(least, kStarterName, of_data);
+  const Sweep sweep = parse_sweep(least, kDefaultFileName, of_data);
   if (!sweep.data || !sweep.data->target) {
     fail(table.string(), "this is a table, so it needs a target.",
          "Add " + spell("target") + " with the name of the column to predict, or its number from 1.");
@@ -103,7 +103,7 @@ Starter::Starter(const fs::path& table, std::span<const std::string> overrides) 
   given_ = *root.find("data");
 }
 
-std::string Starter::given_lines(const fs::path& folder) const {
+std::string DefaultFile::given_lines(const fs::path& folder) const {
   std::string lines =
       fmt::format("  path: {}\n  target: {}\n", yaml_path(data_.path, folder), yaml_text(*data_.target));
   for (const Node& entry : given_.children) {
@@ -117,7 +117,7 @@ std::string Starter::given_lines(const fs::path& folder) const {
   return lines;
 }
 
-std::string Starter::default_lines(const TableOutline& outline, int64_t folds) const {
+std::string DefaultFile::default_lines(const TableOutline& outline, int64_t folds) const {
   const auto lacks = [&](std::initializer_list<const char*> keys) {
     return std::ranges::none_of(keys, [&](const char* key) { return given_.get(key) != nullptr; });
   };
@@ -136,8 +136,8 @@ std::string Starter::default_lines(const TableOutline& outline, int64_t folds) c
   return lines;
 }
 
-std::string Starter::text(const TableOutline& outline, const fs::path& folder) const {
-  const StarterSizes size = starter_sizes(outline);
+std::string DefaultFile::text(const TableOutline& outline, const fs::path& folder) const {
+  const DefaultSizes size = default_sizes(outline);
   const std::string metric = outline.task == TaskKind::kClassification ? "val_loss" : "val_rmse";
   std::vector<std::string> others;
   for (const MetricSpec& other : kMetrics) {
@@ -156,7 +156,7 @@ std::string Starter::text(const TableOutline& outline, const fs::path& folder) c
           : fmt::format("steps_per_epoch: {}  # Each epoch takes the next rows. Raise it to train for longer.\n",
                         size.steps_per_epoch);
   return fmt::format(
-      kStarter, fmt::arg("name", yaml_text(plain_stem(data_.path) + "-" + lower_case(*data_.target))),
+      kTemplate, fmt::arg("name", yaml_text(plain_stem(data_.path) + "-" + lower_case(*data_.target))),
       fmt::arg("data", given_lines(folder) + default_lines(outline, size.folds)), fmt::arg("metric", metric),
       fmt::arg("other_metrics", fmt::join(others, ", ")), fmt::arg("trials", size.trials),
       fmt::arg("round_size", size.trials > 32 ? 16 : 8), fmt::arg("patience", (size.epochs + 2) / 3),

@@ -1,4 +1,4 @@
-#include "tuner/sweep/starter.h"
+#include "tuner/sweep/default_file.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -13,10 +13,10 @@ namespace {
 // As it is read back from a file in `folder`.
 Sweep started(const std::string& table, const std::vector<std::string>& overrides, const TableOutline& outline = {500},
               const std::filesystem::path& folder = {}) {
-  return parse_sweep(decode_text(Starter(table, overrides).text(outline, folder), "s.yaml"), folder / "s.yaml");
+  return parse_sweep(decode_text(DefaultFile(table, overrides).text(outline, folder), "s.yaml"), folder / "s.yaml");
 }
 
-TEST(Starter, SuitsEachTaskAndSizeWithNoRemark) {
+TEST(DefaultFile, SuitsEachTaskAndSizeWithNoRemark) {
   for (const TaskKind task : {TaskKind::kClassification, TaskKind::kRegression}) {
     for (const int64_t rows : {6, 500, 501, 8'000, 8'001, 60'001, 1'000'000, 300'000'000}) {
       SCOPED_TRACE(rows);
@@ -33,9 +33,9 @@ TEST(Starter, SuitsEachTaskAndSizeWithNoRemark) {
   }
 }
 
-TEST(Starter, AWiderTableGetsFewerBinsAndThenFewerEpochs) {
+TEST(DefaultFile, AWiderTableGetsFewerBinsAndThenFewerEpochs) {
   const auto sizes = [](int64_t inputs) {
-    return starter_sizes({.rows = 50'000, .inputs = inputs, .count_bins = [inputs](int64_t bins, int64_t splits) {
+    return default_sizes({.rows = 50'000, .inputs = inputs, .count_bins = [inputs](int64_t bins, int64_t splits) {
                             return inputs * (bins + splits);
                           }});
   };
@@ -45,15 +45,15 @@ TEST(Starter, AWiderTableGetsFewerBinsAndThenFewerEpochs) {
   EXPECT_LT(sizes(3000).epochs, sizes(5).epochs);
 }
 
-TEST(Starter, TheGoalFollowsAChangeOfMetric) {
+TEST(DefaultFile, TheGoalFollowsAChangeOfMetric) {
   const std::string text =
-      Starter("t.csv", std::vector<std::string>{"data.target=y"}).text({100, TaskKind::kClassification});
+      DefaultFile("t.csv", std::vector<std::string>{"data.target=y"}).text({100, TaskKind::kClassification});
   EXPECT_EQ(parse_sweep(text, "s.yaml").search.goal, search::Goal::kMinimize);
   EXPECT_EQ(parse_sweep(text, "s.yaml", std::vector<std::string>{"metric.name=val_auc"}).search.goal,
             search::Goal::kMaximize);
 }
 
-TEST(Starter, QuotesNamesThatYamlWouldMisread) {
+TEST(DefaultFile, QuotesNamesThatYamlWouldMisread) {
   for (const std::string name :
        {"null", "~",   "yes", "007",  "a: b", "a #b",    "[x]",          "{0}",        "*",   "&a", "'",
         "\"",   "\\n", " a ", "a\tb", "a\nb", "a\u00a0", "\u0085\u2028", "\ufeffé€😀", "a=b", "-",  "~/a"}) {
@@ -63,12 +63,12 @@ TEST(Starter, QuotesNamesThatYamlWouldMisread) {
   }
 }
 
-RC_GTEST_PROP(Starter, KeepsAnyNameOfATarget, ()) {
+RC_GTEST_PROP(DefaultFile, KeepsAnyNameOfATarget, ()) {
   const auto name = *rc::gen::nonEmpty(rc::gen::container<std::string>(rc::gen::inRange<char>(1, 127)));
   RC_ASSERT(started("t.csv", {target_override(name)}).data->target == name);
 }
 
-TEST(Starter, OverridesOfDataAreWrittenInPlaceOfTheDefaults) {
+TEST(DefaultFile, OverridesOfDataAreWrittenInPlaceOfTheDefaults) {
   const std::vector<std::string> overrides = {"data.target=3", "data.validation=0.3", "data.test_path=in/rest.csv",
                                               "data.header=no", "run_cap=1"};
   const Sweep sweep = started("in/t.csv", overrides, {500}, "sweeps");
@@ -81,8 +81,8 @@ TEST(Starter, OverridesOfDataAreWrittenInPlaceOfTheDefaults) {
   EXPECT_GT(sweep.search.run_cap, 1);
 }
 
-TEST(Starter, NeverGuessesTheTarget) {
-  EXPECT_THAT([] { Starter("t.csv", {}); },
+TEST(DefaultFile, NeverGuessesTheTarget) {
+  EXPECT_THAT([] { DefaultFile("t.csv", {}); },
               testing::ThrowsMessage<InputError>(testing::StartsWith("t.csv: this is a table, so it needs a target.")));
 }
 

@@ -1,4 +1,4 @@
-#include "tuner/sweep/starter_sizes.h"
+#include "tuner/sweep/default_sizes.h"
 
 #include <algorithm>
 #include <array>
@@ -38,7 +38,7 @@ constexpr int64_t kMostStepsPerEpoch = 600;
 constexpr double kTrainedShare = 0.85;
 
 // For one model on all the rows, on one core at 60 GFLOP/s.
-double seconds_per_model(const TableOutline& table, const StarterSizes& sizes) {
+double seconds_per_model(const TableOutline& table, const DefaultSizes& sizes) {
   double binned = 0;
   for (const int64_t bins : sizes.bins) binned += static_cast<double>(table.count_bins(bins, sizes.splits));
   const double inputs = static_cast<double>(table.inputs) + binned / static_cast<double>(sizes.bins.size());
@@ -54,10 +54,10 @@ double seconds_per_model(const TableOutline& table, const StarterSizes& sizes) {
 
 }  // namespace
 
-StarterSizes starter_sizes(const TableOutline& table) {
+DefaultSizes default_sizes(const TableOutline& table) {
   const SizeClass& size = *std::ranges::lower_bound(kSizeClasses, table.rows, {}, &SizeClass::most_rows);
   // In order, the first of many folds would have few rows to train on.
-  StarterSizes sizes{.folds = table.is_in_order ? std::min<int64_t>(size.folds, 3) : size.folds,
+  DefaultSizes sizes{.folds = table.is_in_order ? std::min<int64_t>(size.folds, 3) : size.folds,
                      .batch_size = size.batch_size,
                      .epochs = size.epochs,
                      .steps_per_epoch = table.rows > kMostStepsPerEpoch * size.batch_size ? kMostStepsPerEpoch : 0,

@@ -22,7 +22,7 @@ struct TableOutline {
   bool is_skewed = false;  // Its amounts have a long tail upwards.
 };
 
-struct StarterSizes {
+struct DefaultSizes {
   int64_t folds = 1;
   int64_t batch_size = 0;
   int64_t epochs = 0;
@@ -35,6 +35,6 @@ struct StarterSizes {
   int64_t ensemble = 0;
 };
 
-[[nodiscard]] StarterSizes starter_sizes(const TableOutline& table);
+[[nodiscard]] DefaultSizes default_sizes(const TableOutline& table);
 
 }  // namespace hfta::tuner

@@ -6,14 +6,14 @@
 #include <string>
 #include <string_view>
 
-#include "tuner/sweep/starter_sizes.h"
+#include "tuner/sweep/default_sizes.h"
 #include "tuner/sweep/sweep.h"
 
 // The default sweep of a table. It is the text of a sweep file, which `init` writes and `run TABLE` reads.
 namespace hfta::tuner {
 
 // What messages call that text.
-inline constexpr const char* kStarterName = "default sweep";
+inline constexpr const char* kDefaultFileName = "default sweep";
 
 // Whether an override, which is KEY=VALUE, changes the `data` section.
 [[nodiscard]] bool is_data_override(std::string_view override);
@@ -21,10 +21,10 @@ inline constexpr const char* kStarterName = "default sweep";
 // The override that names the target, whatever characters its name has.
 [[nodiscard]] std::string target_override(const std::string& column);
 
-class Starter {
+class DefaultFile {
  public:
   // It takes the overrides of `data`, and leaves the others. Throws InputError for a mistake in them, or no target.
-  Starter(const std::filesystem::path& table, std::span<const std::string> overrides);
+  DefaultFile(const std::filesystem::path& table, std::span<const std::string> overrides);
 
   // How to read the table for its outline.
   [[nodiscard]] const DataSettings& data() const { return data_; }
