@@ -40,10 +40,10 @@ def convolutional(dropout):
     return nn.Sequential(nn.Unflatten(1, (1, 8, 8)), *features, nn.Flatten(), nn.Dropout(dropout), nn.Linear(36, 10))
 
 
-def tune(device, epochs=3, rows=400, db=None, **options):
+def tune(device, epochs=3, rows=400, db=None, interval="0.2s", **options):
     space = {"lr": [0.003, 0.01], "dropout": 0.1, "optimizer": "sgd", "schedule": "cosine", "interval": "step"}
     sweep = {"method": "grid", "metric": "val_loss", "parameters": space | {"epochs": epochs}}
-    sweep["checkpoints"] = {"interval": "0.2s"}  # Callbacks hear of epochs as they are stored.
+    sweep["checkpoints"] = {"interval": interval}  # Callbacks hear of epochs as they are stored.
     data = PIXELS[:rows].float() / 16, LABELS[:rows]
     return hfta.tune(convolutional, sweep, data, device=device, db=db or f"{device}.db", **options)
 
@@ -90,3 +90,27 @@ def test_products_have_full_precision_while_a_sweep_runs():
 
     hfta.tune(build, {"method": "grid", "parameters": {"epochs": 1}}, (PIXELS[:40].float(), LABELS[:40]), device="tpu")
     assert seen == {"highest"} and torch.get_float32_matmul_precision() == "medium"
+
+
+def test_further_steps_read_nothing_back():
+    reads, library = [], torch.library.Library("aten", "IMPL")
+
+    def count(name):
+        kernel = torch.library.get_kernel(f"aten::{name}", "PrivateUse1")
+
+        def counted(keys, *arguments, **options):
+            result = kernel.call_boxed(keys, *arguments, **options)
+            if not torch.is_tensor(result) or result.is_cpu:
+                reads.append(name)
+            return result
+
+        library.impl(name, counted, "PrivateUse1", with_keyset=True, allow_override=True)
+
+    for name in "_local_scalar_dense", "_to_copy", "copy_":
+        count(name)
+    validation, counts = (PIXELS[-80:].float() / 16, LABELS[-80:]), []
+    for rows in 320, 1600:
+        reads.clear()
+        tune("tpu", 2, rows, f"{rows}.db", interval="1h", validation=validation)
+        counts.append(len(reads))
+    assert "_to_copy" in reads and counts[0] == counts[1]
