@@ -59,6 +59,8 @@ c10::Device with_index(c10::Device device) {
 c10::Stream current_stream(c10::Device device) { return c10::impl::VirtualGuardImpl(device.type()).getStream(device); }
 
 int64_t count_devices(c10::DeviceType type) {
+  // Where there is no GPU, torch.compile leaves a stand-in for CUDA's guard behind, which counts one.
+  if (type == c10::kCUDA && !at::hasCUDA()) return 0;
   return c10::impl::hasDeviceGuardImpl(type) ? c10::impl::VirtualGuardImpl(type).deviceCount() : 0;
 }
 
