@@ -44,6 +44,11 @@ def run_readme(text: str) -> dict[str, Any]:
     return variables
 
 
+def collate(rows: list[Any]) -> Any:
+    """With PyTorch's own, hfta would gather the rows itself, and start no worker of the loader's."""
+    return torch.utils.data.default_collate(rows)
+
+
 def check_two_sqlites() -> None:
     """Python's SQLite may be another copy than ours, and must not remove the log that ours is writing."""
     log, kept = Path("read.db-wal"), []
@@ -98,6 +103,10 @@ def main() -> None:
     arguments = readme["net"], readme["sweep"] | {"run_cap": 16}, readme["train"]
     hfta.tune(*arguments, optimizer=readme["optimizer"], workers=2, db="python.db")
     check_winner("python.db")
+    loader = torch.utils.data.DataLoader(readme["train"], 32, shuffle=True, collate_fn=collate, num_workers=1)
+    next(iter(loader))  # From now on, PyTorch watches how workers exit.
+    hfta.tune(*arguments[:2], loader, validation=readme["held_out"], optimizer=readme["optimizer"], db="loader.db")
+    check_winner("loader.db")
     check_two_sqlites()
 
 

@@ -2,8 +2,10 @@
 
 import copy
 import hashlib
+import os
 import pickle
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
@@ -19,6 +21,19 @@ from hfta._reach import Reach
 
 _MOST_BATCHES = 1_000_000  # A longer sampler is as good as endless, and is not listed.
 _PASSES_TO_COMPARE, _LEAST_ROWS_TO_COMPARE = 8, 2048
+
+
+def _become_main_thread() -> None:
+    """Before Python 3.11.8 and 3.12.2, a child of a thread that Python did not start always exits with status 1.
+
+    A DataLoader's workers are children of the engine's threads, and PyTorch would take that status for a crash.
+    """
+    internals: Any = threading
+    if isinstance(threading.current_thread(), internals._DummyThread):
+        internals._main_thread = internals._MainThread()
+
+
+os.register_at_fork(after_in_child=_become_main_thread)
 
 
 def _key(*words: int) -> int:
