@@ -8,7 +8,7 @@
 
 namespace hfta::fused::cuda {
 
-// Our CUDA kernels, where there is one: see docs/gpu.md. On the CPU it runs them thread by thread, to test them.
+// Our CUDA kernels, where there is one: see docs/cuda.md. On the CPU it runs them thread by thread, to test them.
 [[nodiscard]] const Backend& backend();
 
 // For NVIDIA's GPUs. Null if this process has no runtime for them.
