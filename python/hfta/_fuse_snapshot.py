@@ -33,7 +33,7 @@ _tensor_hooks = attrgetter("_backward_hooks", "_post_accumulate_grad_hooks")
 
 def _is_users(thing: Any) -> bool:
     """Whether a class or function is from outside PyTorch, NumPy, this package and the standard library."""
-    package = (getattr(thing, "__module__", None) or "").partition(".")[0]
+    package = str(getattr(thing, "__module__", "")).partition(".")[0]
     return package not in ("torch", "numpy", "hfta") and package not in sys.stdlib_module_names
 
 

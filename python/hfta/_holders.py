@@ -247,6 +247,7 @@ def holder_of(value: Any, path: str) -> Holder | None:
     if isinstance(value, numpy.ndarray):
         is_plain = value.size <= _MOST_COPIED and value.flags.writeable and value.dtype.kind in "biufc"
         return ArrayNumbers(value, path) if is_plain else None
-    if type(value).__module__.startswith("numpy.random") and hasattr(value, "random"):
+    module = str(type(value).__module__)  # That of Cython's functions is a descriptor.
+    if module.startswith("numpy.random") and hasattr(value, "random"):
         return Generator(value, path)
     return None

@@ -24,7 +24,7 @@ def is_loaded() -> bool:
 
 
 def _is_theirs(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] in _PACKAGES
+    return str(kind.__module__).partition(".")[0] in _PACKAGES
 
 
 def _derives_from(kind: Any, name: str) -> bool:

@@ -150,8 +150,15 @@ class Noisy(Dataset):
         return torch.eye(6)[row], torch.tensor([1.0 if self.draw() < 0.5 else -1.0])
 
 
+class LikeCythons:
+    __module__ = property(lambda self: "numpy")
+
+    def __call__(self):
+        return random.random()
+
+
 @pytest.mark.parametrize(
-    "draw", [random.random, np.random.rand, np.random.default_rng().random, lambda: torch.rand(())]
+    "draw", [random.random, np.random.rand, np.random.default_rng().random, lambda: torch.rand(()), LikeCythons()]
 )
 def test_a_dataset_is_read_afresh_with_draws_that_repeat(draw):
     def weights(settings, db):

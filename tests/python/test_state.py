@@ -359,7 +359,7 @@ def test_a_winner_that_cannot_be_built_again_fails_the_run():
 
     def build():
         model = KeepsItsBiasInAFile()
-        model.tag = int.from_bytes(os.urandom(4))
+        model.tag = int.from_bytes(os.urandom(4), "big")
         return model
 
     with pytest.raises(RuntimeError, match=r"(?s)does not repeat its scores.*val_loss is \S+ in the leaderboard"):
