@@ -11,7 +11,7 @@ namespace {
 TEST(CudaDevices, AreAsManyAfterTorchCompileHasStoodInForThem) {
   const int64_t before = count_devices(c10::kCUDA);
   auto& guard = c10::impl::device_guard_impl_registry[static_cast<size_t>(c10::kCUDA)];
-  const auto restore = c10::make_scope_exit([&guard, own = guard.load()] { guard = own; });
+  const auto restore = c10::make_scope_exit([slot = &guard, own = guard.load()] { *slot = own; });
   c10::impl::ensureCUDADeviceGuardSet();
   EXPECT_EQ(count_devices(c10::kCUDA), before);
 }
