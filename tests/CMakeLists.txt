@@ -73,13 +73,13 @@ add_dependencies(test-e2e hfta-tune)
 target_compile_definitions(test-e2e PRIVATE HFTA_TUNE="$<TARGET_FILE:hfta-tune>")
 
 if(TARGET hfta-python)
-  add_test(NAME python COMMAND Python3::Interpreter -m pytest -qrs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  add_test(NAME python COMMAND Python3::Interpreter -m pytest -q -rfEs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
   set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python HFTA_TUNE=$<TARGET_FILE:hfta-tune> HFTA_CMAKE=${CMAKE_COMMAND}
                   CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} CUDA_VISIBLE_DEVICES=)  # tests/gpu is for GPUs.
   set_tests_properties(python PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 1800)
 
   # The examples of the manual. Those in C++ become one program.
-  add_test(NAME docs COMMAND Python3::Interpreter -m pytest -q -rfs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/docs)
+  add_test(NAME docs COMMAND Python3::Interpreter -m pytest -q -rfEs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/docs)
   set_tests_properties(docs PROPERTIES ENVIRONMENT HFTA_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 900)
   file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
   add_custom_command(OUTPUT docs_examples.cpp DEPENDS docs/examples.py ${pages}
