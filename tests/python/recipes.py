@@ -13,6 +13,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import hfta
+from hfta import _progress, _tune
 
 _draws = torch.Generator().manual_seed(11)
 TRAINING, VALIDATION = (
@@ -107,7 +108,12 @@ def kill_and_go_on(call, epoch=2):
         if stored >= epoch:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    process = multiprocessing.get_context("fork").Process(target=lambda: call(callbacks=[kill]))
+    def run_until_killed():
+        # The engine calls back by itself. If it left that to the main thread, it could end before the kill came.
+        _tune.wait_for = lambda work: _progress.wait_for(lambda listener, _: work(listener, lambda back: back()))
+        call(callbacks=[kill])
+
+    process = multiprocessing.get_context("fork").Process(target=run_until_killed)
     process.start()
     process.join(120)
     assert process.exitcode == -signal.SIGKILL

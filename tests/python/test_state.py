@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -210,19 +211,22 @@ def test_the_best_epochs_state_goes_with_its_weights():
     assert validation_loss(result.model) == pytest.approx(result.leaderboard[0]["value"], rel=1e-5)
 
 
-def test_state_survives_an_interruption_in_a_file_that_holds_only_tensors():
+def test_state_survives_an_interruption_in_a_file_that_holds_only_tensors(monkeypatch):
     def interrupts(output, target):
-        if len(target) == 30 and "INTERRUPT" in os.environ and output.abs().max() > float(os.environ["INTERRUPT"]):
-            del os.environ["INTERRUPT"]
+        if os.environ["INTERRUPT"] == "sent":
+            time.sleep(0.1)  # So that the sweep cannot end before it hears of the signal.
+        elif os.environ["INTERRUPT"] == "due" and len(target) == 30 and output.abs().max() > 5:
+            os.environ["INTERRUPT"] = "sent"
             os.kill(os.getpid(), signal.SIGINT)
         return 0.0
 
     build, arguments = always_alike(Counts), {"lr": 0.001, "epochs": 300}
-    os.environ["INTERRUPT"] = "5"
+    monkeypatch.setenv("INTERRUPT", "due")
     with pytest.raises(KeyboardInterrupt):
         tune(build, arguments, metrics={"nothing": interrupts})
     (checkpoint,) = Path().glob("*.checkpoints/*/*.safetensors")
     assert load_file(checkpoint)["training/steps"] < 300 and "weights/hfta:state" in load_file(checkpoint)
+    monkeypatch.setenv("INTERRUPT", "over")
     result = tune(build, arguments, metrics={"nothing": interrupts})
     assert result.leaderboard[0]["value"] == pytest.approx(train_alone(build(), 0.001, 300), rel=1e-3)
 
