@@ -1,4 +1,5 @@
 import os
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import torch
 from browser import CHROMIUM, Browser, open_browser
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell ignores it in its background jobs.
 
 
 @pytest.fixture(autouse=True)

@@ -164,8 +164,9 @@ def test_no_winner_is_an_error() -> None:
 
 
 def test_ctrl_c_stops_it_and_the_same_call_goes_on(capsys: Capture) -> None:
-    # It cannot end before the key is pressed, however late that is.
-    endless = grid(dropout=0.2, epochs=10**6) | {"steps_per_epoch": 1000, "checkpoints": {"interval": 0.01}}
+    # It outlasts any delay of the key. Its time limit ends it only if the key is not heard.
+    settings = {"steps_per_epoch": 1000, "checkpoints": {"interval": 0.01}, "time_limit": 60}
+    endless = grid(dropout=0.2, epochs=10**6) | settings
     data, handler = zoo.table(640), signal.getsignal(signal.SIGINT)
     torch.set_num_threads(2)
 
