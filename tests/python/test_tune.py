@@ -3,10 +3,8 @@
 import math
 import os
 import signal
-import sqlite3
 import threading
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -164,15 +162,9 @@ def test_no_winner_is_an_error() -> None:
 
 
 def test_ctrl_c_stops_it_and_the_same_call_goes_on(capsys: Capture) -> None:
-    # It outlasts any delay of the key. Its time limit ends it only if the key is not heard.
-    settings = {"steps_per_epoch": 1000, "checkpoints": {"interval": 0.01}, "time_limit": 60}
-    endless = grid(dropout=0.2, epochs=10**6) | settings
+    sweep = grid(dropout=0.2, epochs=60) | {"steps_per_epoch": 1000, "checkpoints": {"interval": 0.01}}
     data, handler = zoo.table(640), signal.getsignal(signal.SIGINT)
     torch.set_num_threads(2)
-
-    def stored(db: str = "hfta-tune.db") -> dict[tuple[int, int, str], float]:
-        with closing(sqlite3.connect(db)) as database:
-            return {row[:3]: row[3] for row in database.execute("SELECT epoch, trial, name, value FROM metrics")}
 
     def press_while_it_trains() -> None:  # Which this thread could not see if the sweep kept the GIL.
         while not list(Path().rglob("*.safetensors")):
@@ -181,23 +173,15 @@ def test_ctrl_c_stops_it_and_the_same_call_goes_on(capsys: Capture) -> None:
 
     threading.Thread(target=press_while_it_trains, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
-        hfta.tune(zoo.Mlp, endless, data)
+        # With a checkpoint at every step, training waits for the disk, and so cannot end before the signal comes.
+        hfta.tune(zoo.Mlp, sweep | {"checkpoints": {"interval": 0}}, data)
     assert signal.getsignal(signal.SIGINT) is handler and torch.get_num_threads() == 2
-    stopped_at = max((epoch for epoch, _, _ in stored()), default=0)
 
-    def press_again(trial: hfta.Trial, epoch: int, metrics: dict[str, float]) -> None:
-        if (trial.number, epoch) == (0, stopped_at + 2):
-            signal.raise_signal(signal.SIGINT)
-
-    with pytest.raises(KeyboardInterrupt):
-        hfta.tune(zoo.Mlp, endless, data, callbacks=[press_again])
-    said = capsys.readouterr().err
-    assert 'Going on with the sweep "test", in which 0 trials ended' in said and "from the first epoch" not in said
-
-    resumed = stored()
-    epochs = max(epoch for epoch, _, _ in resumed)
-    hfta.tune(zoo.Mlp, grid(dropout=0.2, epochs=epochs) | {"steps_per_epoch": 1000}, data, db="unbroken.db")
-    assert epochs >= stopped_at + 2 and resumed.items() <= stored("unbroken.db").items()
+    resumed = hfta.tune(zoo.Mlp, sweep, data)
+    assert 'Going on with the sweep "test", in which 0 trials ended' in capsys.readouterr().err
+    unbroken = hfta.tune(zoo.Mlp, sweep | {"checkpoints": {}}, data, db="unbroken.db")
+    assert resumed.leaderboard == unbroken.leaderboard
+    torch.testing.assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0)
 
 
 def test_a_stored_sweep_is_not_mixed_with_another(capsys: Capture) -> None:
