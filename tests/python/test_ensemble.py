@@ -211,7 +211,8 @@ def test_the_exported_file_predicts_alike_with_no_database(flags):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_sweep_that_stops_in_its_last_training_ends_with_the_same_file(how):
     write_table("a,b,shop,y", amounts, 600)
-    words = ["run", "table.csv", "--target=y", *QUICK, "--set=run_cap=2", "--set=ensemble.size=24"]
+    # So many members keep the last training going long after the signal is sent.
+    words = ["run", "table.csv", "--target=y", *QUICK, "--set=run_cap=2", "--set=ensemble.size=64"]
     call(*words, "--db=whole.db")
     with subprocess.Popen([os.environ["HFTA_TUNE"], *words], stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("Trained "))
